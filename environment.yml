@@ -1,0 +1,32 @@
+# What builds trainhost and its C++ tests. `./run` installs it into .envs/build.
+name: trainhost
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gcc_linux-64 15.*
+  - gxx_linux-64 15.*
+  - cmake >=3.25
+  - ninja
+  - pkg-config
+  - libtorch 2.14.* cpu_mkl*
+  - libprotobuf
+  - libboost-headers
+  - nlohmann_json
+  - spdlog
+  - fmt
+  - cli11
+  - libcurl
+  - openssl
+  - dlpack
+  - libcrc32c
+  - zlib
+  - pcre2
+  - libutf8proc
+  - mpich
+  - libparquet
+  - gtest
+  - gmock
+  - rapidcheck
+  - benchmark
+  - cpp-httplib

@@ -1,0 +1,26 @@
+// Text as people save and type it.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trainhost {
+
+/// UTF-8 without a byte order mark, from UTF-8 or UTF-16 with or without one. Anything else throws
+/// an InputError that names `origin` and the line.
+std::string decode_text(std::string_view bytes, std::string_view origin);
+
+/// The offset of the first byte that is not well-formed UTF-8, or npos.
+size_t find_invalid_utf8(std::string_view text);
+
+/// `. Did you mean "x"?` for the closest of `names`; "" if none is close.
+std::string suggest(std::string_view typed, const std::vector<std::string>& names);
+
+std::string to_lower(std::string_view text);
+std::string_view trim(std::string_view text);
+/// The non-empty parts of `text` between any of the separators.
+std::vector<std::string> split(std::string_view text, std::string_view separators);
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+}  // namespace trainhost

@@ -1,0 +1,21 @@
+# Drives the end-to-end tests and the benchmarks, and supplies what they compare against.
+name: trainhost-python
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python 3.13.*
+  - pytorch 2.14.* cpu_mkl*
+  - transformers
+  - accelerate
+  - tokenizers
+  - safetensors
+  - lightning
+  - numpy
+  - pyarrow
+  - requests
+  - pytest
+  - pytest-xdist
+  - pytest-timeout
+  - pyte
+  - mypy
