@@ -1,0 +1,38 @@
+#include "plugins/common/tracking/settings.hpp"
+
+namespace trainhost {
+namespace {
+
+void flatten_into(std::map<std::string, Json>& flat, const std::string& prefix,
+                  const Json& object) {
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_object() && !value.empty()) {
+      flatten_into(flat, prefix + key + ".", value);
+    } else {
+      flat[prefix + key] = value;
+    }
+  }
+}
+
+}  // namespace
+
+Json to_json(const Value& value) { return parse_json(value.json(), "the host's settings"); }
+
+Json run_settings(Host host) {
+  Json settings = to_json(host.model_config());
+  if (!settings.is_object()) settings = Json::object();
+  settings.update(to_json(host.arguments()));
+  return settings;
+}
+
+std::map<std::string, Json> flatten(const Json& object) {
+  std::map<std::string, Json> flat;
+  flatten_into(flat, "", object);
+  return flat;
+}
+
+std::string setting_text(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : dump_json(value);
+}
+
+}  // namespace trainhost
