@@ -1,0 +1,2 @@
+add_bundled_plugin(llama TORCH SOURCES llama.cpp LIBRARIES trainhost_decoder
+  PROVIDES model:llama model:mistral model:qwen2)
