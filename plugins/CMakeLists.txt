@@ -1,5 +1,5 @@
 add_subdirectories(common/*)
-foreach(kind callbacks collectives data models sources)
+foreach(kind callbacks collectives data models optimizers sources)
   add_subdirectories(${kind}/*)
 endforeach()
 write_plugin_catalog()

@@ -1,0 +1,142 @@
+#include "feed.hpp"
+
+#include <fmt/format.h>
+
+#include "archive.hpp"
+#include "sizes.hpp"
+
+namespace trainhost::pt2 {
+namespace {
+
+std::vector<ColumnMatch::Argument> arguments_of(const Program& program) {
+  std::vector<ColumnMatch::Argument> arguments;
+  arguments.reserve(program.inputs.size());
+  for (const Input& input : program.inputs) arguments.push_back({input.name});
+  return arguments;
+}
+
+/// The exported example's shape, with another number of rows.
+Shape example_shape(const Input& input, int64_t rows) {
+  Shape shape{rows};
+  for (size_t axis = 1; axis < input.axes.size(); ++axis) shape.push_back(input.axes[axis].size);
+  return shape;
+}
+
+Shape without_ones(at::IntArrayRef sizes) {
+  Shape shape = sizes.vec();
+  std::erase(shape, 1);
+  return shape;
+}
+
+/// A table's flat rows take the exported shape, and axes of size 1 come and go. Anything more could
+/// scramble the numbers, as from channels last to channels first.
+at::Tensor reshape_rows(const at::Tensor& column, const Input& input) {
+  if (column.dim() == std::ssize(input.axes) || input.axes.empty()) return column;
+  const Shape wanted = example_shape(input, column.size(0));
+  const bool is_flat = column.dim() == 2 && column.numel() == c10::multiply_integers(wanted);
+  return is_flat || without_ones(column.sizes()) == without_ones(wanted) ? column.reshape(wanted)
+                                                                         : column;
+}
+
+at::Tensor convert(const at::Tensor& column, at::ScalarType type, const Input& input) {
+  at::Tensor converted = column.to(type);
+  const bool may_lose = column.dtype() != type && c10::isIntegralType(type, /*includeBool=*/true);
+  if (may_lose && !converted.to(column.scalar_type()).equal(column)) {
+    throw InputError(
+        fmt::format("{} was exported as {}, which cannot hold the data's numbers. "
+                    "Export with an example of the data's type, {}",
+                    input.name, c10::toString(type), c10::toString(column.scalar_type())));
+  }
+  return converted;
+}
+
+/// For predicting with a model that insists on labels. Their dynamic axes follow another input's.
+at::Tensor blank_labels(const Input& input, const at::Tensor& other) {
+  Shape shape = example_shape(input, other.size(0));
+  for (int64_t axis = 1; axis < std::min(std::ssize(shape), other.dim()); ++axis) {
+    if (!input.axes[axis].expression.empty()) shape[axis] = other.size(axis);
+  }
+  return at::zeros(shape, other.options());
+}
+
+const char* batch_size_key(const Split& split) {
+  return split.name == "train" ? "per_device_train_batch_size" : "per_device_eval_batch_size";
+}
+
+}  // namespace
+
+Feed::Feed(const Program& program, std::string origin, const Batch& sample, const Value& chosen)
+    : program_(&program),
+      origin_(std::move(origin)),
+      columns_(arguments_of(program), sample, chosen) {
+  if (program.inputs.empty()) {
+    throw InputError(origin_ + " takes no tensor, so it cannot see the data. Export it with one");
+  }
+  for (const Input& input : program.inputs) {
+    if (!input.axes.empty() && scalar_type(input.dtype)) continue;
+    throw InputError(
+        fmt::format("{}: no column can fill the argument {}, which has no batch axis "
+                    "or a rare type. Make it a buffer or a plain number",
+                    origin_, input.name));
+  }
+}
+
+std::vector<at::Tensor> Feed::inputs(const Batch& batch) const {
+  std::vector<at::Tensor> tensors = columns_.gather(batch);
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Input& input = program_->inputs[i];
+    at::Tensor& tensor = tensors[i];
+    if (!tensor.defined())
+      tensor = blank_labels(input, i > 0 ? tensors[0] : batch.columns[0].tensor);
+    tensor = convert(reshape_rows(tensor, input), *scalar_type(input.dtype), input);
+    shapes.push_back(tensor.sizes().vec());
+  }
+  if (const auto misfit = find_misfit(*program_, shapes)) {
+    throw InputError(*misfit +
+                     ". Export with an example shaped like the data, and name each axis " +
+                     "that varies in dynamic_shapes");
+  }
+  return tensors;
+}
+
+std::string Feed::misfit_of_rows(int64_t rows) const {
+  std::vector<Shape> shapes;
+  shapes.reserve(program_->inputs.size());
+  for (const Input& input : program_->inputs) shapes.push_back(example_shape(input, rows));
+  return find_misfit(*program_, shapes).value_or("");
+}
+
+void Feed::check_batch_sizes(const Host& host, const Split& split) const {
+  const int64_t usual = host.argument(batch_size_key(split)).integer();
+  for (const int64_t rows : batch_sizes(host, split)) {
+    const std::string misfit = misfit_of_rows(rows);
+    if (misfit.empty()) continue;
+    throw InputError(fmt::format(
+        "{} cannot take {} of {} rows from {}: {}. Export it with an example of 2 rows or more and "
+        "dynamic_shapes that give axis 0 of each input as torch.export.Dim.DYNAMIC, or {}",
+        origin_, rows == usual ? "batches" : "the last batch", rows, split.path, misfit,
+        rows == usual ? fmt::format("change {}", batch_size_key(split))
+                      : "set dataloader_drop_last"));
+  }
+}
+
+bool Feed::has_fixed_length() const {
+  for (size_t i = 0; i < program_->inputs.size(); ++i) {
+    const std::vector<Axis>& axes = program_->inputs[i].axes;
+    if (columns_.arguments()[i].column != "input_ids") continue;
+    if (axes.size() == 2 && axes[1].expression.empty()) return true;
+  }
+  return false;
+}
+
+std::vector<int64_t> batch_sizes(const Host& host, const Split& split) {
+  const int64_t usual = host.argument(batch_size_key(split)).integer();
+  std::vector<int64_t> sizes;
+  if (split.size >= usual) sizes.push_back(usual);
+  const int64_t last = split.size % usual;
+  if (last > 0 && !host.argument("dataloader_drop_last").boolean()) sizes.push_back(last);
+  return sizes;
+}
+
+}  // namespace trainhost::pt2

@@ -1,0 +1,191 @@
+// Trains a model that was saved with torch.export.save.
+#include <fmt/format.h>
+
+#include <trainhost/torch/adapter.hpp>
+#include <trainhost/torch/weights.hpp>
+
+#include "archive.hpp"
+#include "evaluation.hpp"
+#include "feed.hpp"
+#include "interpreter.hpp"
+#include "plugins/models/common/model_file.hpp"
+#include "plugins/models/common/training_mode.hpp"
+
+namespace trainhost::pt2 {
+namespace {
+
+/// The graph for one mode, and the way from a batch to its inputs.
+struct Graph {
+  Graph(Program program, const Interpreter::State& state, const std::string& path,
+        const Batch& sample, const Value& columns)
+      : interpreter(std::move(program), state, path),
+        feed(interpreter.program(), path, sample, columns) {}
+
+  Interpreter interpreter;
+  Feed feed;
+};
+
+/// Training may return more, such as an auxiliary head's logits.
+bool returns_the_same(const Program& training, const Program& evaluation) {
+  const auto ends = std::ranges::mismatch(training.results, evaluation.results, {}, &StateUse::name,
+                                          &StateUse::name);
+  return ends.in2 == evaluation.results.end();
+}
+
+class ExportedModel final : public Adapter {
+ public:
+  ExportedModel(Host host, const ModelContext& context)
+      : path_(model_file_path(host, context)),
+        config_(model_file_config(host, "pt2", path_, {"columns", "eval_file"})),
+        archive_(read_archive(path_)) {
+    const Split& first = first_split(context);
+    const Batch sample = read_rows(first, 0, 1);
+    const Value columns = option_or_saved(host, "columns");
+    training_.emplace(archive_.program, archive_.tensors, path_, sample, columns);
+    training_->feed.columns().report(host, sample);
+    if (first.name == "train" && recorded_mode(archive_.program) == RecordedMode::evaluation) {
+      host.warn(path_ + recorded_in_evaluation_mode);
+    }
+    if (const Value file = option_or_saved(host, "eval_file"); file.is_set()) {
+      load_evaluation(host, file.text(), sample, columns);
+    } else {
+      evaluation_.emplace(for_evaluation(archive_.program), archive_.tensors, path_, sample,
+                          columns);
+      if (run_evaluates(context)) refuse_random_evaluation();
+    }
+    for (const Split& split : context.splits) {
+      (split.name == "train" ? training_ : evaluation_)->feed.check_batch_sizes(host, split);
+    }
+    const Feed& feed = evaluation_->feed;
+    rehearse(host, context,
+             {.origin = path_,
+              .takes_labels = feed.columns().reads("labels"),
+              .rows = fewest_rows(),
+              .needs_equal_lengths = feed.has_fixed_length()});
+    if (first.name == "train") check_batch_of_one(host, first);
+  }
+
+  [[nodiscard]] std::vector<Weight> parameters() override {
+    return as_weights(archive_.parameters, archive_.program.layer_norms);
+  }
+  [[nodiscard]] std::vector<Weight> buffers() override { return as_weights(archive_.buffers); }
+  [[nodiscard]] std::string config() const override { return config_; }
+
+  void moved_to(at::Device device) override {
+    device_ = device;
+    for (const at::Tensor& tensor : archive_.constants) tensor.set_data(tensor.to(device));
+  }
+
+ private:
+  [[nodiscard]] std::vector<NamedTensor> run(const Batch& batch, bool training) override {
+    const Graph& graph = training ? *training_ : *evaluation_;
+    return graph.interpreter.run(graph.feed.inputs(batch), device_);
+  }
+
+  [[nodiscard]] std::vector<at::Tensor> state() override {
+    std::vector<at::Tensor> tensors = archive_.constants;
+    for (const NamedTensor& buffer : archive_.buffers) tensors.push_back(buffer.tensor);
+    return tensors;
+  }
+
+  /// A second export of the same module, run on the weights of the first.
+  void load_evaluation(const Host& host, const std::string& path, const Batch& sample,
+                       const Value& columns) {
+    Archive other = read_archive(path);
+    for (const auto* list : {&other.parameters, &other.buffers}) {
+      for (const auto& [name, tensor] : *list) {
+        const auto own = archive_.tensors.find(name);
+        if (own == archive_.tensors.end() || own->second.sizes() != tensor.sizes()) {
+          throw InputError(
+              fmt::format("{} has a weight {} that {} lacks in that shape. Export both "
+                          "from the same module",
+                          path, name, path_));
+        }
+        other.tensors[name] = own->second;
+      }
+    }
+    std::ranges::copy(other.constants, std::back_inserter(archive_.constants));
+    if (!returns_the_same(archive_.program, other.program)) {
+      throw InputError(
+          fmt::format("{} returns other things than {}. In evaluation, return the same "
+                      "values as in training, or the first of them",
+                      path, path_));
+    }
+    if (recorded_mode(other.program) == RecordedMode::training) {
+      host.warn(path + " has dropout or batch norm in training mode, and is evaluated so. Unless " +
+                "you mean that, call model.eval() and export it again");
+    }
+    evaluation_.emplace(std::move(other.program), other.tensors, path, sample, columns);
+  }
+
+  void refuse_random_evaluation() const {
+    const std::string step = evaluation_->interpreter.find_random_step();
+    if (step.empty()) return;
+    throw InputError(fmt::format(
+        "{} draws random numbers ({}), and does not show whether it would after model.eval(). "
+        R"(Export it once more in that mode, and set "model": {{"eval_file": "eval.pt2"}})",
+        path_, step));
+  }
+
+  /// The smallest batch that the graph takes, though not 1 if that can be avoided: a batch of one
+  /// hides which axis holds the rows.
+  [[nodiscard]] int64_t fewest_rows() const {
+    if (evaluation_->feed.misfit_of_rows(2).empty()) return 2;
+    return evaluation_->interpreter.program().inputs.front().axes.front().size;
+  }
+
+  /// Batch norm fails on a single row only in training, so that pass is tried on copies.
+  void check_batch_of_one(const Host& host, const Split& split) const {
+    const auto is_batch_norm = [](const Step& step) {
+      return step.target.find("batch_norm") != std::string::npos;
+    };
+    if (std::ranges::count(batch_sizes(host, split), 1) == 0) return;
+    if (std::ranges::none_of(archive_.program.steps, is_batch_norm)) return;
+    Interpreter::State copies = archive_.tensors;
+    for (auto& [name, tensor] : copies) {
+      if (!tensor.requires_grad()) tensor = tensor.clone();
+    }
+    const c10::NoGradGuard no_grad;
+    try {
+      const Interpreter trial(archive_.program, copies, path_);
+      std::ignore = trial.run(training_->feed.inputs(read_rows(split, 0, 1)), at::kCPU);
+    } catch (const Error& error) {
+      throw InputError(
+          fmt::format("{} cannot train on the batch of 1 row that {} ends with: {}. Set "
+                      "dataloader_drop_last, or another per_device_train_batch_size",
+                      path_, split.path, error.what()));
+    }
+  }
+
+  std::string path_;
+  std::string config_;
+  Archive archive_;
+  std::optional<Graph> training_;
+  std::optional<Graph> evaluation_;
+  at::Device device_ = at::kCPU;
+};
+
+struct Plugin {
+  Host host;
+
+  [[nodiscard]] std::unique_ptr<Model> build(const ModelContext& context) const {
+    return std::make_unique<ExportedModel>(host, context);
+  }
+  static const void* extension(std::string_view id) { return model_extension<Plugin>(id); }
+};
+
+}  // namespace
+}  // namespace trainhost::pt2
+
+TRAINHOST_PLUGIN(trainhost::pt2::Plugin,
+                 {.id = "pt2",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Any PyTorch model, saved with torch.export.save",
+                  .provides = "model_file:*.pt2 model:pt2",
+                  .options = {
+                      trainhost::columns_option,
+                      trainhost::option("eval_file", TRAINHOST_TYPE_STRING, nullptr,
+                                        "The same module exported after model.eval(), for one "
+                                        "whose own code tests self.training",
+                                        TRAINHOST_OPTION_PATH),
+                  }})

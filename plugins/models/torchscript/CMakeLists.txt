@@ -1,0 +1,3 @@
+add_bundled_plugin(torchscript TORCH
+  SOURCES recording.cpp torchscript.cpp
+  PROVIDES model_file:*.pt model_file:*.pth model_file:*.ts model_file:*.torchscript model:torchscript)

@@ -1,0 +1,283 @@
+// Trains a model that was saved with torch.jit.save, whether scripted or traced.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <torch/csrc/jit/api/function_impl.h>
+#include <torch/csrc/jit/passes/inliner.h>
+#include <torch/csrc/jit/runtime/interpreter.h>
+#include <torch/csrc/jit/serialization/import.h>
+
+#include <trainhost/torch/adapter.hpp>
+#include <trainhost/torch/columns.hpp>
+#include <trainhost/torch/weights.hpp>
+
+#include "plugins/models/common/model_file.hpp"
+#include "plugins/models/common/training_mode.hpp"
+#include "recording.hpp"
+#include "support/text.hpp"
+
+namespace trainhost::torchscript {
+namespace {
+
+/// The cause alone, without the interpreter's listing of the code around it.
+std::string cause_of(const std::exception& error) {
+  const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
+  std::string_view text =
+      torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
+  text = text.substr(0, text.find("\nException raised from"));
+  constexpr std::string_view marker = "Error: ";
+  if (const size_t last = text.rfind(marker); last != std::string_view::npos) {
+    text.remove_prefix(last + marker.size());
+  }
+  return std::string(trim(text));
+}
+
+torch::jit::Module load_module(const std::string& path) {
+  expect_model_file(path, ModelFile::torchscript);
+  try {
+    torch::jit::Module module = torch::jit::load(path, at::kCPU);
+    if (!module.find_method("forward")) throw Error("it has no forward method");
+    return module;
+  } catch (const std::exception& error) {
+    throw InputError(
+        fmt::format("cannot load {} with LibTorch {}: {}. Save it again, without "
+                    "operators from other libraries",
+                    path, TORCH_VERSION, cause_of(error)));
+  }
+}
+
+void list_tensors(const std::string& name, const c10::IValue& value,
+                  std::vector<NamedTensor>& all) {
+  if (value.isTensor()) {
+    all.push_back({name, value.toTensor()});
+  } else if (value.isList()) {
+    for (const c10::IValue& item : value.toListRef()) list_tensors("", item, all);
+  } else if (value.isGenericDict()) {
+    for (const auto& entry : value.toGenericDict()) {
+      list_tensors(entry.key().isString() ? entry.key().toStringRef() : "", entry.value(), all);
+    }
+  } else if (value.isTuple()) {
+    const auto fields = value.toTupleRef().type()->schema();  // only a named tuple has them
+    const auto& items = value.toTupleRef().elements();
+    for (size_t i = 0; i < items.size(); ++i) {
+      list_tensors(fields ? fields->arguments()[i].name() : "", items[i], all);
+    }
+  }
+}
+
+bool is_tensor(const c10::Argument& argument) {
+  return argument.type()->isSubtypeOf(*c10::OptionalType::ofTensor());
+}
+
+class ScriptedModel final : public Adapter {
+ public:
+  ScriptedModel(Host host, const ModelContext& context)
+      : path_(model_file_path(host, context)),
+        config_(model_file_config(host, "torchscript", path_, {"columns"})),
+        module_(load_module(path_)),
+        graph_(module_.get_method("forward").graph()->copy()) {
+    torch::jit::Inline(*graph_);
+    report_findings(host, context);
+    find_held_tensors();
+    compile();
+
+    const Batch sample = read_rows(first_split(context), 0, 1);
+    columns_.emplace(tensor_arguments(), sample, option_or_saved(host, "columns"));
+    columns_->report(host, sample);
+    const Batch labelled = labelled_sample(context);
+    blank_label_ = labelled.columns.empty() ? at::zeros({}, at::kLong)
+                                            : at::zeros_like(labelled.at("labels")[0]);
+    rehearse(host, context, {.origin = path_, .takes_labels = columns_->reads("labels")});
+  }
+
+  [[nodiscard]] std::vector<Weight> parameters() override {
+    std::set<std::string> layer_norms;
+    for (const auto& [name, module] : module_.named_modules()) {
+      if (module.type()->name()->name() == "LayerNorm") layer_norms.insert(name);
+    }
+    return as_weights(listed(module_.named_parameters()), layer_norms);
+  }
+  [[nodiscard]] std::vector<Weight> buffers() override {
+    return as_weights(listed(module_.named_buffers()));
+  }
+  [[nodiscard]] std::string config() const override { return config_; }
+
+  void moved_to(at::Device device) override {
+    for (const at::Tensor& tensor : state()) tensor.set_data(tensor.to(device));
+    move_constants(*graph_, device);
+    compile();
+  }
+
+ private:
+  /// A buffer, or a tensor that is a plain attribute.
+  struct HeldTensor {
+    c10::intrusive_ptr<c10::ivalue::Object> owner;
+    size_t slot;
+    at::Tensor tensor;
+    bool is_buffer;
+  };
+
+  template <class List>
+  static std::vector<NamedTensor> listed(const List& all) {
+    std::vector<NamedTensor> tensors;
+    for (const auto& [name, tensor] : all) tensors.push_back({name, tensor});
+    return tensors;
+  }
+
+  /// Those after `self`.
+  [[nodiscard]] std::span<const c10::Argument> formals() const {
+    return std::span(module_.get_method("forward").function().getSchema().arguments()).subspan(1);
+  }
+
+  [[nodiscard]] std::vector<ColumnMatch::Argument> tensor_arguments() const {
+    std::vector<ColumnMatch::Argument> arguments;
+    for (const c10::Argument& formal : formals()) {
+      const bool has_default = formal.default_value().has_value();
+      if (is_tensor(formal)) {
+        arguments.push_back({formal.name(), has_default});
+      } else if (!has_default) {
+        throw InputError(
+            fmt::format("{}: the argument {} of forward is a {}, and data columns are "
+                        "tensors. Make it one, or give it a default",
+                        path_, formal.name(), formal.type()->annotation_str()));
+      }
+    }
+    return arguments;
+  }
+
+  void report_findings(const Host& host, const ModelContext& context) const {
+    const Findings found = inspect(*graph_);
+    if (!found.file_operators.empty()) {
+      throw InputError(
+          fmt::format("{} uses {}, and a model may not reach files. Take that out of "
+                      "forward",
+                      path_, fmt::join(found.file_operators, " and ")));
+    }
+    const bool trains = first_split(context).name == "train";
+    if (trains && module_.parameters().size() == 0) {
+      throw InputError(path_ + " has no parameters. If it was frozen or optimized for inference, " +
+                       "save it again without that");
+    }
+    if (trains && found.has_switches_off && !found.has_switches_on) {
+      host.warn(path_ + recorded_in_evaluation_mode);
+    }
+    if (!run_evaluates(context)) return;
+    if (found.has_switches_on) {
+      host.info(path_ + " was recorded in training mode; evaluation turns its dropout and batch " +
+                "norm off, but cannot undo other code that tested self.training");
+    }
+    if (!found.random_operators.empty()) {
+      host.warn(
+          fmt::format("{} draws random numbers ({}) in evaluation too. If model.eval() should "
+                      "stop that, use torch.jit.script or torch.export instead of tracing",
+                      path_, fmt::join(found.random_operators, ", ")));
+    }
+  }
+
+  void find_held_tensors() {
+    for (const torch::jit::Module& module : module_.modules()) {
+      const auto owner = module._ivalue();
+      for (size_t slot = 0; slot < module.num_slots(); ++slot) {
+        if (!owner->getSlot(slot).isTensor() || module.type()->is_parameter(slot)) continue;
+        held_.push_back(
+            {owner, slot, owner->getSlot(slot).toTensor(), module.type()->is_buffer(slot)});
+      }
+    }
+  }
+
+  /// The plain interpreter is used because the optimizing one changes its graph, and so its
+  /// rounding, after a few calls: a resumed run would differ from an unbroken one.
+  void compile() {
+    const std::shared_ptr<torch::jit::Graph> switched_off = graph_->copy();
+    switch_to_evaluation(*switched_off);
+    training_ = torch::jit::Code(graph_, "forward");
+    evaluation_ = torch::jit::Code(switched_off, "forward");
+  }
+
+  /// With labels in every call, forward always returns the same things.
+  [[nodiscard]] at::Tensor blank_labels(const Batch& batch) const {
+    const at::Tensor* ids = batch.find("input_ids");
+    if (ids != nullptr && blank_label_.dim() > 0 && !blank_label_.is_floating_point()) {
+      return at::zeros_like(*ids);
+    }
+    return at::stack(std::vector(batch.rows(), blank_label_)).to(batch.columns[0].tensor.device());
+  }
+
+  [[nodiscard]] torch::jit::Stack arguments(const Batch& batch) const {
+    const std::vector<at::Tensor> columns = columns_->gather(batch);
+    size_t next = 0;
+    torch::jit::Stack stack{module_._ivalue()};
+    for (const c10::Argument& formal : formals()) {
+      c10::IValue& value = stack.emplace_back(formal.default_value().value_or(c10::IValue()));
+      if (!is_tensor(formal)) continue;
+      const size_t index = next++;
+      if (columns[index].defined()) {
+        value = columns[index];
+      } else if (columns_->arguments()[index].column == "labels") {
+        value = blank_labels(batch);
+      }
+    }
+    return stack;
+  }
+
+  [[nodiscard]] std::vector<NamedTensor> run(const Batch& batch, bool training) override {
+    module_.train(training);
+    torch::jit::Stack stack = arguments(batch);
+    try {
+      torch::jit::InterpreterState(training ? training_ : evaluation_).run(stack);
+    } catch (const std::exception& error) {
+      throw Error(cause_of(error));
+    }
+    keep_buffers_in_place();
+    std::vector<NamedTensor> results;
+    list_tensors("", stack.at(0), results);
+    return results;
+  }
+
+  /// `self.buffer = new` rebinds the attribute, and the host would go on saving the old tensor.
+  void keep_buffers_in_place() const {
+    const c10::NoGradGuard no_grad;
+    for (const HeldTensor& held : held_) {
+      const c10::IValue& now = held.owner->getSlot(held.slot);
+      if (!held.is_buffer || !now.isTensor() || now.toTensor().is_same(held.tensor)) continue;
+      held.tensor.copy_(now.toTensor());
+      held.owner->setSlot(held.slot, held.tensor);
+    }
+  }
+
+  [[nodiscard]] std::vector<at::Tensor> state() override {
+    std::vector<at::Tensor> tensors;
+    tensors.reserve(held_.size());
+    for (const HeldTensor& held : held_) tensors.push_back(held.tensor);
+    return tensors;
+  }
+
+  std::string path_;
+  std::string config_;
+  torch::jit::Module module_;
+  std::shared_ptr<torch::jit::Graph> graph_;
+  torch::jit::Code training_;
+  torch::jit::Code evaluation_;
+  std::vector<HeldTensor> held_;
+  std::optional<ColumnMatch> columns_;
+  at::Tensor blank_label_;  ///< one row's, for predicting with a model that takes labels
+};
+
+struct Plugin {
+  Host host;
+
+  [[nodiscard]] std::unique_ptr<Model> build(const ModelContext& context) const {
+    return std::make_unique<ScriptedModel>(host, context);
+  }
+  static const void* extension(std::string_view id) { return model_extension<Plugin>(id); }
+};
+
+}  // namespace
+}  // namespace trainhost::torchscript
+
+TRAINHOST_PLUGIN(trainhost::torchscript::Plugin,
+                 {.id = "torchscript",
+                  .version = TRAINHOST_VERSION,
+                  .description = "A scripted or traced model, saved with torch.jit.save",
+                  .provides = "model_file:*.pt model_file:*.pth model_file:*.ts "
+                              "model_file:*.torchscript model:torchscript",
+                  .options = {trainhost::columns_option}})

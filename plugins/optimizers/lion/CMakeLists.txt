@@ -1,0 +1,1 @@
+add_bundled_plugin(lion SOURCES lion.c PROVIDES optimizer:lion)
