@@ -1,0 +1,44 @@
+// Reads a text file of any size as UTF-8 with \n line ends, whole lines at a time.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "support/files.hpp"
+
+struct gzFile_s;
+
+namespace trainhost::rows {
+
+inline constexpr size_t max_line_bytes = size_t{1} << 30;
+
+struct Lines {
+  std::string text;  ///< only the file's last line can lack its \n
+  int64_t first_number = 1;
+};
+
+/// Takes UTF-8 and UTF-16, gzipped or not, with \n, \r\n or \r. Anything else throws an InputError
+/// that names the line.
+class LineReader {
+ public:
+  explicit LineReader(const fs::path& path);
+
+  std::optional<Lines> next();
+  [[nodiscard]] uint64_t bytes_read() const;
+
+ private:
+  bool read_more();
+  void decode_start();
+  void check(const Lines& lines) const;
+
+  std::string path_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::string pending_;  ///< read, and not yet handed out
+  std::string decoded_;  ///< a whole UTF-16 file, which then stands in for `file_`
+  size_t decoded_offset_ = 0;
+  int64_t line_number_ = 1;
+};
+
+}  // namespace trainhost::rows

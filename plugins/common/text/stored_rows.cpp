@@ -1,0 +1,187 @@
+#include "plugins/common/text/stored_rows.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "plugins/common/text/convert.hpp"
+#include "plugins/common/text/row_labels.hpp"
+#include "support/text.hpp"
+
+namespace trainhost::rows {
+namespace {
+
+using Type = Field::Type;
+
+class StoredRows : public Dataset {
+ public:
+  StoredRows(const Host& host, const trainhost_data_request& request, Layout layout,
+             std::shared_ptr<Store> store, const std::string& place)
+      : layout_(std::move(layout)),
+        store_(std::move(store)),
+        is_real_(store_->facts().get<Facts>().has_fractions) {
+    if (layout_.find(Type::token_labels) >= 0) {
+      schema_["task"] = "causal_lm";
+    } else if (const int column = layout_.find(Type::row_label); column >= 0) {
+      read_row_labels(column, host, request, place);
+    }
+    if (*request.training_schema != '\0') fit(Json::parse(request.training_schema), request);
+    for (size_t i = 0; i < layout_.fields.size(); ++i) {
+      const Field& field = layout_.fields[i];
+      if (field.type != Type::numbers) continue;
+      schema_["columns"][field.name] = {{"dtype", is_real_[i] ? "float32" : "int64"},
+                                        {"shape", field.shape}};
+    }
+  }
+
+  [[nodiscard]] int64_t size() const override { return store_->rows(); }
+  [[nodiscard]] std::string describe() const override { return dump_json(schema_); }
+
+  void read(std::span<const int64_t> indices, const BatchWriter& batch) override {
+    if (layout_.fields[0].type == Type::token_ids) write_tokens(indices, batch);
+    for (size_t i = 0; i < layout_.fields.size(); ++i) {
+      if (layout_.fields[i].type == Type::row_label) write_row_labels(indices, batch);
+      if (layout_.fields[i].type != Type::numbers) continue;
+      is_real_[i] ? write_numbers<float>(i, indices, batch)
+                  : write_numbers<int64_t>(i, indices, batch);
+    }
+  }
+
+ private:
+  void read_row_labels(size_t column, const Host& host, const trainhost_data_request& raw,
+                       const std::string& place) {
+    RowLabels labels(place);
+    for (int64_t row = 0; row < size(); ++row) {
+      const std::span<const char> bytes = store_->get<char>(column, row);
+      int64_t number = 0;
+      std::memcpy(&number, bytes.data(), sizeof number);
+      labels.add(Json::parse(bytes.data() + sizeof number, bytes.data() + bytes.size()), number);
+    }
+    tables::Request request = tables::make_request(host, raw);
+    request.loss = host.argument("loss").text_or("");
+    tables::Schema schema = request.trained;
+    row_labels_ = labels.encode(request, schema);
+    schema_ = Json::parse(schema.dump());
+  }
+
+  /// Gives this split's columns the names and the types that they had in training.
+  void fit(const Json& trained, const trainhost_data_request& request) {
+    const bool needs_labels = std::string_view(request.split) != "test";
+    if (needs_labels && trained.contains("task") &&
+        std::ranges::count(layout_.fields, "labels", &Field::name) == 0) {
+      throw InputError(
+          fmt::format("{} has no labels, and the training data has. Add them, or name "
+                      "the file as test_file",
+                      request.path));
+    }
+    const Json columns = trained.value("columns", Json::object());
+    for (const auto& [name, column] : columns.items()) {
+      const auto field = std::ranges::find(layout_.fields, to_lower(name),
+                                           [](const Field& each) { return to_lower(each.name); });
+      if (field == layout_.fields.end()) {
+        if (name == "labels" && !needs_labels) continue;
+        throw InputError(fmt::format(
+            "{} lacks the column \"{}\", which the training data has. Add it", request.path, name));
+      }
+      if (column.at("shape") != Json(field->shape)) {
+        throw InputError(
+            fmt::format("{}: \"{}\" has the shape {}, and in the training data {}. Make "
+                        "them alike, or name it in data.padded_columns",
+                        request.path, name, field->shape, dump_json(column["shape"])));
+      }
+      uint8_t& is_real = is_real_[field - layout_.fields.begin()];
+      if (is_real && column.at("dtype") == "int64") {
+        throw InputError(
+            fmt::format("{}: \"{}\" holds floats, and in the training data only "
+                        "integers. Write them alike, as 1 or as 1.0",
+                        request.path, name));
+      }
+      is_real = column.at("dtype") != "int64";
+      field->name = name;
+    }
+  }
+
+  void write_tokens(std::span<const int64_t> indices, const BatchWriter& batch) {
+    const int mask_column = layout_.find(Type::token_mask);
+    const int label_column = layout_.find(Type::token_labels);
+    std::vector<int64_t> lengths;
+    for (const int64_t index : indices)
+      lengths.push_back(std::ssize(store_->get<int32_t>(0, index)));
+    const int64_t width = lengths.empty() ? 0 : std::ranges::max(lengths);
+    const auto add = [&](const char* name, int64_t padding) {
+      auto* values = batch.add<int64_t>(name, {std::ssize(indices), width});
+      std::fill_n(values, indices.size() * width, padding);
+      return values;
+    };
+    // An exported model has a fixed list of inputs, so only a language model can go without a mask.
+    const bool has_mask = mask_column >= 0 || !layout_.limits.is_language_model() ||
+                          std::ranges::count(lengths, width) != std::ssize(lengths);
+    int64_t* ids = add("input_ids", 0);
+    int64_t* mask = has_mask ? add("attention_mask", 0) : nullptr;
+    int64_t* labels = label_column >= 0 ? add("labels", ignored_label) : nullptr;
+    for (size_t row = 0; row < indices.size(); ++row) {
+      const int64_t start = row * width;
+      std::ranges::copy(store_->get<int32_t>(0, indices[row]), ids + start);
+      if (mask_column >= 0) {
+        std::ranges::copy(store_->get<int32_t>(mask_column, indices[row]), mask + start);
+      } else if (has_mask) {
+        std::fill_n(mask + start, lengths[row], 1);
+      }
+      if (labels == nullptr) continue;
+      const std::span<const int32_t> given = store_->get<int32_t>(label_column, indices[row]);
+      std::ranges::copy(given, labels + start);
+      for (int64_t at = start; given.empty() && at < start + lengths[row]; ++at) {
+        if (!has_mask || mask[at] != 0) labels[at] = ids[at];
+      }
+    }
+  }
+
+  template <class Element>
+  void write_numbers(size_t column, std::span<const int64_t> indices, const BatchWriter& batch) {
+    const Field& field = layout_.fields[column];
+    int64_t width = 0;
+    for (const int64_t index : indices) {
+      width = std::max<int64_t>(width, std::ssize(store_->get<double>(column, index)));
+    }
+    std::vector<int64_t> shape = field.shape;
+    if (field.is_padded()) {
+      const int64_t item =
+          std::reduce(shape.begin() + 1, shape.end(), int64_t{1}, std::multiplies{});
+      shape[0] = width / std::max<int64_t>(item, 1);
+    }
+    shape.insert(shape.begin(), std::ssize(indices));
+    auto* values = batch.add<Element>(field.name.c_str(), shape);
+    std::fill_n(values, indices.size() * width, field.name == "labels" ? ignored_label : 0);
+    for (size_t row = 0; row < indices.size(); ++row) {
+      std::ranges::copy(store_->get<double>(column, indices[row]), values + row * width);
+    }
+  }
+
+  void write_row_labels(std::span<const int64_t> indices, const BatchWriter& batch) const {
+    const tables::ElementType type = row_labels_.type;
+    const int64_t shape[] = {std::ssize(indices)};
+    auto* bytes = static_cast<char*>(batch.add("labels", type.code, type.bits, shape));
+    for (const int64_t index : indices) {
+      bytes += row_labels_.bytes.copy(bytes, type.size(), index * type.size());
+    }
+  }
+
+  Layout layout_;
+  std::shared_ptr<Store> store_;
+  std::vector<uint8_t> is_real_;  ///< for each field: float32 rather than int64
+  tables::Array row_labels_;
+  Json schema_ = Json::object();
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> serve_rows(const Host& host, const trainhost_data_request& request,
+                                    Layout layout, std::shared_ptr<Store> store,
+                                    const std::string& place) {
+  return std::make_unique<StoredRows>(host, request, std::move(layout), std::move(store), place);
+}
+
+}  // namespace trainhost::rows

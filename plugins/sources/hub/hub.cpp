@@ -1,0 +1,210 @@
+// Turns a Hub id into a folder of the Hugging Face cache, downloading what is missing.
+#include <fmt/format.h>
+#include <trainhost/ext/fetch.h>
+
+#include <functional>
+#include <set>
+#include <trainhost/plugin.hpp>
+
+#include "plugins/common/cache/cache.hpp"
+#include "remote.hpp"
+#include "repository_cache.hpp"
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+namespace trainhost::hub {
+namespace {
+
+constexpr const char* shard_index = "model.safetensors.index.json";
+
+std::string first_set(std::initializer_list<const char*> variables) {
+  for (const char* name : variables) {
+    if (std::string value = environment(name); !value.empty()) return value;
+  }
+  return "";
+}
+
+bool is_on(const std::string& setting) {
+  const std::string word = to_lower(setting);
+  return word == "1" || word == "on" || word == "yes" || word == "true";
+}
+
+fs::path hf_home() {
+  const std::string chosen = environment("HF_HOME");
+  return chosen.empty() ? user_cache_folder() / "huggingface" : expand_home(chosen);
+}
+
+fs::path cache_root(const Host& host) {
+  const std::string chosen =
+      host.argument("cache_dir").text_or(first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}));
+  return fs::absolute(chosen.empty() ? hf_home() / "hub" : expand_home(chosen));
+}
+
+std::string find_token() {
+  if (is_on(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
+  std::string token = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  const std::string chosen = environment("HF_TOKEN_PATH");
+  const fs::path file = chosen.empty() ? hf_home() / "token" : expand_home(chosen);
+  if (token.empty() && fs::is_regular_file(file)) token = read_file(file);
+  return std::string(trim(token));
+}
+
+/// Makes a file available if it can, and gives its path.
+using Obtain = std::function<std::optional<fs::path>(const std::string& name)>;
+
+std::set<std::string> shards_in(const fs::path& index_path) {
+  const Json index = read_json_file(index_path);
+  std::set<std::string> names;
+  for (const Json& name : index.contains("weight_map") ? index["weight_map"] : Json::array({0})) {
+    if (!name.is_string() || !stays_inside_folder(name.get<std::string>())) {
+      throw InputError(fmt::format("{}: its weight_map must name files inside the model's folder",
+                                   index_path.string()));
+    }
+    names.insert(name.get<std::string>());
+  }
+  return names;
+}
+
+/// Obtains the files for `what`. Returns the name of a needed one that is missing, or "".
+std::string gather(uint32_t what, const Obtain& obtain) {
+  if (what != TRAINHOST_FETCH_TOKENIZER && !obtain("config.json")) return "config.json";
+  if (!obtain("tokenizer.json") && what == TRAINHOST_FETCH_TOKENIZER) return "tokenizer.json";
+  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+                           "vocab.json", "merges.txt", "tokenizer.model", "chat_template.jinja"}) {
+    obtain(name);
+  }
+  if (what != TRAINHOST_FETCH_MODEL) return "";
+  obtain("generation_config.json");
+  if (obtain("model.safetensors")) return "";
+  const std::optional<fs::path> index = obtain(shard_index);
+  if (!index) return "model.safetensors";
+  for (const std::string& shard : shards_in(*index)) {
+    if (!obtain(shard)) return shard;
+  }
+  return "";
+}
+
+/// One request for one repository.
+class Fetch {
+ public:
+  Fetch(Host host, const trainhost_fetch_request& request)
+      : host_(host), id_(request.location), what_(request.what), cache_(cache_root(host), id_) {
+    if (!stays_inside_folder(revision_)) {
+      throw InputError(fmt::format("model_revision \"{}\" is no branch, tag or commit", revision_));
+    }
+  }
+
+  fs::path run() {
+    if (is_on(first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}))) {
+      if (const auto folder = from_cache()) return *folder;
+      throw InputError(fmt::format(
+          "\"{}\" is neither a path that exists nor a whole model in the cache {}, and "
+          "HF_HUB_OFFLINE forbids downloading. Check the spelling, or unset that variable",
+          id_, cache_.root().string()));
+    }
+    try {
+      return from_hub();
+    } catch (const Unreachable& error) {
+      if (const auto folder = from_cache()) {
+        host_.warn(fmt::format("{}; using the cached copy of {}", error.what(), id_));
+        return *folder;
+      }
+      throw InputError(
+          fmt::format("\"{}\" is no path that exists and is not in the cache, and the "
+                      "Hub cannot be reached: {}. Check the spelling and the network",
+                      id_, error.what()));
+    }
+  }
+
+ private:
+  [[nodiscard]] std::optional<fs::path> cached(const std::string& commit,
+                                               const std::string& name) const {
+    fs::path path = cache_.snapshot(commit) / name;
+    return fs::exists(path) ? std::optional(std::move(path)) : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<fs::path> from_cache() const {
+    const std::optional<std::string> commit = cache_.commit_of(revision_);
+    if (!commit) return std::nullopt;
+    const Obtain obtain = [&](const std::string& name) { return cached(*commit, name); };
+    return gather(what_, obtain).empty() ? std::optional(cache_.snapshot(*commit)) : std::nullopt;
+  }
+
+  fs::path from_hub() {
+    Remote remote(host_, id_, find_token());
+    // The first answer pins the commit, so that a push in between cannot mix two versions.
+    std::string commit = is_commit(revision_) ? revision_ : "";
+    const std::string missing = gather(what_, [&](const std::string& name) {
+      if (commit.empty() || !(cached(commit, name) || cache_.is_known_absent(commit, name))) {
+        const RemoteFile file = remote.look_up(commit.empty() ? revision_ : commit, name);
+        if (commit.empty()) commit = file.commit;
+        store(remote, file, commit);
+      }
+      return commit.empty() ? std::nullopt : cached(commit, name);
+    });
+    if (missing == "model.safetensors") {
+      throw InputError(
+          fmt::format("{} has no weights in safetensors, and pickled ones are never "
+                      "loaded. Convert them with from_pretrained and save_pretrained",
+                      id_));
+    }
+    if (!missing.empty()) {
+      throw InputError(
+          fmt::format("\"{}\" is no path that exists, and the Hub has no {} under that "
+                      "id at the revision {}. Check the spelling",
+                      id_, missing, revision_));
+    }
+    // Last, so that an interrupted update leaves the older, whole snapshot in use.
+    cache_.set_commit(revision_, commit);
+    return cache_.snapshot(commit);
+  }
+
+  void store(Remote& remote, const RemoteFile& file, const std::string& commit) const {
+    if (!file.exists) {
+      if (!file.commit.empty()) cache_.set_absent(commit, file.name);
+      return;
+    }
+    if (cached(commit, file.name)) return;
+    const FileDescriptor lock = wait_for_lock(cache_.lock_file(file.etag), host_);
+    if (!cached(commit, file.name) && !fs::exists(cache_.blob(file.etag))) {
+      remote.download(file, cache_.blob(file.etag));
+    }
+    cache_.link(commit, file.name, file.etag);
+  }
+
+  Host host_;
+  std::string id_;
+  uint32_t what_;
+  RepositoryCache cache_;
+  std::string revision_ = host_.argument("model_revision").text_or("main");
+};
+
+struct Hub {
+  Host host;
+  std::string folder;
+
+  static trainhost_status fetch(void* self, const trainhost_fetch_request* request,
+                                const char** result) {
+    return call<Hub>(self, [&](Hub& hub) {
+      if (request->what < TRAINHOST_FETCH_MODEL || request->what > TRAINHOST_FETCH_TOKENIZER) {
+        throw Error("only a model, its config or its tokenizer can come from the Hub");
+      }
+      hub.folder = Fetch(hub.host, *request).run();
+      *result = hub.folder.c_str();
+    });
+  }
+
+  static const void* extension(std::string_view id) {
+    static const trainhost_fetch_ext table{TRAINHOST_FETCH_EXT_SIZE, 0, fetch};
+    return id == TRAINHOST_EXT_FETCH ? &table : nullptr;
+  }
+};
+
+}  // namespace
+}  // namespace trainhost::hub
+
+TRAINHOST_PLUGIN(trainhost::hub::Hub,
+                 {.id = "hub",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Downloads models from the Hugging Face Hub into its usual cache",
+                  .provides = "fetch:hub"})

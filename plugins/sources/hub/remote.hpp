@@ -1,0 +1,52 @@
+// One model repository on the Hub, or on a mirror of it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <trainhost/plugin.hpp>
+
+#include "plugins/common/http/client.hpp"
+#include "support/files.hpp"
+
+namespace trainhost::hub {
+
+/// The Hub did not answer, or is out of order; the cache may serve instead.
+class Unreachable : public Error {
+ public:
+  using Error::Error;
+};
+
+struct RemoteFile {
+  std::string name;
+  bool exists = false;
+  std::string commit;  ///< a mirror may leave it out for a file that does not exist
+  std::string etag;
+  std::optional<uint64_t> size;
+  std::string url;
+};
+
+class Remote {
+ public:
+  Remote(Host host, std::string id, std::string token);
+
+  /// Throws InputError if the repository or the revision is missing, private or gated.
+  RemoteFile look_up(const std::string& revision, const std::string& name);
+
+  /// Continues what an earlier attempt left, checks the size and the hash, and then creates `blob`.
+  void download(const RemoteFile& file, const fs::path& blob);
+
+ private:
+  http::Request request(const char* method, const std::string& url) const;
+  [[noreturn]] void refuse(const http::Response& response, const std::string& revision) const;
+  http::Response get_rest(const RemoteFile& file, const fs::path& partial);
+  void complete(const RemoteFile& file, const fs::path& partial);
+
+  Host host_;
+  std::string id_;
+  std::string token_;
+  std::string endpoint_;
+  http::Client client_;
+};
+
+}  // namespace trainhost::hub

@@ -1,0 +1,26 @@
+// A zero byte divides tokenizer.json from a text to encode with it.
+// Sources: plugins/common/tokenizer/*.cpp
+// Libraries: pcre2-8
+#include "plugins/common/tokenizer/tokenizer.hpp"
+
+#include "support/text.hpp"
+#include "tests/fuzz/fuzz.hpp"
+
+using namespace trainhost;
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  return accept_or_refuse(data, size, [](std::string_view bytes) {
+    const std::string_view definition = bytes.substr(0, bytes.find('\0'));
+    const Tokenizer tokenizer = parse_tokenizer(parse_json(definition, "file"), {}, "file");
+    std::string_view text = bytes.substr(definition.size());
+    text = text.substr(0, find_invalid_utf8(text));
+
+    Encoder encoder(tokenizer);
+    TokenIds first;
+    TokenIds again;
+    encoder.encode(text, first);
+    encoder.encode(text, again);
+    require(first == again, "remembered words have the ids of new ones");
+    for (const int32_t id : first) require(id >= 0, "no id is negative");
+  });
+}
