@@ -1,0 +1,34 @@
+// A data set whose columns are arrays in memory or in a mapped file.
+#pragma once
+
+#include <trainhost/data.hpp>
+
+#include "plugins/common/tables/array.hpp"
+#include "plugins/common/tables/request.hpp"
+
+namespace trainhost::tables {
+
+struct Column {
+  std::string name;
+  Array array;
+  bool as_float32 = false;  ///< converted as batches are gathered, so the file is never copied
+};
+
+class Table final : public Dataset {
+ public:
+  /// Refuses columns of different lengths.
+  Table(std::vector<Column> columns, Schema schema);
+
+  [[nodiscard]] int64_t size() const override { return columns_.front().array.rows(); }
+  void read(std::span<const int64_t> indices, const BatchWriter& batch) override;
+  [[nodiscard]] std::string describe() const override { return schema_.dump(); }
+
+  [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
+  [[nodiscard]] const Schema& schema() const { return schema_; }
+
+ private:
+  std::vector<Column> columns_;
+  Schema schema_;
+};
+
+}  // namespace trainhost::tables

@@ -1,0 +1,88 @@
+// The data plugin for CSV and TSV files.
+#include <fmt/format.h>
+
+#include "plugins/common/tables/gzip.hpp"
+#include "plugins/data/csv/reader.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace trainhost::csv {
+namespace {
+
+char read_delimiter(const Value& option) {
+  if (!option.is_set()) return 0;
+  const std::string text = option.text();
+  if (text == "tab" || text == "\\t") return '\t';
+  if (text.size() != 1 || text.find_first_of("\"\r\n") == 0) {
+    throw InputError(fmt::format(
+        "delimiter must be \"tab\" or one character other than a quote, not {}", option.json()));
+  }
+  return text[0];
+}
+
+Options read_options(Host host) {
+  const auto mark = [&](const char* name) { return host.option(name).text_or("")[0]; };
+  Options options{.delimiter = read_delimiter(host.option("delimiter")),
+                  .numbers = {mark("decimal"), mark("thousands")},
+                  .columns = {tables::names_in(host.argument("label_column")),
+                              tables::names_in(host.option("ignore_columns"))}};
+  if (host.option("header").is_set()) options.header = host.option("header").boolean();
+  const int64_t skip_rows = host.option("skip_rows").integer();
+  if (skip_rows < 0)
+    throw InputError(fmt::format("skip_rows must be 0 or more, not {}", skip_rows));
+  options.skip_rows = skip_rows;
+  if (options.numbers.decimal != 0 && options.numbers.decimal == options.numbers.thousands) {
+    throw InputError("decimal and thousands are the same mark. Change one of them");
+  }
+  return options;
+}
+
+std::string read_text(const std::string& path) {
+  const MappedFile file(path);
+  if (file.bytes().starts_with("PK\x03\x04") || file.bytes().starts_with("\xD0\xCF\x11\xE0")) {
+    throw InputError(
+        fmt::format("{} is a workbook or a zip archive, not text. Save the table as CSV", path));
+  }
+  if (file.bytes().starts_with("version https://git-lfs")) {
+    throw InputError(
+        fmt::format("{} is a Git LFS pointer. Fetch the data with git lfs pull", path));
+  }
+  if (tables::is_gzip(file.bytes())) return decode_text(tables::gunzip(file.bytes(), path), path);
+  return decode_text(file.bytes(), path);
+}
+
+struct CsvPlugin {
+  Host host;
+  Options options = read_options(host);
+
+  [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
+    tables::Request request = tables::make_request(host, raw);
+    request.loss = host.argument("loss").text_or("");
+    return read_table(read_text(request.path), options, request);
+  }
+
+  static const void* extension(std::string_view id) { return data_extension<CsvPlugin>(id); }
+};
+
+}  // namespace
+}  // namespace trainhost::csv
+
+TRAINHOST_PLUGIN(
+    trainhost::csv::CsvPlugin,
+    {.id = "csv",
+     .version = TRAINHOST_VERSION,
+     .description = "Reads tables of numbers from CSV and TSV files",
+     .provides = "data:*.csv data:*.tsv data:*.csv.gz data:*.tsv.gz",
+     .options = {
+         trainhost::option("delimiter", TRAINHOST_TYPE_STRING, nullptr,
+                           "One character, or \"tab\". Unset: a comma, tab, semicolon or bar"),
+         trainhost::option("header", TRAINHOST_TYPE_BOOL, nullptr,
+                           "Whether the first row names the columns. Unset: judged from the file"),
+         trainhost::option("skip_rows", TRAINHOST_TYPE_INT, "0",
+                           "Lines to pass over at the top of each file"),
+         trainhost::choice("decimal", ".|,", nullptr, "The decimal mark. Unset: the file's"),
+         trainhost::choice("thousands", ",|.|'| ", nullptr, "The mark between groups of digits"),
+         trainhost::option("ignore_columns", TRAINHOST_TYPE_LIST, nullptr,
+                           "Columns that are not features, by name or by position from 0"),
+         trainhost::tables::classes_option,
+     }})

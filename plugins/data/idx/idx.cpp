@@ -1,0 +1,44 @@
+// The data plugin for IDX files.
+#include <fmt/format.h>
+
+#include "plugins/common/tables/label_files.hpp"
+#include "plugins/data/idx/parser.hpp"
+#include "support/files.hpp"
+
+namespace trainhost::idx {
+namespace {
+
+tables::Array load(const fs::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  return parse(file->bytes(), path, file);
+}
+
+struct IdxPlugin {
+  Host host;
+
+  [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
+    tables::Request request = tables::make_request(host, raw);
+    request.loss = host.argument("loss").text_or("");
+    tables::Array images = load(request.path);
+    if (images.shape.size() == 1) {
+      throw InputError(fmt::format(
+          "{} has one number a sample, as a label file does. Name the image file instead",
+          request.path));
+    }
+    std::optional<tables::Array> labels;
+    if (const auto path = tables::find_label_file(host, request)) labels = load(*path);
+    return pair_with_labels(std::move(images), labels, request);
+  }
+
+  static const void* extension(std::string_view id) { return data_extension<IdxPlugin>(id); }
+};
+
+}  // namespace
+}  // namespace trainhost::idx
+
+TRAINHOST_PLUGIN(trainhost::idx::IdxPlugin,
+                 {.id = "idx",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Reads images and their labels from IDX files, as MNIST has them",
+                  .provides = "data:*idx?-ubyte data:*idx?-ubyte.gz data:*.idx data:*.idx.gz",
+                  .options = trainhost::tables::label_file_options()})

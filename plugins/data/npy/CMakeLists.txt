@@ -1,0 +1,1 @@
+add_bundled_plugin(npy SOURCES npy.cpp parser.cpp LIBRARIES trainhost_tables PROVIDES data:*.npy)

@@ -1,0 +1,38 @@
+// The data plugin for .safetensors files.
+#include "plugins/data/safetensors/columns.hpp"
+#include "support/files.hpp"
+
+namespace trainhost::safetensors {
+namespace {
+
+TokenLimits read_limits(const Value& config) {
+  const auto limit = [&](const char* key) {
+    return config[key].type() == TRAINHOST_TYPE_INT ? config[key].integer() : 0;
+  };
+  return {limit("vocab_size"), limit("type_vocab_size"),
+          std::max(limit("max_position_embeddings"), limit("n_positions"))};
+}
+
+struct SafetensorsPlugin {
+  Host host;
+
+  [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
+    const auto file = std::make_shared<const MappedFile>(raw.path);
+    return read_table(file->bytes(), tables::make_request(host, raw),
+                      read_limits(host.model_config()), file);
+  }
+
+  static const void* extension(std::string_view id) {
+    return data_extension<SafetensorsPlugin>(id);
+  }
+};
+
+}  // namespace
+}  // namespace trainhost::safetensors
+
+TRAINHOST_PLUGIN(trainhost::safetensors::SafetensorsPlugin,
+                 {.id = "safetensors",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Reads a .safetensors file whose tensors are the columns",
+                  .provides = "data:*.safetensors",
+                  .options = {trainhost::tables::classes_option}})
