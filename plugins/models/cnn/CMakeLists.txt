@@ -1,0 +1,1 @@
+add_bundled_plugin(cnn TORCH SOURCES cnn.cpp LIBRARIES trainhost_feedforward PROVIDES model:cnn)

@@ -1,0 +1,35 @@
+// Shifts and stretches that are fitted on the training split and saved with the model.
+#pragma once
+
+#include <string>
+#include <trainhost/torch/model.hpp>
+#include <vector>
+
+namespace trainhost::feedforward {
+
+/// One center and one spread for each group of values: a feature, a channel or a target.
+class Scaling {
+ public:
+  /// `method` is standard, global, min_max or none. Until `fit`, it changes nothing.
+  Scaling(std::string name, std::string method, int64_t groups);
+
+  /// `arrange` gives a batch's values as [rows, groups, values in a group].
+  void fit(const Split& split, const std::function<at::Tensor(const Batch&)>& arrange);
+
+  /// (values - center) / spread, with the groups on the second axis.
+  [[nodiscard]] at::Tensor apply(const at::Tensor& values) const;
+  /// values * spread + center.
+  [[nodiscard]] at::Tensor undo(const at::Tensor& values) const;
+
+  [[nodiscard]] bool is_on() const { return center_.defined(); }
+  [[nodiscard]] const at::Tensor& spread() const { return spread_; }
+  void list_buffers(std::vector<Weight>& buffers) const;
+
+ private:
+  std::string name_;
+  std::string method_;
+  at::Tensor center_;
+  at::Tensor spread_;
+};
+
+}  // namespace trainhost::feedforward
