@@ -1,0 +1,13 @@
+// The array serves as inputs and as its own labels.
+#include "plugins/common/tables/label_files.hpp"
+#include "plugins/data/idx/parser.hpp"
+#include "tests/fuzz/tables.hpp"
+
+using namespace trainhost;
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  return accept_or_refuse(data, size, [](std::string_view bytes) {
+    const tables::Array array = idx::parse(bytes, "file");
+    check_table(*pair_with_labels(array, array, {}));
+  });
+}
