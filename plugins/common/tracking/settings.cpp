@@ -1,5 +1,7 @@
 #include "plugins/common/tracking/settings.hpp"
 
+#include <fmt/format.h>
+
 namespace trainhost {
 namespace {
 
@@ -17,6 +19,13 @@ void flatten_into(std::map<std::string, Json>& flat, const std::string& prefix,
 }  // namespace
 
 Json to_json(const Value& value) { return parse_json(value.json(), "the host's settings"); }
+
+double number_option(Host host, const char* name, double least, double most) {
+  const double value = host.option(name).number();
+  if (value >= least && value <= most) return value;
+  throw InputError(fmt::format("{} is {}; give a number from {} {}", name, value, least,
+                               most >= 1e15 ? "up" : fmt::format("to {}", most)));
+}
 
 Json run_settings(Host host) {
   Json settings = to_json(host.model_config());

@@ -1,6 +1,7 @@
 // A run's settings in the shapes that trackers take. None of them holds a secret.
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <string>
 #include <trainhost/plugin.hpp>
@@ -10,6 +11,9 @@
 namespace trainhost {
 
 Json to_json(const Value& value);
+
+/// A numeric option; throws InputError if it is out of range.
+double number_option(Host host, const char* name, double least, double most = INFINITY);
 
 /// One object with the model's config and the run file's keys; a key that both have is the run
 /// file's. Call it from init_end.

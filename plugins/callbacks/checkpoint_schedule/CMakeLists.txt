@@ -1,0 +1,1 @@
+add_bundled_plugin(checkpoint_schedule SOURCES checkpoint_schedule.cpp)

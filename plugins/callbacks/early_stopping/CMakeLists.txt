@@ -1,0 +1,1 @@
+add_bundled_plugin(early_stopping SOURCES early_stopping.cpp LIBRARIES trainhost_tracking)

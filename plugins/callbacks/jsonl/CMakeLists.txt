@@ -1,0 +1,1 @@
+add_bundled_plugin(jsonl SOURCES jsonl.cpp LIBRARIES trainhost_tracking)

@@ -1,0 +1,164 @@
+#include "plugins/callbacks/progress/display.hpp"
+
+#include <unistd.h>
+
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace trainhost::progress {
+namespace {
+
+constexpr std::chrono::milliseconds redraw_interval{100};
+constexpr double unreadably_fast_seconds = 0.02;
+constexpr size_t max_waiting_records = 10'000;
+
+/// With no locale at all, as in most containers, the terminal still takes UTF-8.
+bool locale_is_unicode() {
+  for (const char* variable : {"LC_ALL", "LC_CTYPE", "LANG"}) {
+    const std::string locale = to_lower(environment(variable));
+    if (!locale.empty()) return locale.find("utf") != std::string::npos;
+  }
+  return true;
+}
+
+}  // namespace
+
+Display::Display(Host host, double plain_interval)
+    : host_(host),
+      console_(host.extension<trainhost_console_ext>(TRAINHOST_EXT_CONSOLE)),
+      plain_interval_(plain_interval),
+      unicode_(locale_is_unicode()),
+      prints_to_terminal_(::isatty(STDOUT_FILENO) != 0) {
+  ticker_.emplace(redraw_interval, [this] { tick(); });
+}
+
+Display::~Display() {
+  ticker_.reset();
+  training_.reset();
+  evaluation_.reset();
+  tick();
+}
+
+void Display::begin_training(int64_t step, int64_t max_steps) {
+  const std::lock_guard lock(mutex_);
+  step_ = first_step_ = step;
+  training_ = Task{.label = "train", .total = max_steps};
+  training_began_ = now();
+  update_tasks();
+  draw();
+}
+
+void Display::end_training() {
+  const std::lock_guard lock(mutex_);
+  if (!training_) return;
+  print_waiting();
+  update_tasks();
+  Task task = *std::exchange(training_, std::nullopt);
+  task.ended = true;
+  task.rate = (task.done - first_step_) / task.seconds;
+  draw();
+  if (const Look current = printed_look(); current.width > 0) {
+    console_.print(host_.raw(), bar_line(task, current).c_str());
+  }
+}
+
+void Display::begin_evaluation(std::string label, int64_t batch_count) {
+  const std::lock_guard lock(mutex_);
+  batches_ = 0;
+  evaluation_ = Task{.label = std::move(label), .total = batch_count};
+  evaluation_began_ = now();
+}
+
+void Display::end_evaluation() {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(evaluation_, std::nullopt)) return;
+  update_tasks();
+  draw();
+}
+
+void Display::show(Record record, bool may_wait) {
+  const double previous = std::exchange(last_record_, now());
+  {
+    const std::lock_guard lock(waiting_mutex_);
+    waiting_.push_back(std::move(record));
+    const bool is_flood = last_record_ - previous < unreadably_fast_seconds;
+    if (may_wait && is_flood && waiting_.size() < max_waiting_records) return;
+  }
+  const std::lock_guard lock(mutex_);
+  print_waiting();
+}
+
+double Display::now() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+Look Display::look() const {
+  const size_t width = console_.width(host_.raw());
+  return {width, width > 0 && console_.has_color(host_.raw()) != 0, unicode_};
+}
+
+Look Display::printed_look() const { return prints_to_terminal_ ? look() : Look{}; }
+
+void Display::tick() noexcept {
+  try {
+    const std::lock_guard lock(mutex_);
+    print_waiting();
+    update_tasks();
+    draw();
+  } catch (const std::exception& error) {
+    host_.raw()->log(host_.raw(), TRAINHOST_LEVEL_WARNING, error.what());
+  }
+}
+
+void Display::update_tasks() {
+  const double time = now();
+  if (training_) {
+    training_->done = step_.load(std::memory_order_acquire);
+    training_->seconds = time - training_began_;
+    training_->loss = loss_.load(std::memory_order_relaxed);
+    training_->has_loss = training_->done > first_step_;
+    pace_.observe(time, training_->done);
+    training_->rate = pace_.rate();
+  }
+  if (evaluation_) {
+    evaluation_->done = batches_.load(std::memory_order_relaxed);
+    evaluation_->seconds = time - evaluation_began_;
+    evaluation_->rate = evaluation_->done / evaluation_->seconds;
+  }
+}
+
+void Display::print_waiting() {
+  std::vector<Record> records;
+  {
+    const std::lock_guard lock(waiting_mutex_);
+    records.swap(waiting_);
+  }
+  if (records.empty()) return;
+  const Look current = printed_look();
+  std::string lines;
+  for (const Record& record : records) {
+    const std::string text = record.text(current);
+    if (!text.empty()) lines.append(lines.empty() ? "" : "\n").append(text);
+  }
+  if (!lines.empty()) console_.print(host_.raw(), lines.c_str());
+}
+
+void Display::draw() {
+  const Look current = look();
+  if (current.width == 0) {
+    const std::optional<Task>& task = evaluation_ ? evaluation_ : training_;
+    if (task && plain_interval_ > 0 && now() - last_plain_line_ >= plain_interval_) {
+      console_.print(host_.raw(), plain_line(*task).c_str());
+      last_plain_line_ = now();
+    }
+    return;
+  }
+  std::vector<std::string> lines;
+  if (training_) lines.push_back(bar_line(*training_, current));
+  // A bar for an evaluation that is over in a blink would only flicker.
+  if (evaluation_ && evaluation_->seconds > 0.1) lines.push_back(bar_line(*evaluation_, current));
+  if (std::string status = join(lines, "\n"); status != status_) {
+    status_ = std::move(status);
+    console_.set_status(host_.raw(), status_.c_str());
+  }
+}
+
+}  // namespace trainhost::progress

@@ -1,0 +1,53 @@
+#include "plugins/callbacks/progress/format.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace trainhost::progress {
+
+std::string Look::paint(std::string_view code, std::string_view text) const {
+  if (!color || text.empty()) return std::string(text);
+  return std::string("\x1b[").append(code).append("m").append(text).append("\x1b[0m");
+}
+
+size_t columns(std::string_view text) {
+  size_t count = 0;
+  bool in_code = false;
+  for (const char byte : text) {
+    const bool continues_character = (byte & 0xC0) == 0x80;
+    if (byte == '\x1b') in_code = true;
+    if (!in_code && !continues_character) ++count;
+    if (byte == 'm') in_code = false;
+  }
+  return count;
+}
+
+std::string format_number(double value) {
+  const double size = std::abs(value);
+  if (std::isnan(value)) return "nan";
+  if (size >= 1e15 || (size > 0 && size < 1e-3)) return fmt::format("{:.2e}", value);
+  if (size >= 1e4) return fmt::format("{:.0f}", value);
+  return fmt::format("{:.{}f}", value, size >= 100 ? 2 : 4);
+}
+
+std::string format_duration(double seconds) {
+  const int64_t whole = std::llround(std::clamp(seconds, 0.0, 1e12));
+  const int64_t minutes = whole / 60;
+  const int64_t hours = minutes / 60;
+  if (hours == 0) return fmt::format("{}:{:02}", minutes, whole % 60);
+  const std::string clock = fmt::format("{}:{:02}:{:02}", hours % 24, minutes % 60, whole % 60);
+  return hours < 24 ? clock : fmt::format("{}d {}", hours / 24, clock);
+}
+
+std::string format_rate(double steps_per_second) {
+  const auto three_digits = [](double value) {
+    return fmt::format("{:.{}f}", value, (value < 99.95 ? 1 : 0) + (value < 9.995 ? 1 : 0));
+  };
+  if (steps_per_second >= 999.5) return fmt::format("{:.1f}k steps/s", steps_per_second / 1000);
+  if (steps_per_second >= 1) return three_digits(steps_per_second) + " steps/s";
+  return three_digits(1 / steps_per_second) + " s/step";
+}
+
+}  // namespace trainhost::progress

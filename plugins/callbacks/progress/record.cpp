@@ -1,0 +1,97 @@
+#include "plugins/callbacks/progress/record.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace trainhost::progress {
+namespace {
+
+// `watch` adds a number for each parameter; those belong in a tracker.
+constexpr size_t max_shown_in_group = 14;
+
+using Fields = std::vector<std::string>;
+
+std::string value_text(const Record::Metric& metric) {
+  const double value = metric.value;
+  if (!std::isfinite(value)) return format_number(value);
+  if (metric.name == "learning_rate") return fmt::format("{:.2e}", value);
+  if (metric.name.starts_with("train_info/") && metric.name.find("_memory") != std::string::npos) {
+    return fmt::format("{:.0f} MB", value / 1e6);
+  }
+  const bool is_whole = metric.is_count || (value >= 100 && value == std::floor(value));
+  return is_whole && std::abs(value) < 1e15 ? fmt::format("{:.0f}", value) : format_number(value);
+}
+
+/// The clock's figures crowd out what an evaluation found; trainer_state.json has them.
+bool is_clutter(std::string_view name) {
+  const bool is_evaluation = name.starts_with("eval_") || name.starts_with("test_");
+  return name == "total_flos" ||
+         (is_evaluation && (name.ends_with("_runtime") || name.ends_with("_per_second")));
+}
+
+void append_wrapped(std::string& text, size_t column, size_t indent, const Fields& fields,
+                    const Look& look) {
+  for (const std::string& field : fields) {
+    const size_t size = 2 + columns(field);
+    if (look.width > 0 && column > indent && column + size >= look.width) {
+      text += '\n' + std::string(indent, ' ');
+      column = indent;
+    }
+    text.append("  ").append(field);
+    column += size;
+  }
+}
+
+}  // namespace
+
+Record::Record(const Event& event)
+    : step(event.step()),
+      max_steps(event.state().max_steps),
+      max_epochs(event.state().num_train_epochs) {
+  metrics.reserve(event.metrics().size());
+  for (const trainhost_metric* metric : event.metrics()) {
+    if (metric->kind >= TRAINHOST_METRIC_HISTOGRAM || is_clutter(metric->name)) continue;
+    metrics.push_back({metric->name, metric->value, metric->kind == TRAINHOST_METRIC_COUNT});
+  }
+}
+
+std::string Record::text(const Look& look) const {
+  std::string head = fmt::format("step {:>{}}", step, fmt::formatted_size("{}", max_steps));
+  std::map<std::string_view, Fields> groups;
+  for (const Metric& metric : metrics) {
+    std::string_view name = metric.name;
+    if (name == "epoch") {
+      const size_t digits = fmt::formatted_size("{}.00", max_epochs);
+      if (max_steps > 0) head += fmt::format("  epoch {:>{}.2f}", metric.value, digits);
+      continue;
+    }
+    const std::string_view group = name.substr(0, name.find('/') + 1);
+    name.remove_prefix(group.size());
+    std::string value = value_text(metric);
+    if (!std::isfinite(metric.value)) value = look.red(value);
+    if (metric.name == new_best) value = look.green(value + " best");
+    if (name == "learning_rate") name = "lr";
+    const bool is_result =
+        group.empty() && (name.starts_with("eval_") || name.starts_with("test_"));
+    groups[group].push_back((is_result ? look.cyan(name) : look.dim(name)) + " " + value);
+  }
+
+  std::string text;
+  for (auto& [group, fields] : groups) {
+    if (!group.empty()) {
+      if (fields.size() > max_shown_in_group) {
+        fields = {look.dim(fmt::format("({} values)", fields.size()))};
+      }
+      fields.insert(fields.begin(), std::string(group.substr(0, group.size() - 1)) + ":");
+    }
+    if (!text.empty()) text += '\n';
+    text += look.dim(head);
+    append_wrapped(text, head.size(), head.size(), fields, look);
+  }
+  return text;
+}
+
+}  // namespace trainhost::progress

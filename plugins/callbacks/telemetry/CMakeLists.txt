@@ -1,0 +1,1 @@
+add_bundled_plugin(telemetry SOURCES telemetry.cpp LIBRARIES trainhost_tracking)

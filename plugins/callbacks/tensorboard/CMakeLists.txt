@@ -1,0 +1,3 @@
+add_bundled_plugin(tensorboard
+  SOURCES event_file.cpp event_folder.cpp tensorboard.cpp
+  LIBRARIES trainhost_tracking Crc32c::crc32c)

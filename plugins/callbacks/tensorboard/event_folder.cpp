@@ -1,0 +1,64 @@
+#include "plugins/callbacks/tensorboard/event_folder.hpp"
+
+#include <crc32c/crc32c.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "plugins/callbacks/tensorboard/event_file.hpp"
+
+namespace trainhost::tensorboard {
+namespace {
+
+constexpr std::string_view name_opening = "events.out.tfevents.";
+
+}  // namespace
+
+EventFolder::EventFolder(fs::path folder, const fs::path& output_dir) : folder_(std::move(folder)) {
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  if (error) {
+    throw InputError(
+        fmt::format("cannot create {}: {}. Set logging_dir to a folder you can write to",
+                    folder_.string(), error.message()));
+  }
+  // The way from here to output_dir tells runs apart, and stays the same when a run is moved.
+  const std::string way = fs::relative(output_dir, folder_).string();
+  own_suffix_ = fmt::format(".trainhost-{:08x}", crc32c::Crc32c(way));
+}
+
+void EventFolder::cut_back(Survivors& survivors) const {
+  for (const std::string& name : file_names()) {
+    if (!name.ends_with(own_suffix_)) continue;
+    const fs::path path = folder_ / name;
+    const size_t size = surviving_size(MappedFile(path).bytes(), survivors);
+    if (size == 0) {
+      fs::remove(path);
+    } else if (size != fs::file_size(path)) {
+      fs::resize_file(path, size);
+    }
+  }
+}
+
+fs::path EventFolder::next_file(double time) const {
+  auto seconds = static_cast<int64_t>(time);
+  for (const std::string& name : file_names()) {
+    uint32_t taken = 0;
+    std::from_chars(name.data() + name_opening.size(), name.data() + name.size(), taken);
+    seconds = std::max(seconds, int64_t{taken} + 1);
+  }
+  return folder_ / fmt::format("{}{:010}{}", name_opening, seconds, own_suffix_);
+}
+
+std::vector<std::string> EventFolder::file_names() const {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
+    std::string name = entry.path().filename().string();
+    if (name.starts_with(name_opening)) names.push_back(std::move(name));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace trainhost::tensorboard

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plugins/common/tracking/log_position.hpp"
+#include "support/files.hpp"
+
+namespace trainhost::tensorboard {
+
+/// The folder of one TensorBoard run, in which each attempt starts a file. Other programs and other
+/// runs may have files there too; those are never changed.
+class EventFolder {
+ public:
+  /// Creates the folder.
+  EventFolder(fs::path folder, const fs::path& output_dir);
+
+  /// Cuts this run's files back to the records that survive. TensorBoard's two loaders disagree on
+  /// how to hide redone steps, and scripts that read the files hide none.
+  void cut_back(Survivors& survivors) const;
+
+  /// A name that sorts after every event file there, since that is the order of reading.
+  [[nodiscard]] fs::path next_file(double time) const;
+
+ private:
+  [[nodiscard]] std::vector<std::string> file_names() const;
+
+  fs::path folder_;
+  std::string own_suffix_;
+};
+
+}  // namespace trainhost::tensorboard

@@ -1,0 +1,108 @@
+#include "plugins/callbacks/uploader/download.hpp"
+
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "plugins/callbacks/uploader/checkpoint.hpp"
+#include "plugins/callbacks/uploader/index.hpp"
+#include "plugins/callbacks/uploader/store.hpp"
+#include "plugins/common/delivery/worker.hpp"
+
+namespace trainhost::uploader {
+namespace {
+
+constexpr int attempts = 4;
+
+class Download {
+ public:
+  Download(Host host, std::string location, fs::path folder)
+      : host_(host),
+        location_(std::move(location)),
+        folder_(std::move(folder)),
+        store_(open_store(location_, host, nullptr)) {}
+
+  bool newest_sound() {
+    const std::optional<std::string> text = read_text(Index::key);
+    if (!text) return checkpoint("");
+    const Index index = Index::parse(*text, url(Index::key));
+    for (auto entry = index.entries.rbegin(); entry != index.entries.rend(); ++entry) {
+      try {
+        if (checkpoint(entry->name + "/")) return true;
+        host_.warn(url(entry->name) + " has no manifest.json");
+      } catch (const InputError& damage) {
+        host_.warn(damage.what());
+      }
+      for (const auto& file : fs::directory_iterator(folder_)) fs::remove(file);
+    }
+    // Not "nothing there": `auto` would then start again from step 0.
+    throw InputError(fmt::format("none of the checkpoints at {} is sound", location_));
+  }
+
+ private:
+  /// Throws InputError if it is damaged.
+  bool checkpoint(const std::string& prefix) {
+    const std::optional<std::string> text = read_text(prefix + manifest_name);
+    if (!text) return false;
+    const Manifest manifest = parse_manifest(*text, url(prefix + manifest_name));
+    double bytes = 0;
+    for (const auto& [name, file] : manifest.files) bytes += file.size;
+    host_.info(fmt::format("downloading the checkpoint of step {} ({:.1f} MB) from {}",
+                           manifest.global_step, bytes / 1e6, location_));
+    for (const auto& [name, expected] : manifest.files) {
+      with_retries([&] { file(prefix + name, folder_ / name, expected); });
+    }
+    write_file_atomically(folder_ / manifest_name, *text);
+    return true;
+  }
+
+  void file(const std::string& key, const fs::path& path, const Fingerprint& expected) {
+    const auto damaged = [&] { return InputError(url(key) + " does not match its checksum"); };
+    FileWriter copy(path);
+    Fingerprint found;
+    const bool exists = store_->read(key, [&](std::string_view piece) {
+      found.add(piece);
+      if (found.size > expected.size) throw damaged();
+      copy.write(piece);
+    });
+    if (!exists) throw InputError(url(key) + " is missing");
+    if (found != expected) throw damaged();
+    copy.finish();
+  }
+
+  std::optional<std::string> read_text(const std::string& key) {
+    std::optional<std::string> text;
+    with_retries([&] { text = store_->read_text(key); });
+    return text;
+  }
+
+  void with_retries(const std::function<void()>& request) const {
+    http::Backoff backoff;
+    for (int attempt = 1;; ++attempt) {
+      try {
+        request();
+        return;
+      } catch (const delivery::Setback& setback) {
+        if (attempt == attempts) throw;
+        const http::Seconds wait = backoff.next(setback.wait);
+        if (attempt == 1) host_.warn(fmt::format("{}. Trying again", setback.what()));
+        std::this_thread::sleep_for(wait);
+      }
+    }
+  }
+
+  [[nodiscard]] std::string url(const std::string& key) const { return location_ + "/" + key; }
+
+  Host host_;
+  std::string location_;
+  fs::path folder_;
+  std::unique_ptr<Store> store_;
+};
+
+}  // namespace
+
+bool download_checkpoint(Host host, const std::string& location, const fs::path& folder) {
+  return Download(host, location, folder).newest_sound();
+}
+
+}  // namespace trainhost::uploader

@@ -1,0 +1,117 @@
+// A folder, usually on another disk or a network file system.
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <charconv>
+
+#include "plugins/callbacks/uploader/checkpoint.hpp"
+#include "plugins/callbacks/uploader/store.hpp"
+#include "support/files.hpp"
+
+namespace trainhost::uploader {
+namespace {
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char* digits = text.data() + i + 1;
+    uint8_t byte = 0;
+    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
+                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2 &&
+                           byte != 0;
+    decoded += is_escape ? static_cast<char>(byte) : text[i];
+    if (is_escape) i += 2;
+  }
+  return decoded;
+}
+
+fs::path folder_of(std::string_view location) {
+  constexpr std::string_view scheme = "file://";
+  if (!location.starts_with(scheme)) return fs::absolute(location);
+  const std::string_view path = location.substr(scheme.size());
+  if (!path.starts_with('/')) {
+    throw InputError(fmt::format(
+        "{} names a host. Write file:///{} for an absolute path, or {} for a relative one",
+        location, path, path));
+  }
+  return percent_decoded(path);
+}
+
+class FolderStore : public Store {
+ public:
+  explicit FolderStore(fs::path root) : root_(std::move(root)) {}
+
+  bool read(const std::string& key, const Sink& sink) override {
+    const fs::path path = root_ / key;
+    if (!fs::exists(path)) return false;
+    const OpenFile file = open_file(path);
+    read_pieces(file.range(), path, sink);
+    return true;
+  }
+
+  void write(const std::string& key, const std::string& bytes) override {
+    create_folder((root_ / key).parent_path());
+    write_file_atomically(root_ / key, bytes);
+  }
+
+  bool upload(const std::string& key, const http::FileRange& file,
+              FileProgress& progress) override {
+    const fs::path path = root_ / key;
+    const fs::path partial = partial_path(key);
+    create_folder(path.parent_path());
+    // After a failure the partial file's length is unknown, so it starts again.
+    const uint64_t start = std::exchange(progress.sent, 0);
+    const uint64_t size = std::min(piece_bytes, file.size - start);
+    FileWriter copy(partial, start == 0 ? FileWriter::Mode::replace : FileWriter::Mode::append);
+    read_pieces({file.descriptor, start, size}, key,
+                [&](std::string_view bytes) { copy.write(bytes); });
+    copy.finish();
+    if (fs::file_size(partial) != start + size) {
+      throw Error(partial.string() + " changed while it was being written");
+    }
+    if (start + size < file.size) {
+      progress.sent = start + size;
+      return false;
+    }
+    fs::rename(partial, path);
+    sync_directory(path.parent_path());
+    return true;
+  }
+
+  void remove(const std::string& key) override {
+    fs::remove(root_ / key);
+    fs::remove(partial_path(key));
+    // This fails, as it should, while the checkpoint's folder holds anything else.
+    if (fs::path(key).has_parent_path()) ::rmdir((root_ / key).parent_path().c_str());
+  }
+
+ private:
+  [[nodiscard]] fs::path partial_path(const std::string& key) const {
+    return root_ / (key + ".partial");
+  }
+
+  static void create_folder(const fs::path& folder) {
+    std::error_code error;
+    if (fs::create_directories(folder, error)) sync_directory(folder.parent_path());
+    if (error) throw Error(fmt::format("cannot create {}: {}", folder.string(), error.message()));
+  }
+
+  fs::path root_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open_folder_store(const std::string& location, Host host) {
+  const fs::path folder = folder_of(location);
+  const auto resolved = [](const fs::path& path) {
+    std::error_code ignored;  // an unreachable folder is reported when it is used
+    return fs::weakly_canonical(path, ignored) / "";
+  };
+  if (resolved(folder) == resolved(host.argument("output_dir").text())) {
+    throw InputError(location + " is output_dir itself. Name another folder");
+  }
+  return std::make_unique<FolderStore>(folder);
+}
+
+}  // namespace trainhost::uploader

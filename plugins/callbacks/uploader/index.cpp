@@ -1,0 +1,101 @@
+#include "plugins/callbacks/uploader/index.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "plugins/callbacks/uploader/checkpoint.hpp"
+#include "plugins/callbacks/uploader/document.hpp"
+
+namespace trainhost::uploader {
+namespace {
+
+// These names decide what is deleted, so they are held to the layout that we write.
+FileNames checked_files(const std::string& folder, const Json& files, const std::string& origin) {
+  check_plain_name(folder, origin);
+  if (!folder.starts_with("checkpoint-")) {
+    throw InputError(fmt::format("{} lists {:?}, which is no checkpoint", origin, folder));
+  }
+  auto names = files.get<FileNames>();
+  for (const std::string& name : names) check_plain_name(name, origin);
+  return names;
+}
+
+}  // namespace
+
+Index Index::parse(std::string_view text, const std::string& origin) {
+  return read_document(text, origin, [&](const Json& json) {
+    Index index{json.at("run")};
+    for (const Json& each : json.at("checkpoints").get_ref<const Json::array_t&>()) {
+      const std::string name = each.at("name");
+      index.entries.push_back({name, whole_number(each.at("global_step")), each.at("keep"),
+                               each.at("manifest_sha256"),
+                               checked_files(name, each.at("files"), origin)});
+    }
+    if (!index.points_to(json.at("latest"))) {
+      throw InputError(origin + R"( was edited: "latest" must be the last of its "checkpoints")");
+    }
+    return index;
+  });
+}
+
+std::string Index::text() const {
+  Json checkpoints = Json::array();
+  for (const Entry& entry : entries) {
+    checkpoints.push_back({{"name", entry.name},
+                           {"global_step", entry.global_step},
+                           {"keep", entry.keep},
+                           {"manifest_sha256", entry.manifest_sha256},
+                           {"files", entry.files}});
+  }
+  const Json json = {{"format", document_format},
+                     {"run", run},
+                     {"latest", entries.back().name},
+                     {"global_step", entries.back().global_step},
+                     {"checkpoints", checkpoints}};
+  return dump_json(json, 2) + "\n";
+}
+
+const Index::Entry* Index::find(const std::string& name) const {
+  const auto found = std::ranges::find(entries, name, &Entry::name);
+  return found == entries.end() ? nullptr : &*found;
+}
+
+std::vector<Index::Entry> Index::add(const Entry& entry, bool is_late, int64_t limit) {
+  std::vector<Entry> dropped;
+  const auto drop_if = [&](auto is_dropped) {
+    const auto tail = std::ranges::stable_partition(entries, std::not_fn(is_dropped));
+    dropped.insert(dropped.end(), tail.begin(), tail.end());
+    entries.erase(tail.begin(), tail.end());
+  };
+  drop_if([&](const Entry& each) { return each.global_step == entry.global_step; });
+
+  auto place = entries.end();
+  while (is_late && place != entries.begin() && (place - 1)->global_step > entry.global_step)
+    --place;
+  entries.insert(place, entry);
+
+  FileNames surplus;
+  int64_t counted = 0;
+  for (auto each = entries.rbegin(); limit > 0 && each != entries.rend(); ++each) {
+    if (!each->keep && ++counted > limit) surplus.insert(each->name);
+  }
+  drop_if([&](const Entry& each) { return surplus.contains(each.name); });
+  return dropped;
+}
+
+Unfinished Unfinished::parse(std::string_view text, const std::string& origin) {
+  return read_document(text, origin, [&](const Json& json) {
+    Unfinished unfinished{json.at("run")};
+    for (const auto& [name, files] : json.at("folders").get_ref<const Json::object_t&>()) {
+      unfinished.folders[name] = checked_files(name, files, origin);
+    }
+    return unfinished;
+  });
+}
+
+std::string Unfinished::text() const {
+  return dump_json({{"format", document_format}, {"run", run}, {"folders", folders}}, 2) + "\n";
+}
+
+}  // namespace trainhost::uploader

@@ -1,0 +1,60 @@
+// The two documents that the uploader keeps beside the checkpoints. With them it never needs to
+// list a store, and knows what it may delete.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trainhost::uploader {
+
+using FileNames = std::set<std::string>;
+
+/// latest.json: the checkpoints that are whole.
+struct Index {
+  static constexpr const char* key = "latest.json";
+
+  struct Entry {
+    std::string name;
+    int64_t global_step = 0;
+    bool keep = false;
+    std::string manifest_sha256;
+    FileNames files;
+  };
+
+  static Index parse(std::string_view text, const std::string& origin);
+  [[nodiscard]] std::string text() const;
+
+  [[nodiscard]] const Entry* find(const std::string& name) const;
+  [[nodiscard]] bool points_to(const std::string& name) const {
+    return !entries.empty() && entries.back().name == name;
+  }
+
+  /// Adds an entry in place of any at its step. It becomes the latest unless it `is_late` and a
+  /// later step is there. Returns the entries that gave way to it or fell outside `limit`; 0 is no
+  /// limit.
+  std::vector<Entry> add(const Entry& entry, bool is_late, int64_t limit);
+
+  std::string run;
+  std::vector<Entry> entries;  ///< the latest is last
+};
+
+/// unfinished.json: folders that are being written or deleted. It exists only while there are some.
+struct Unfinished {
+  static constexpr const char* key = "unfinished.json";
+
+  static Unfinished parse(std::string_view text, const std::string& origin);
+  [[nodiscard]] std::string text() const;
+
+  void add(const Index::Entry& entry) {
+    folders[entry.name].insert(entry.files.begin(), entry.files.end());
+  }
+
+  std::string run;
+  std::map<std::string, FileNames> folders;
+};
+
+}  // namespace trainhost::uploader

@@ -1,0 +1,155 @@
+#include "plugins/callbacks/uploader/remote.hpp"
+
+#include <fmt/format.h>
+
+namespace trainhost::uploader {
+namespace {
+
+std::string folder_name(int64_t step) { return fmt::format("checkpoint-{}", step); }
+
+Index::Entry entry_for(const OpenCheckpoint& checkpoint) {
+  const Manifest& manifest = checkpoint.manifest;
+  Index::Entry entry{folder_name(manifest.global_step), manifest.global_step, manifest.keep,
+                     manifest.sha256};
+  for (const OpenFile& file : checkpoint.files) entry.files.insert(file.name);
+  return entry;
+}
+
+}  // namespace
+
+void Remote::survey() {
+  if (const auto text = store_.read_text(Index::key)) {
+    index_ = Index::parse(*text, settings_.location + "/" + Index::key);
+  }
+  if (const auto text = store_.read_text(Unfinished::key)) {
+    unfinished_ = Unfinished::parse(*text, settings_.location + "/" + Unfinished::key);
+  }
+  if (!index_.entries.empty() && index_.run != settings_.run && !settings_.overwrite) {
+    refuse(fmt::format("holds another run's checkpoints, up to step {}",
+                       index_.entries.back().global_step));
+  }
+}
+
+bool Remote::advance(Upload& upload) {
+  if (!upload.target) return !prepare(upload);
+
+  const Index::Entry& target = *upload.target;
+  if (upload.files_sent < upload.checkpoint.files.size()) {
+    const OpenFile& file = upload.checkpoint.files[upload.files_sent];
+    if (store_.upload(target.name + "/" + file.name, file.range(), upload.progress)) {
+      ++upload.files_sent;
+      upload.progress = {};
+    }
+    return false;
+  }
+
+  publish(target, upload.is_late);
+  if (target.name == folder_name(target.global_step)) {
+    tidy();
+    return true;
+  }
+  upload.target.reset();  // that was the stand-in; now the folder itself can be replaced
+  upload.files_sent = 0;
+  return false;
+}
+
+bool Remote::prepare(Upload& upload) {
+  survey();
+  Index::Entry target = entry_for(upload.checkpoint);
+  if (index_.run == settings_.run) {
+    Index trial = index_;
+    trial.add(target, upload.is_late, settings_.limit);
+    const Index::Entry* there = index_.find(target.name);
+    const bool is_there = there != nullptr && there->manifest_sha256 == target.manifest_sha256 &&
+                          (upload.is_late || index_.points_to(target.name));
+    if (is_there || trial.find(target.name) == nullptr) {
+      tidy();
+      return false;
+    }
+  }
+  // A step saved twice: the pointer rests on a stand-in while its folder is replaced.
+  if (index_.points_to(target.name)) target.name += ".new";
+
+  const Index::Entry* listed = index_.find(target.name);
+  if (listed != nullptr) unfinished_.add(*listed);
+  const bool was_used = unfinished_.folders.contains(target.name);
+  if (!was_used) check_unused(target.name);
+  unfinished_.add(target);
+  save_unfinished();
+  if (listed != nullptr) {
+    Index without = index_;
+    std::erase_if(without.entries, [&](const auto& each) { return each.name == target.name; });
+    save(without);
+  }
+  if (was_used) try_remove(target.name, unfinished_.folders.at(target.name));
+  upload.target = std::move(target);
+  return true;
+}
+
+void Remote::check_unused(const std::string& folder) {
+  if (settings_.overwrite) return;
+  for (const char* name : {"config.json", "trainer_state.json"}) {
+    bool has_content = false;
+    store_.read(folder + "/" + name,
+                [&](std::string_view bytes) { has_content |= !bytes.empty(); });
+    if (has_content) refuse(fmt::format("already has a {} that this run did not upload", folder));
+  }
+}
+
+void Remote::publish(const Index::Entry& entry, bool is_late) {
+  survey();
+  if (unfinished_.run != settings_.run) refuse("is being written by another run");
+  // With `overwrite`, another run's checkpoints are forgotten but not deleted.
+  Index index = index_.run == settings_.run ? index_ : Index{settings_.run};
+  const std::vector<Index::Entry> dropped = index.add(entry, is_late, settings_.limit);
+  for (const Index::Entry& each : dropped) unfinished_.add(each);
+  if (!dropped.empty()) save_unfinished();
+  save(index);
+}
+
+void Remote::save(const Index& index) {
+  store_.write(Index::key, index.text());
+  index_ = index;
+}
+
+void Remote::save_unfinished() {
+  unfinished_.run = settings_.run;
+  store_.write(Unfinished::key, unfinished_.text());
+}
+
+void Remote::tidy() {
+  if (unfinished_.folders.empty()) return;
+  std::erase_if(unfinished_.folders, [&](const auto& folder) {
+    return index_.find(folder.first) != nullptr || try_remove(folder.first, folder.second);
+  });
+  try {
+    if (unfinished_.folders.empty()) store_.remove(Unfinished::key);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a stale list does no harm
+  }
+}
+
+// A store that will not delete must not hold up the next upload.
+bool Remote::try_remove(const std::string& folder, const FileNames& files) {
+  try {
+    store_.remove(folder + "/" + manifest_name);  // first: without it, the rest is no checkpoint
+    for (const std::string& name : files) {
+      if (name != manifest_name) store_.remove(folder + "/" + name);
+    }
+    return true;
+  } catch (const std::exception& error) {
+    if (!std::exchange(has_warned_of_removal_, true)) {
+      settings_.warn(fmt::format("cannot delete the old {}: {}. Trying again after the next upload",
+                                 folder, error.what()));
+    }
+    return false;
+  }
+}
+
+void Remote::refuse(const std::string& what) const {
+  throw InputError(fmt::format(
+      "{} {}. Give each run its own `to`; or continue that run with --resume_from_checkpoint auto; "
+      "or set the option overwrite",
+      settings_.location, what));
+}
+
+}  // namespace trainhost::uploader

@@ -1,0 +1,216 @@
+// S3 and the stores that speak its protocol, Google Cloud Storage among them.
+#include <fmt/format.h>
+
+#include "plugins/callbacks/uploader/s3_account.hpp"
+#include "plugins/callbacks/uploader/store.hpp"
+#include "plugins/callbacks/uploader/xml.hpp"
+#include "plugins/common/delivery/worker.hpp"
+#include "plugins/common/http/digest.hpp"
+#include "plugins/common/http/url.hpp"
+#include "support/text.hpp"
+
+namespace trainhost::uploader {
+namespace {
+
+using http::Digest;
+using Query = std::vector<std::pair<std::string, std::string>>;
+
+constexpr uint64_t max_parts = 10'000;
+
+std::string error_code(const http::Response& response) { return xml_text(response.body, "Code"); }
+
+/// Says the code and the message. The rest of S3's answer can repeat the key id and the token.
+[[noreturn]] void throw_failure(http::Response response) {
+  const std::string code = error_code(response);
+  if (!code.empty()) response.body = code + ": " + xml_text(response.body, "Message");
+  while (response.body.ends_with('.')) response.body.pop_back();
+  const char* advice = "";
+  if (code == "NoSuchBucket") advice = ". Create the bucket";
+  if (code == "AccessDenied") advice = ". The key needs to list, get, put and delete objects";
+  throw delivery::Setback(response, advice);
+}
+
+class S3Store : public Store {
+ public:
+  S3Store(Host host, bool is_google, std::string bucket, std::string prefix,
+          const http::Cancellation* cancellation)
+      : host_(host),
+        is_google_(is_google),
+        bucket_(std::move(bucket)),
+        prefix_(std::move(prefix)),
+        account_(find_s3_account(host, is_google)),
+        cancellation_(cancellation),
+        client_({.stall_timeout = http::Seconds(host.option("request_timeout").number()),
+                 .ca_bundle = account_.ca_bundle},
+                cancellation) {
+    // Both throw on a name that no URL can hold.
+    bucket_url(account_, bucket_);
+    http::escape_path(prefix_);
+  }
+
+  bool read(const std::string& key, const Sink& sink) override {
+    const http::Response response =
+        try_send(prefix_ + key,
+                 {.sink = [&](const http::Response&, std::string_view bytes) { sink(bytes); }});
+    if (response.status == 404 && error_code(response) != "NoSuchBucket") return false;
+    if (!response.ok()) throw_failure(response);
+    return true;
+  }
+
+  void write(const std::string& key, const std::string& bytes) override {
+    send(prefix_ + key, {.method = "PUT", .body = bytes});
+  }
+
+  bool upload(const std::string& key, const http::FileRange& file,
+              FileProgress& progress) override {
+    const std::string object = prefix_ + key;
+    if (file.size <= piece_bytes) return send(object, {.method = "PUT", .file = file}).ok();
+    if (progress.upload_id.empty()) {
+      progress.upload_id = begin_parts(object);
+    } else if (progress.sent < file.size) {
+      send_part(object, file, progress);
+    } else {
+      join_parts(object, progress);
+      return true;
+    }
+    return false;
+  }
+
+  void remove(const std::string& key) override {
+    const std::string object = prefix_ + key;
+    const http::Response response = try_send(object, {.method = "DELETE"});
+    if (!response.ok() && response.status != 404) throw_failure(response);
+    if (key.ends_with(".safetensors")) abort_parts(object);  // no other file is large enough
+  }
+
+ private:
+  std::string begin_parts(const std::string& object) {
+    const http::Response response = send(object, {.method = "POST"}, {{"uploads", ""}});
+    std::string id = xml_text(response.body, "UploadId");
+    if (id.empty()) throw_failure(response);
+    return id;
+  }
+
+  void send_part(const std::string& object, const http::FileRange& file, FileProgress& progress) {
+    const uint64_t size =
+        std::min(std::max(piece_bytes, file.size / max_parts + 1), file.size - progress.sent);
+    const http::Response response =
+        try_send(object, {.method = "PUT", .file = {{file.descriptor, progress.sent, size}}},
+                 {{"partNumber", std::to_string(progress.part_tags.size() + 1)},
+                  {"uploadId", progress.upload_id}});
+    if (response.status == 404) progress = {};  // the store has forgotten the upload
+    if (!response.ok()) throw_failure(response);
+    progress.part_tags.push_back(response.header("etag"));
+    progress.sent += size;
+  }
+
+  void join_parts(const std::string& object, FileProgress& progress) {
+    std::string parts;
+    for (size_t number = 0; const std::string& tag : progress.part_tags) {
+      parts += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", ++number,
+                           xml_escaped(tag));
+    }
+    const http::Response response =
+        try_send(object,
+                 {.method = "POST",
+                  .headers = {{"Content-Type", "application/xml"}},
+                  .body = "<CompleteMultipartUpload>" + parts + "</CompleteMultipartUpload>"},
+                 {{"uploadId", progress.upload_id}});
+    // The status is sent before the work is done, so 200 alone means nothing.
+    if (response.ok() &&
+        response.body.find("</CompleteMultipartUploadResult>") != std::string::npos) {
+      return;
+    }
+    // Also when an earlier answer was lost: sending the file again is slow, but never wrong.
+    if (response.status == 404 || error_code(response) == "InvalidPart") progress = {};
+    throw_failure(response);
+  }
+
+  /// The parts of an upload that was cut short are invisible, and billed until they are aborted.
+  void abort_parts(const std::string& object) {
+    const http::Response listing = try_send("", {}, {{"uploads", ""}, {"prefix", object}});
+    for (const std::string_view upload : xml_elements(listing.body, "Upload")) {
+      if (xml_text(upload, "Key") != object) continue;
+      try_send(object, {.method = "DELETE"}, {{"uploadId", xml_text(upload, "UploadId")}});
+    }
+  }
+
+  http::Response send(const std::string& object, http::Request request, const Query& query = {}) {
+    http::Response response = try_send(object, std::move(request), query);
+    if (!response.ok()) throw_failure(response);
+    return response;
+  }
+
+  http::Response try_send(const std::string& object, http::Request request,
+                          const Query& query = {}) {
+    add_checksums(request);
+    http::Response response = send_signed(object, request, query);
+    if (response.ok()) return response;
+    std::string region = response.header("x-amz-bucket-region");
+    if (region.empty()) region = xml_text(response.body, "Region");
+    if (response.status / 100 <= 4 && !region.empty() && region != account_.region) {
+      account_.region = region;
+      return send_signed(object, request, query);
+    }
+    if (response.status == 403 || error_code(response) == "ExpiredToken") {
+      // A temporary key may have been renewed in its file.
+      region = account_.region;
+      account_ = find_s3_account(host_, is_google_);
+      account_.region = region;
+    }
+    return response;
+  }
+
+  // Every such store checks Content-MD5, and not all of them check the others.
+  void add_checksums(http::Request& request) const {
+    if (request.method == "PUT") {
+      Digest md5(Digest::Kind::md5);
+      request.file ? md5.add(*request.file, cancellation_) : md5.add(request.body);
+      request.headers.emplace_back("Content-MD5", http::base64(md5.finish()));
+    }
+    request.headers.emplace_back(
+        "x-amz-content-sha256",
+        request.file ? "UNSIGNED-PAYLOAD"
+                     : http::hex(Digest(Digest::Kind::sha256).add(request.body).finish()));
+  }
+
+  http::Response send_signed(const std::string& object, http::Request request, const Query& query) {
+    request.url = bucket_url(account_, bucket_) + "/" + http::escape_path(object);
+    if (!query.empty()) request.url += "?" + http::query_string(query);
+    request.sigv4 = {account_.key_id, account_.secret, account_.region};
+    if (!account_.session_token.empty()) {
+      request.headers.emplace_back("x-amz-security-token", account_.session_token);
+    }
+    return client_.send(request);
+  }
+
+  Host host_;
+  bool is_google_;
+  std::string bucket_;
+  std::string prefix_;  // "" or ending in a slash
+  S3Account account_;
+  const http::Cancellation* cancellation_;
+  http::Client client_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> open_s3_store(const std::string& url, Host host,
+                                     const http::Cancellation* cancellation) {
+  const std::string path = url.substr(url.find("://") + 3);
+  const std::string bucket = path.substr(0, path.find('/'));
+  const auto is_allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '.' || letter == '_';
+  };
+  if (bucket.size() < 3 || !std::ranges::all_of(bucket, is_allowed)) {
+    throw InputError(
+        fmt::format("{} names no bucket. Write {}://BUCKET/FOLDER; another server's "
+                    "address goes in the option endpoint",
+                    http::redact(url), url.substr(0, 2)));
+  }
+  std::string prefix;
+  for (const std::string& part : split(path.substr(bucket.size()), "/")) prefix += part + "/";
+  return std::make_unique<S3Store>(host, url.starts_with("gs"), bucket, prefix, cancellation);
+}
+
+}  // namespace trainhost::uploader

@@ -1,0 +1,55 @@
+// Where checkpoints go: a folder, an HTTP address or a bucket.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <trainhost/plugin.hpp>
+#include <vector>
+
+#include "plugins/common/http/client.hpp"
+
+namespace trainhost::uploader {
+
+/// How far one file has come; it lets an upload go on after a failure.
+struct FileProgress {
+  uint64_t sent = 0;
+  std::string upload_id;
+  std::vector<std::string> part_tags;
+};
+
+inline constexpr uint64_t piece_bytes = uint64_t{16} << 20;
+
+/// Keys are relative paths. An object appears whole or not at all. Each call makes one attempt,
+/// and throws if it fails.
+class Store {
+ public:
+  using Sink = std::function<void(std::string_view)>;
+  virtual ~Store() = default;
+
+  /// False if there is no such object.
+  virtual bool read(const std::string& key, const Sink& sink) = 0;
+  virtual void write(const std::string& key, const std::string& bytes) = 0;
+  /// Sends the next piece of a file; true when the object is whole.
+  virtual bool upload(const std::string& key, const http::FileRange& file,
+                      FileProgress& progress) = 0;
+  /// Removes the object and the pieces of an unfinished one, if there are any.
+  virtual void remove(const std::string& key) = 0;
+
+  /// A small object's content.
+  std::optional<std::string> read_text(const std::string& key);
+};
+
+/// Checks the location and the instance's options, and touches no network.
+std::unique_ptr<Store> open_store(const std::string& location, Host host,
+                                  const http::Cancellation* cancellation);
+
+std::unique_ptr<Store> open_folder_store(const std::string& location, Host host);
+std::unique_ptr<Store> open_http_store(const std::string& url, Host host,
+                                       const http::Cancellation* cancellation);
+std::unique_ptr<Store> open_s3_store(const std::string& url, Host host,
+                                     const http::Cancellation* cancellation);
+
+}  // namespace trainhost::uploader

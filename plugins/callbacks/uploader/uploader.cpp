@@ -1,0 +1,201 @@
+// Copies checkpoints to a folder, an HTTP address or a bucket, and brings them back for a resume.
+#include <fmt/format.h>
+#include <trainhost/ext/fetch.h>
+
+#include <optional>
+#include <trainhost/plugin.hpp>
+
+#include "plugins/callbacks/uploader/document.hpp"
+#include "plugins/callbacks/uploader/download.hpp"
+#include "plugins/callbacks/uploader/sender.hpp"
+#include "plugins/common/http/digest.hpp"
+#include "plugins/common/tracking/settings.hpp"
+
+namespace trainhost::uploader {
+namespace {
+
+/// Training goes on after an instance is detached, so it must not wait long.
+constexpr http::Seconds detach_timeout{2};
+
+std::string without_closing_slash(std::string location) {
+  while (location.size() > 1 && location.ends_with('/') && !location.ends_with("//")) {
+    location.pop_back();
+  }
+  return location;
+}
+
+Manifest read_manifest(const fs::path& checkpoint) {
+  const fs::path path = checkpoint / manifest_name;
+  return parse_manifest(read_file(path), path.string());
+}
+
+class Uploader {
+ public:
+  static constexpr uint32_t state_version = document_format;
+
+  explicit Uploader(Host host)
+      : host_(host),
+        location_(without_closing_slash(host.option("to").text_or(""))),
+        output_dir_(host.argument("output_dir").text()),
+        flush_timeout_(number_option(host, "flush_timeout", 0, 1e7)),
+        flush_only_(host.argument("flush_only").is_set() && host.argument("flush_only").boolean()) {
+    number_option(host, "request_timeout", 0.001, 1e7);
+    number_option(host, "backlog", 1);
+    if (host.option("keep").is_set()) number_option(host, "keep", 1);
+    // The host also makes an instance just to fetch the checkpoint that a URL names.
+    const bool may_only_fetch =
+        host.argument("resume_from_checkpoint").json().find("://") != std::string::npos;
+    if (!location_.empty() || !may_only_fetch) check_location();
+  }
+
+  void on_init_end(Event& event) {
+    check_location();
+    if (!flush_only_ && !host_.argument("do_train").boolean()) return;
+    const trainhost_state& state = event.state();
+    const bool is_fresh = !flush_only_ && state.resumed_step < 0 && state.global_step == 0;
+    settle_run_id(is_fresh);
+    sender_.emplace(host_, location_, run_);
+    if (flush_only_) send_leftovers(INT64_MAX);
+    if (!flush_only_ && !is_fresh) send_leftovers(std::max(state.resumed_step, state.global_step));
+  }
+
+  void on_save(Event& event) {
+    if (!sender_) return;
+    const fs::path folder = event->checkpoint_dir;
+    sender_->add({.folder = folder, .keep = read_manifest(folder).keep});
+    // Only a failing handler lets on_error: fail end the run.
+    if (!sender_->refusal().empty() && !std::exchange(has_failed_, true)) {
+      throw Error(folder.filename().string() + " and later checkpoints stay on this machine");
+    }
+  }
+
+  void on_exit(Event& event) {
+    if (!sender_) return;
+    const bool is_detached = event->exit_reason == TRAINHOST_EXIT_DETACHED;
+    sender_->finish(is_detached ? std::min(flush_timeout_, detach_timeout) : flush_timeout_,
+                    flush_only_);
+  }
+
+  [[nodiscard]] std::string save_state() const {
+    return dump_json({{"format", document_format}, {"run", run_}});
+  }
+  void load_state(std::string_view bytes, uint32_t) { read_run_id(bytes, "its saved state"); }
+
+  static const void* extension(std::string_view id) {
+    static const trainhost_fetch_ext table{
+        TRAINHOST_FETCH_EXT_SIZE, 0,
+        [](void* self, const trainhost_fetch_request* request, const char** folder) {
+          return call<Uploader>(self, [&](Uploader& plugin) { *folder = plugin.fetch(*request); });
+        }};
+    return id == TRAINHOST_EXT_FETCH ? &table : nullptr;
+  }
+
+ private:
+  void check_location() const {
+    if (location_.empty()) {
+      throw InputError(
+          fmt::format("say where checkpoints go: --set {}.to=s3://BUCKET/FOLDER, an https:// "
+                      "address or a folder",
+                      host_.instance_name()));
+    }
+    open_store(location_, host_, nullptr);
+  }
+
+  const char* fetch(const trainhost_fetch_request& request) {
+    if (request.what != TRAINHOST_FETCH_CHECKPOINT) {
+      throw InputError("it fetches only checkpoints. Download the model and name its folder");
+    }
+    const std::string location =
+        *request.location == '\0' ? location_ : without_closing_slash(request.location);
+    fetched_ = request.directory;
+    if (location.empty() || !download_checkpoint(host_, location, fetched_)) {
+      throw Error(location + " has neither a latest.json nor a manifest.json", TRAINHOST_NOT_FOUND);
+    }
+    return fetched_.c_str();
+  }
+
+  /// The id tells this run's uploads from another's. It travels in checkpoints, and also lies in
+  /// output_dir for `trainhost flush`, which reads no checkpoint.
+  void settle_run_id(bool is_fresh) {
+    const fs::path file = output_dir_ / fmt::format(".{}.json", host_.instance_name());
+    if (run_.empty() && !is_fresh && fs::exists(file)) read_run_id(read_file(file), file.string());
+    if (run_.empty()) run_ = http::random_hex(16);
+    write_file_atomically(file, save_state());
+  }
+
+  void read_run_id(std::string_view text, const std::string& origin) {
+    run_ = read_document(text, origin,
+                         [](const Json& json) { return json.at("run").get<std::string>(); });
+  }
+
+  /// An earlier attempt may have ended before it sent these. Those that did arrive cost a request.
+  void send_leftovers(int64_t last_step) {
+    std::map<int64_t, Outbox::Item> found;
+    for (const fs::directory_entry& entry : fs::directory_iterator(output_dir_)) {
+      const fs::path& folder = entry.path();
+      if (!folder.filename().string().starts_with("checkpoint-")) continue;
+      try {
+        const Manifest manifest = read_manifest(folder);
+        if (manifest.global_step > last_step) continue;
+        found[manifest.global_step] = {.folder = folder, .keep = manifest.keep, .is_late = true};
+      } catch (const InputError& error) {
+        host_.warn(fmt::format("{}; that checkpoint is not uploaded", error.what()));
+      }
+    }
+    for (const auto& [step, item] : found) {
+      if (item.keep || step == found.rbegin()->first) sender_->add(item);
+    }
+  }
+
+  Host host_;
+  std::string location_;
+  fs::path output_dir_;
+  http::Seconds flush_timeout_;
+  bool flush_only_;
+  std::string run_;
+  std::string fetched_;
+  bool has_failed_ = false;
+  std::optional<Sender> sender_;
+};
+
+std::vector<trainhost_option> options() {
+  constexpr uint32_t text = TRAINHOST_TYPE_STRING;
+  constexpr uint32_t secret = TRAINHOST_OPTION_SECRET;
+  return {
+      option("to", text, nullptr,
+             "This run's own folder: s3://BUCKET/FOLDER, gs://BUCKET/FOLDER, an http(s):// address "
+             "that takes PUT, file:///FOLDER or a path"),
+      option("keep", TRAINHOST_TYPE_INT, nullptr,
+             "Keep only this many checkpoints there; by default all"),
+      option("backlog", TRAINHOST_TYPE_INT, "1",
+             "How many checkpoints may wait behind the one being sent; older ones are skipped"),
+      option("overwrite", TRAINHOST_TYPE_BOOL, "false",
+             "Upload even over another run's checkpoints"),
+      option("flush_timeout", TRAINHOST_TYPE_FLOAT, "300",
+             "Seconds to keep sending at exit; the rest stays for `trainhost flush`"),
+      option("request_timeout", TRAINHOST_TYPE_FLOAT, "60",
+             "Seconds of silence after which a request is tried again"),
+      option(
+          "endpoint", text, nullptr,
+          "The server of an S3-compatible store; by default AWS_ENDPOINT_URL, else AWS or Google"),
+      option("region", text, nullptr,
+             "The bucket's region; by default AWS_REGION or the profile's"),
+      option("profile", text, nullptr, "A profile in ~/.aws; by default AWS_PROFILE"),
+      option("access_key_id", text, nullptr, "In place of AWS_ACCESS_KEY_ID", secret),
+      option("secret_access_key", text, nullptr, "In place of AWS_SECRET_ACCESS_KEY", secret),
+      option("headers", TRAINHOST_TYPE_OBJECT, nullptr,
+             R"(For an http(s):// address, such as {"Authorization": "Bearer ..."})", secret),
+  };
+}
+
+}  // namespace
+}  // namespace trainhost::uploader
+
+TRAINHOST_PLUGIN(trainhost::uploader::Uploader,
+                 {.id = "uploader",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Copies checkpoints to S3, Google Cloud Storage, an HTTP server "
+                                 "or a folder, and resumes from there",
+                  .flags = TRAINHOST_PLUGIN_LOGGER,
+                  .provides = "fetch:s3 fetch:gs fetch:file fetch:http fetch:https",
+                  .options = trainhost::uploader::options()})

@@ -1,0 +1,31 @@
+#include "plugins/common/tracking/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/files.hpp"
+
+namespace trainhost {
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char byte) {
+    return std::isalnum(byte) != 0 || std::string_view("/._-=:+,@").find(byte) != std::string::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string quoted = "'";
+  for (const char letter : text) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return quoted + "'";
+}
+
+std::string short_path(const fs::path& path) {
+  std::error_code no_working_directory;
+  const std::string relative = path.lexically_relative(fs::current_path(no_working_directory));
+  return stays_inside_folder(relative) ? relative : path.string();
+}
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace trainhost

@@ -1,0 +1,20 @@
+// Pieces of messages.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace trainhost {
+
+/// Quoted if need be, for a command that the user will paste.
+std::string shell_word(std::string_view text);
+
+/// Relative to the working directory if it lies inside.
+std::string short_path(const std::filesystem::path& path);
+
+/// "1 record", "2 records".
+std::string counted(uint64_t count, std::string_view noun);
+
+}  // namespace trainhost

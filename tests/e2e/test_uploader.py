@@ -1,0 +1,323 @@
+"""The uploader with a folder, and with an HTTP server that misbehaves."""
+
+import hashlib
+import json
+import shlex
+
+import pytest
+from harness import TINY_LM, fixture_plugin, wait_until
+from recording_server import HANG, LOSE_REPLY, RecordingServer, Reply
+
+RUN = TINY_LM | {"max_steps": 9, "save_steps": 3}
+# At an epoch's last step this saves twice; the evaluation between makes the two differ.
+SAVED_TWICE = TINY_LM | {"max_steps": 11, "save_strategy": "epoch", "eval_strategy": "epoch"}
+
+
+def uploading(to, **options):
+    return {"uploader": {"to": str(to), **options}, "scripted": {"library": fixture_plugin("scripted")}}
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def inside(objects, folder):
+    return {key.split("/", 1)[1]: value for key, value in objects.items() if key.startswith(f"{folder}/")}
+
+
+def listed(objects):
+    return [entry["global_step"] for entry in json.loads(objects["latest.json"])["checkpoints"]]
+
+
+def folders(objects):
+    return sorted({key.split("/")[0] for key in objects})
+
+
+class PutServer(RecordingServer):
+    """Keeps what is PUT, and a snapshot after each change: every state that a cut could leave."""
+
+    def __init__(self):
+        super().__init__(self.serve)
+        self.objects, self.snapshots = {}, []
+        self.to = f"{self.url}/run"
+
+    def serve(self, request):
+        key = request.path.removeprefix("/run/")
+        if request.method == "GET":
+            return Reply(self.objects[key]) if key in self.objects else Reply(status=404)
+        if request.method == "PUT":
+            self.objects[key] = request.body
+        else:
+            self.objects.pop(key, None)
+        self.snapshots.append(dict(self.objects))
+        return Reply()
+
+    def published(self):
+        return [r.json["latest"] for r in self.served if r.method == "PUT" and r.path.endswith("latest.json")]
+
+    def assert_always_whole(self):
+        """In each state, everything in latest.json is file for file as when its manifest was sent."""
+        as_sent = {}
+        for objects in self.snapshots:
+            for folder in folders(objects):
+                files = inside(objects, folder)
+                if "manifest.json" in files:
+                    as_sent.setdefault(hashlib.sha256(files["manifest.json"]).hexdigest(), files)
+            for entry in json.loads(objects.get("latest.json", '{"checkpoints": []}'))["checkpoints"]:
+                files = inside(objects, entry["name"])
+                assert files == as_sent[entry["manifest_sha256"]]
+                sizes = {name: file["size"] for name, file in json.loads(files.pop("manifest.json"))["files"].items()}
+                assert {name: len(data) for name, data in files.items()} == sizes
+        assert "latest.json" in self.objects
+
+
+@pytest.fixture
+def server():
+    with PutServer() as running:
+        yield running
+
+
+@pytest.fixture
+def remote(trainhost):
+    return trainhost.folder / "far away"
+
+
+def close_gate(trainhost, name):
+    gate = trainhost.folder / f"{name}.gate"
+    gate.touch()
+    return gate
+
+
+def test_a_folder_keeps_the_newest_and_the_exempt_and_all_that_is_not_ours(trainhost, remote):
+    (remote / "checkpoint-3").mkdir(parents=True)
+    (remote / "checkpoint-3/notes.txt").write_text("mine")
+    plugins = uploading(remote.as_uri(), keep=2, backlog=9) | {"checkpoint_schedule": {"steps": [1], "keep": True}}
+    result = trainhost.run(RUN, plugins=plugins)
+    objects = contents(remote)
+    assert listed(objects) == [1, 6, 9]
+    assert folders(objects) == ["checkpoint-1", "checkpoint-3", "checkpoint-6", "checkpoint-9", "latest.json"]
+    assert inside(objects, "checkpoint-3") == {"notes.txt": b"mine"}
+    for name in ("checkpoint-1", "checkpoint-6", "checkpoint-9"):
+        assert inside(objects, name) == contents(result.out / name)
+    assert "uploaded 4 checkpoints" in result.text
+
+
+def test_a_new_machine_resumes_from_the_newest_sound_copy(trainhost, remote):
+    run = RUN | {"plugins": uploading(remote, backlog=9), "resume_from_checkpoint": "auto"}
+    whole = trainhost.run(run, out="whole")
+    (remote / "checkpoint-9/model.safetensors").write_bytes(whole.weights[:-1] + b"?")
+
+    resumed = trainhost.run(run, "--plugin", "trace")
+    assert "checkpoint-9/model.safetensors does not match its checksum" in resumed.text
+    assert "train_begin 6" in resumed.events
+    assert resumed.weights == whole.weights
+    assert inside(contents(remote), "checkpoint-9") == contents(resumed.out / "checkpoint-9")
+
+    for step in (3, 6, 9):
+        (remote / f"checkpoint-{step}/optimizer.safetensors").unlink()
+    assert "none of the checkpoints" in trainhost.run(run, out="lost", code=2).text
+
+
+def test_a_url_names_a_run_or_one_checkpoint(trainhost, server):
+    whole = trainhost.run(RUN, out="whole", plugins=uploading(server.open().to, backlog=9))
+    for url, step in ((f"{server.to}/", 9), (f"{server.to}/checkpoint-3", 3)):
+        resumed = trainhost.run(
+            RUN, "--plugin", "trace", out=f"from{step}", resume_from_checkpoint=url, max_steps=9 + (step == 9)
+        )
+        assert f"train_begin {step}" in resumed.events
+    assert resumed.weights == whole.weights
+    missing = trainhost.run(RUN, resume_from_checkpoint=f"{server.to}/checkpoint-4", code=2)
+    assert "checkpoint-4" in missing.text
+
+
+@pytest.mark.parametrize("name", ["../escaped", "/escaped", "a/../../escaped"])
+def test_a_remote_manifest_cannot_lead_out_of_the_folder(trainhost, remote, name):
+    remote.mkdir()
+    manifest = {"format": 1, "global_step": 3, "keep": False, "files": {name: {"size": 0, "crc32c": 0}}}
+    (remote / "manifest.json").write_text(json.dumps(manifest))
+    assert "outside its folder" in trainhost.run(RUN, resume_from_checkpoint=remote.as_uri(), code=2).text
+
+
+def test_a_fresh_run_leaves_another_runs_checkpoints_alone(trainhost, remote):
+    trainhost.run(RUN, out="first", plugins=uploading(remote, backlog=9))
+    before = contents(remote)
+    second = trainhost.run(RUN, out="second", seed=1, plugins=uploading(remote, keep=1))
+    assert "holds another run's checkpoints, up to step 9" in second.text
+    assert contents(remote) == before
+
+    third = trainhost.run(RUN, out="third", seed=1, save_steps=9, plugins=uploading(remote, keep=1, overwrite=True))
+    after = contents(remote)
+    assert listed(after) == [9]
+    assert inside(after, "checkpoint-9") == contents(third.out / "checkpoint-9")
+    assert inside(after, "checkpoint-3") == inside(before, "checkpoint-3")
+
+
+def test_a_checkpoint_that_something_else_put_there_is_not_replaced(trainhost, remote):
+    (remote / "checkpoint-3").mkdir(parents=True)
+    (remote / "checkpoint-3/config.json").write_text("{}")
+    result = trainhost.run(RUN, plugins=uploading(remote))
+    assert "already has a checkpoint-3 that this run did not upload" in result.text
+    assert contents(remote) == {"checkpoint-3/config.json": b"{}"}
+
+
+def test_on_error_fail_ends_a_run_whose_uploads_are_refused(trainhost, remote):
+    trainhost.run(RUN, out="first", plugins=uploading(remote))
+    gate = close_gate(trainhost, "step_begin-1")
+    process = trainhost.start(RUN, "--plugin", "trace", plugins=uploading(remote, on_error="fail"))
+    wait_until(lambda: "another run's checkpoints" in process.log.read_text())
+    gate.unlink()
+    assert "step_end 4" not in trainhost.finish(process, code=1).events
+
+
+def test_a_slow_server_never_races_rotation_and_gets_the_last(trainhost, server):
+    def stall_until_training_is_over(request):
+        if request.path.endswith("checkpoint-1/config.json") and request.method == "PUT":
+            wait_until(lambda: "step_begin-8.gate" in process.log.read_text())
+            on_disk.extend(sorted(path.name for path in process.out.glob("checkpoint-*")))
+            gate.unlink()
+
+    gate, on_disk = close_gate(trainhost, "step_begin-8"), []
+    server.fault = stall_until_training_is_over
+    process = trainhost.start(RUN, save_steps=1, save_total_limit=1, plugins=uploading(server.to, keep=1))
+    server.open()
+    result = trainhost.finish(process)
+
+    assert on_disk[0] == "checkpoint-1"
+    assert len(on_disk) <= 3
+    assert "checkpoint-2 is skipped" in result.text
+    assert (server.published()[0], server.published()[-1]) == ("checkpoint-1", "checkpoint-9")
+    assert result.checkpoints == [9]
+    assert folders(server.objects) == ["checkpoint-9", "latest.json"]
+    assert inside(server.objects, "checkpoint-9") == contents(result.out / "checkpoint-9")
+    server.assert_always_whole()
+
+
+def test_a_step_saved_twice_is_replaced_behind_the_pointer(trainhost, server):
+    gate = close_gate(trainhost, "prediction_step-11")
+    plugins = uploading(server.open().to, keep=1) | {"checkpoint_schedule": {"steps": [11]}}
+    process = trainhost.start(SAVED_TWICE, plugins=plugins)
+    wait_until(server.published)
+    first = inside(server.objects.copy(), "checkpoint-11")
+    gate.unlink()
+    result = trainhost.finish(process)
+    assert inside(server.objects, "checkpoint-11") == contents(result.out / "checkpoint-11") != first
+    assert folders(server.objects) == ["checkpoint-11", "latest.json"]
+    server.assert_always_whole()
+
+
+def test_redone_steps_replace_their_copies(trainhost, server):
+    run = RUN | {"plugins": uploading(server.open().to, backlog=9)}
+    first = trainhost.run(run)
+    redone = trainhost.run(run, max_steps=8, resume_from_checkpoint=str(first.out / "checkpoint-3"))
+    assert listed(server.objects) == [3, 9, 6, 8]
+    assert inside(server.objects, "checkpoint-6") == contents(redone.out / "checkpoint-6")
+    server.assert_always_whole()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["refuse", HANG, Reply(status=401), Reply(status=429, headers={"Retry-After": "1"}), Reply(status=500)],
+    ids=["refuse", "hang", "401", "429", "500"],
+)
+def test_an_outage_changes_no_weight_and_the_backlog_arrives_once_in_order(trainhost, server, fault):
+    undisturbed = trainhost.run(RUN, out="undisturbed")
+    if fault != "refuse":
+        server.fault = lambda request: fault
+        server.open()
+    gate = close_gate(trainhost, "step_begin-8")
+    process = trainhost.start(RUN, plugins=uploading(server.to, backlog=9, request_timeout=1 if fault == HANG else 60))
+    wait_until(lambda: all(text in process.log.read_text() for text in ("step_begin-8.gate", "Trying again")))
+    server.fault = lambda request: None
+    if fault == "refuse":
+        server.open()
+    wait_until(lambda: len(server.published()) >= 2)
+    gate.unlink()
+    assert trainhost.finish(process).weights == undisturbed.weights
+
+    assert list(dict.fromkeys(server.published())) == ["checkpoint-3", "checkpoint-6", "checkpoint-9"]
+    if fault != HANG:  # there a slow machine may time out, and repeat, a request that did arrive
+        sent = [r.path for r in server.served if r.method == "PUT" and "checkpoint-" in r.path]
+        assert len(sent) == len(set(sent))
+    if isinstance(fault, Reply) and fault.status == 429:
+        assert server.served[0].time - server.faulted[-1].time >= 1
+
+
+def test_a_lost_reply_to_the_pointer_does_no_harm(trainhost, server):
+    def lose_one(request):
+        is_second = request.method == "PUT" and request.path.endswith("latest.json") and server.published()
+        return LOSE_REPLY if is_second and not server.faulted else None
+
+    server.fault = lose_one
+    trainhost.run(RUN, max_steps=6, plugins=uploading(server.open().to, keep=1))
+    assert server.faulted
+    assert folders(server.objects) == ["checkpoint-6", "latest.json"]
+    server.assert_always_whole()
+
+
+@pytest.mark.parametrize("sender", ["flush", "resume"])
+def test_what_misses_the_deadline_is_kept_and_sent_later(trainhost, server, sender):
+    server.fault = lambda request: HANG if request.path.endswith("optimizer.safetensors") else None
+    run = RUN | {"save_total_limit": 1, "plugins": uploading(server.open().to, flush_timeout=1, request_timeout=600)}
+    result = trainhost.finish(trainhost.start(run), seconds=60)
+    assert f"Kept on disk: {result.out}/checkpoint-9." in result.text
+    assert result.checkpoints == [9]
+    assert "latest.json" not in server.objects
+    expected = contents(result.out / "checkpoint-9")
+    flush = shlex.split(next(line for line in result.text.splitlines() if "trainhost flush" in line))[1:]
+
+    if sender == "flush":
+        server.fault = lambda request: Reply(status=503)
+        assert "HTTP 503" in trainhost.command(*flush, "--set", "uploader.flush_timeout=0", code=1).text
+        server.fault = lambda request: None
+        trainhost.command(*flush)
+        assert folders(server.objects) == ["checkpoint-9", "latest.json"]
+        assert "uploaded 0 checkpoints" in trainhost.command(*flush).text
+    else:
+        server.fault = lambda request: None
+        trainhost.run(run, max_steps=10, resume_from_checkpoint="auto", plugins=uploading(server.to))
+        assert folders(server.objects) == ["checkpoint-10", "checkpoint-9", "latest.json"]
+    assert inside(server.objects, "checkpoint-9") == expected
+
+
+def test_a_damaged_checkpoint_is_not_uploaded(trainhost, remote):
+    result = trainhost.run(RUN)
+    (result.out / "checkpoint-9/config.json").write_text("{}")
+    flushed = trainhost.command("flush", "out.json", "--plugin", "uploader", "--set", f"uploader.to={remote}", code=1)
+    assert "config.json does not match its checksum" in flushed.text
+    assert not remote.exists()
+
+
+def test_a_server_that_only_takes_put_and_a_header_that_stays_secret(trainhost, server):
+    server.fault = lambda request: None if request.method == "PUT" else Reply(status=405)
+    headers = {"Authorization": "Bearer very-secret"}
+    result = trainhost.run(RUN, plugins=uploading(server.open().to, keep=2, backlog=9, headers=headers))
+    assert listed(server.objects) == [6, 9]
+    assert "cannot delete the old checkpoint-3" in result.text
+    assert {request.headers["authorization"] for request in server.served} == {"Bearer very-secret"}
+    assert "very-secret" not in result.text
+    assert not any(b"very-secret" in data for data in contents(result.out).values())
+
+
+def test_auto_does_not_start_afresh_while_the_store_is_unreachable(trainhost, server):
+    server.fault = lambda request: Reply(status=503)
+    result = trainhost.run(RUN, resume_from_checkpoint="auto", plugins=uploading(server.open().to), code=None)
+    assert result.code in (1, 2)
+    assert "HTTP 503" in result.text
+    assert result.checkpoints == []
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({}, "say where checkpoints go"),
+        ({"to": "ftp://127.0.0.1/run"}, "starts with s3://"),
+        ({"to": "file://relative/run"}, "file:///relative/run"),
+        ({"to": "out/"}, "output_dir itself"),
+        ({"to": "http://me:very-secret@127.0.0.1/run"}, "option headers"),
+        ({"to": "elsewhere", "keep": 0}, "keep is 0"),
+    ],
+)
+def test_bad_options_are_refused_before_training(trainhost, options, advice):
+    result = trainhost.run(RUN, "--dry_run", plugins={"uploader": options}, code=2)
+    assert advice in result.text
+    assert "very-secret" not in result.text

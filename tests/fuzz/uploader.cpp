@@ -1,0 +1,27 @@
+// What a remote store can hand the uploader: its two documents, a manifest, and S3's XML.
+// Libraries: crypto
+#include "plugins/callbacks/uploader/checkpoint.hpp"
+#include "plugins/callbacks/uploader/index.hpp"
+#include "plugins/callbacks/uploader/xml.hpp"
+#include "tests/fuzz/fuzz.hpp"
+
+using namespace trainhost;
+using namespace trainhost::uploader;
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  accept_or_refuse(data, size, [](std::string_view text) {
+    const std::string written = Index::parse(text, "file").text();
+    require(Index::parse(written, "file").text() == written, "an index reads back");
+  });
+  accept_or_refuse(data, size, [](std::string_view text) { Unfinished::parse(text, "file"); });
+  accept_or_refuse(data, size, [](std::string_view text) {
+    for (const auto& [name, file] : parse_manifest(text, "file").files) {
+      require((fs::path("folder") / name).lexically_normal().parent_path() == "folder",
+              "a name stays in its folder");
+    }
+  });
+  return accept_or_refuse(data, size, [](std::string_view text) {
+    require(xml_text(text, "Key").size() <= text.size(), "decoding makes nothing longer");
+    require(xml_text("<Key>" + xml_escaped(text) + "</Key>", "Key") == text, "XML reads back");
+  });
+}

@@ -1,0 +1,64 @@
+#include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
+
+#include "plugins/callbacks/uploader/index.hpp"
+#include "plugins/callbacks/uploader/s3_account.hpp"
+#include "plugins/callbacks/uploader/xml.hpp"
+
+namespace trainhost::uploader {
+namespace {
+
+Index::Entry entry(int64_t step, bool keep = false) {
+  return {"checkpoint-" + std::to_string(step), step, keep, "hash", {"manifest.json"}};
+}
+
+TEST(Index, ALateCheckpointDoesNotMoveThePointerBack) {
+  Index index;
+  index.add(entry(50), false, 2);
+  index.add(entry(10), true, 2);
+  EXPECT_TRUE(index.points_to("checkpoint-50"));
+  EXPECT_EQ(index.add(entry(5), true, 2).at(0).name, "checkpoint-5");
+  index.add(entry(20), false, 2);
+  EXPECT_TRUE(index.points_to("checkpoint-20"));
+}
+
+RC_GTEST_PROP(Index, AccountsForEveryEntryAndReadsBack,
+              (const std::vector<std::tuple<uint8_t, bool, bool>>& saves)) {
+  const auto limit = *rc::gen::inRange<int64_t>(1, 4);
+  Index index{"run"};
+  size_t dropped = 0;
+  for (const auto& [step, keep, is_late] : saves) {
+    for (const Index::Entry& each : index.add(entry(step, keep), is_late, limit)) {
+      RC_ASSERT(!each.keep || each.global_step == step);
+      ++dropped;
+    }
+    RC_ASSERT(is_late || index.points_to(entry(step).name));
+    RC_ASSERT(std::ranges::count(index.entries, false, &Index::Entry::keep) <= limit);
+    RC_ASSERT(Index::parse(index.text(), "latest.json").text() == index.text());
+  }
+  RC_ASSERT(index.entries.size() + dropped == saves.size());
+}
+
+TEST(Unfinished, CannotMakeUsDeleteOutsideACheckpoint) {
+  for (const char* folders : {R"({"data": ["x"]})", R"({"checkpoint-1/..": ["x"]})",
+                              R"({"checkpoint-1": ["../x"]})", R"({"checkpoint-1": [".."]})"}) {
+    const std::string text =
+        std::string(R"({"format": 1, "run": "r", "folders": )") + folders + "}";
+    EXPECT_THROW(Unfinished::parse(text, "unfinished.json"), InputError) << folders;
+  }
+}
+
+TEST(Xml, DecodesNamedAndNumericEntities) {
+  EXPECT_EQ(xml_text("<A><Key>&#34;a&amp;lt;&#x41;&b</Key><Key>2</Key></A>", "Key"), "\"a&lt;A&b");
+  EXPECT_EQ(xml_text("<Key>cut short", "Key"), "");
+}
+
+TEST(BucketUrl, UsesAHostNameOnlyWhereAwsCanServeIt) {
+  EXPECT_EQ(bucket_url({.region = "eu-west-1"}, "runs"), "https://runs.s3.eu-west-1.amazonaws.com");
+  EXPECT_EQ(bucket_url({.region = "eu-west-1"}, "a.b"), "https://s3.eu-west-1.amazonaws.com/a.b");
+  EXPECT_EQ(bucket_url({.endpoint = "http://store:9000"}, "runs"), "http://store:9000/runs");
+  EXPECT_THROW(bucket_url({.region = "elsewhere.example#"}, "runs"), InputError);
+}
+
+}  // namespace
+}  // namespace trainhost::uploader
