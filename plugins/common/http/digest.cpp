@@ -68,6 +68,16 @@ std::string base64(std::string_view bytes) {
   return text;
 }
 
+std::string from_base64(std::string text) {
+  text.erase(text.find_last_not_of('=') + 1);
+  const size_t size = text.size() * 3 / 4;
+  text.resize((text.size() + 3) / 4 * 4, '=');
+  std::string bytes(text.size(), '\0');
+  const int decoded = EVP_DecodeBlock(unsigned_bytes(bytes), unsigned_bytes(text), text.size());
+  bytes.resize(decoded < 0 ? 0 : size);
+  return bytes;
+}
+
 std::string random_hex(size_t digits) {
   std::random_device source;
   std::string text;

@@ -1,0 +1,180 @@
+// The requests of Comet's own Python client; tests/checks/comet.py records them.
+#include "plugins/callbacks/comet/sender.hpp"
+
+#include <fmt/format.h>
+
+#include "plugins/common/http/url.hpp"
+#include "plugins/common/tracking/names.hpp"
+
+namespace trainhost::comet {
+namespace {
+
+using delivery::Record;
+using delivery::Refusal;
+
+/// The client whose requests ours follow. Comet refuses versions that it thinks too old.
+constexpr const char* client_version = "3.59.1";
+constexpr size_t max_batch = 1000;
+constexpr int experiment_exists = 90999;
+
+class ClientSender : public delivery::Sender {
+ public:
+  ClientSender(Account account, Json run, const delivery::Context& context)
+      : account_(std::move(account)),
+        run_(std::move(run)),
+        key_(run_.at("id")),
+        report_(context.report),
+        api_({{"Authorization", account_.api_key}}, {}, context) {}
+
+  [[nodiscard]] std::string address() const override { return http::redact(account_.base_url); }
+  [[nodiscard]] size_t max_batch_values() const override { return max_batch; }
+  [[nodiscard]] http::Seconds keep_alive_interval() const override { return http::Seconds(5); }
+
+  Json open() override {
+    if (handshake_.is_null()) handshake_ = create_or_get();
+    Json state = {{"run_id", handshake_.value("runId", Json())},
+                  {"project_id", handshake_.value("project_id", Json())}};
+    report_status(state, true);
+    try {
+      log_settings();
+    } catch (const Refusal& refusal) {  // the metrics matter more
+      report_(TRAINHOST_LEVEL_WARNING,
+              fmt::format("some settings are missing: {}", refusal.what()));
+    }
+    const std::string project_page = delivery::text_at(handshake_, "/focusUrl");
+    report_(
+        TRAINHOST_LEVEL_INFO,
+        "logging to " + (project_page.empty() ? "experiment " : http::redact(project_page)) + key_);
+    return state;
+  }
+
+  void send_metrics(std::span<const Record> records, Json& /*state*/) override {
+    Json values = Json::array();
+    for (const Record& record : records) {
+      for (const auto& [name, value] : record.metrics.items()) {
+        values.push_back({{"metricName", grouped_name(name)},
+                          {"metricValue", value},
+                          {"step", record.step},
+                          {"epoch", record.epoch},
+                          {"context", nullptr},
+                          {"timestamp", record.time_ms}});
+      }
+    }
+    post_batches("metric", values);
+  }
+
+  void send_exit(const Record& record, Json& state) override {
+    if (record.exit_reason == TRAINHOST_EXIT_FAILED) {
+      post("api/rest/v2/write/experiment/update-status", {{"experimentKey", key_},
+                                                          {"isAlive", true},
+                                                          {"error", record.message},
+                                                          {"hasCrashed", true}});
+    }
+    report_status(state, false);
+  }
+
+  void keep_alive(const Json& state) override { report_status(state, true); }
+
+ private:
+  http::Response request(std::string_view path, const Json& body) {
+    return api_.post(fmt::format("{}/{}", account_.base_url, path), body);
+  }
+  void post(std::string_view path, const Json& body) {
+    delivery::expect_success(request(path, body));
+  }
+
+  /// `fields`, and what each call of the handshake and the heartbeat carries.
+  [[nodiscard]] Json signed_now(Json fields) const {
+    fields.update({{"apiKey", account_.api_key}, {"local_timestamp", delivery::now_ms()}});
+    return fields;
+  }
+
+  Json create_or_get() {
+    if (run_.at("resume") != "must") {
+      const http::Response created = request(
+          "clientlib/logger/add/run", signed_now({{"experimentKey", key_},
+                                                  {"offline", false},
+                                                  {"projectName", run_.value("project", Json())},
+                                                  {"teamName", run_.value("workspace", Json())},
+                                                  {"libVersion", client_version},
+                                                  {"getOrCreateEnabled", false}}));
+      if (!says_it_exists(created)) {
+        // Without a clear answer, the experiment that a second try finds may be our own.
+        may_have_created_ |= created.status / 100 != 4;
+        return delivery::expect_json(created);
+      }
+      if (run_.at("resume") == "never" && !may_have_created_) {
+        throw Refusal(fmt::format("resume is \"never\", but the experiment {} exists", key_));
+      }
+    }
+    return delivery::expect_json(
+        request("clientlib/logger/get/run",
+                signed_now({{"previousExperiment", key_}, {"libVersion", client_version}})));
+  }
+
+  static bool says_it_exists(const http::Response& response) {
+    try {
+      return response.status / 100 == 4 &&
+             delivery::value_at(parse_json(response.body, "Comet's answer"), "/sdk_error_code") ==
+                 experiment_exists;
+    } catch (const InputError&) {
+      return false;
+    }
+  }
+
+  void report_status(const Json& state, bool alive) {
+    post("clientlib/status-report/update", signed_now({{"runId", state.at("run_id")},
+                                                       {"experimentKey", key_},
+                                                       {"projectId", state.at("project_id")},
+                                                       {"is_alive", alive},
+                                                       {"offline", false}}));
+  }
+
+  void log_settings() {
+    Json values = Json::array();
+    for (const auto& [name, value] : run_.at("parameters").items()) {
+      values.push_back({{"parameterName", name},
+                        {"parameterValue", value},
+                        {"step", nullptr},
+                        {"source", "manual"},
+                        {"context", nullptr},
+                        {"timestamp", run_.at("started_ms")}});
+    }
+    post_batches("parameter", values);
+    Json others = {{"hasNestedParams", true}, {"Created from", "trainhost"}};
+    if (run_.contains("name")) others["Name"] = run_.at("name");
+    for (const auto& [name, value] : others.items()) {
+      post("api/rest/v2/write/experiment/log-other",
+           {{"experimentKey", key_}, {"key", name}, {"value", value}});
+    }
+    if (!run_.at("tags").empty()) {
+      post("clientlib/tags/add-tags-to-experiment",
+           {{"apiKey", account_.api_key}, {"experimentKey", key_}, {"addedTags", run_.at("tags")}});
+    }
+  }
+
+  void post_batches(std::string_view kind, const Json& values) {
+    for (size_t first = 0; first < values.size(); first += max_batch) {
+      const auto end = values.begin() + std::min(first + max_batch, values.size());
+      post(fmt::format("clientlib/batch/logger/experiment/{}", kind),
+           {{"experimentKey", key_}, {"values", Json(values.begin() + first, end)}});
+    }
+  }
+
+  Account account_;
+  Json run_;
+  std::string key_;
+  delivery::Report report_;
+  delivery::Api api_;
+  Json handshake_;
+  bool may_have_created_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<delivery::Sender> make_sender(Account account, Json run,
+                                              const delivery::Context& context) {
+  return std::make_unique<ClientSender>(std::move(account), std::move(run), context);
+}
+
+}  // namespace trainhost::comet

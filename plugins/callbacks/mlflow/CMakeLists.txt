@@ -1,0 +1,1 @@
+add_bundled_plugin(mlflow SOURCES limits.cpp mlflow.cpp sender.cpp LIBRARIES trainhost_delivery)

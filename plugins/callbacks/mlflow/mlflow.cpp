@@ -1,0 +1,141 @@
+// Logs to an MLflow tracking server. This file reads the settings; sender.cpp has the protocol.
+#include <fmt/format.h>
+
+#include <trainhost/plugin.hpp>
+
+#include "plugins/callbacks/mlflow/sender.hpp"
+#include "plugins/common/delivery/tracker.hpp"
+#include "plugins/common/http/digest.hpp"
+#include "plugins/common/http/url.hpp"
+#include "plugins/common/tracking/settings.hpp"
+
+namespace trainhost::mlflow {
+namespace {
+
+using delivery::find_setting;
+using delivery::from_environment;
+using delivery::Setting;
+
+Setting read_credential(const char* variable, std::string_view key) {
+  return from_environment({variable})
+      .otherwise(
+          delivery::from_ini_file(delivery::home_folder() / ".mlflow/credentials", "mlflow", key));
+}
+
+Server read_server(Host host, std::vector<std::string>& secrets) {
+  const Setting uri = find_setting(host, "tracking_uri", {"MLFLOW_TRACKING_URI"});
+  if (!http::parse_url(uri.value)) {
+    throw InputError(fmt::format(
+        "{}. Set MLFLOW_TRACKING_URI or tracking_uri to a server's http or https address; "
+        "`mlflow server` starts one on http://127.0.0.1:5000",
+        uri ? fmt::format("{} is {:?}, and only a server can be logged to", uri.source,
+                          http::redact(uri.value))
+            : "no tracking server is named"));
+  }
+  Server server{.url = as_server_url(uri)};
+  const Setting user = read_credential("MLFLOW_TRACKING_USERNAME", "mlflow_tracking_username");
+  const Setting password = read_credential("MLFLOW_TRACKING_PASSWORD", "mlflow_tracking_password");
+  if (user && password) {
+    server.headers.emplace_back("Authorization",
+                                http::basic_authorization(user.value, password.value));
+    secrets = {password.value, http::base64(user.value + ":" + password.value)};
+  } else if (const Setting token = from_environment({"MLFLOW_TRACKING_TOKEN"})) {
+    secrets = {as_secret(token)};
+    server.headers.emplace_back("Authorization", "Bearer " + secrets.front());
+  }
+  if (const Setting workspace = from_environment({"MLFLOW_WORKSPACE"})) {
+    http::check_header_value(workspace.value, workspace.source);
+    server.headers.emplace_back("X-MLFLOW-WORKSPACE", workspace.value);
+  }
+  server.tls.ca_bundle = environment("MLFLOW_TRACKING_SERVER_CERT_PATH");
+  server.tls.client_certificate = environment("MLFLOW_TRACKING_CLIENT_CERT_PATH");
+  server.tls.verify_tls = !as_boolean(from_environment({"MLFLOW_TRACKING_INSECURE_TLS"}));
+  if (!server.tls.verify_tls) {
+    host.warn("MLFLOW_TRACKING_INSECURE_TLS is set: the server's certificate is not checked");
+  }
+  return server;
+}
+
+Json read_tags(Host host) {
+  Json given = to_json(host.option("tags"));
+  if (const Setting variable = from_environment({"MLFLOW_TAGS"}); variable && given.is_null()) {
+    given = parse_json(variable.value, variable.source);
+    if (!given.is_object()) variable.refuse(R"(write an object, such as {"team": "vision"})");
+  }
+  Json tags = {{"mlflow.source.name", "trainhost"}, {"mlflow.source.type", "LOCAL"}};
+  if (const Setting user = from_environment({"USER", "LOGNAME"})) tags["mlflow.user"] = user.value;
+  for (const auto& [key, value] : given.items()) tags[key] = setting_text(value);
+  return tags;
+}
+
+delivery::LogModel read_log_model(Host host) {
+  if (host.option("log_model").is_set()) return as_log_model(find_setting(host, "log_model", {}));
+  return as_boolean(from_environment({"HF_MLFLOW_LOG_ARTIFACTS"})) ? delivery::LogModel::checkpoint
+                                                                   : delivery::LogModel::never;
+}
+
+delivery::Service read_service(Host host) {
+  delivery::Service service{
+      .plugin = "mlflow",
+      .enabled = !as_boolean(from_environment({"DISABLE_MLFLOW_INTEGRATION"})),
+      .log_model = read_log_model(host),
+      .resume = host.option("resume").text(),
+      .defaults = {{"id", http::random_hex(32)}, {"experiment", {{"id", "0"}}}},
+      .connection_options = {"tracking_uri"}};
+  if (!service.enabled) return service;
+
+  if (const Setting name = find_setting(host, "experiment", {"MLFLOW_EXPERIMENT_NAME"})) {
+    service.given["experiment"] = {{"name", name.value}};
+  } else if (const Setting id = from_environment({"MLFLOW_EXPERIMENT_ID"})) {
+    service.given["experiment"] = {{"id", id.value}};
+  }
+  if (const Setting run_id = find_setting(host, "run_id", {"MLFLOW_RUN_ID"})) {
+    if (service.resume == "never") run_id.refuse("unset it, or do not set resume to never");
+    service.given["id"] = std::string(server_id_prefix) + run_id.value;
+  }
+  service.describe = [host, tags = read_tags(host),
+                      name = delivery::find_run_name(host, "name", {})](Json& run) {
+    if (name) run["name"] = name.value;
+    run["tags"] = tags;
+    for (const auto& [key, value] : flatten(run_settings(host))) {
+      run["params"][key] = setting_text(value);
+    }
+  };
+  service.make_sender = [server = read_server(host, service.secrets)](
+                            const Json& run, const delivery::Context& context) {
+    return make_sender(server, run, context);
+  };
+  return service;
+}
+
+struct Mlflow : delivery::Tracker {
+  explicit Mlflow(Host host) : Tracker(host, read_service(host)) {}
+};
+
+std::vector<trainhost_option> options() {
+  constexpr uint32_t text = TRAINHOST_TYPE_STRING;
+  return delivery::tracker_options({
+      option("tracking_uri", text, nullptr, "The server's address. Else MLFLOW_TRACKING_URI"),
+      option("experiment", text, nullptr,
+             "Created if need be. Else MLFLOW_EXPERIMENT_NAME, MLFLOW_EXPERIMENT_ID, then Default"),
+      option("name", text, nullptr, "The run's visible name. Else run_name"),
+      option("tags", TRAINHOST_TYPE_OBJECT, nullptr, "Else MLFLOW_TAGS, as JSON"),
+      option(
+          "run_id", text, nullptr,
+          "An existing run to log to. Else MLFLOW_RUN_ID, then the checkpoint's, then a new one"),
+      choice("resume", "allow|never", "allow", "Whether to continue the checkpoint's run"),
+      choice("log_model", "false|end|checkpoint", nullptr,
+             "Upload the final model, or each checkpoint too. Else checkpoint if "
+             "HF_MLFLOW_LOG_ARTIFACTS is true"),
+      delivery::max_backlog_option,
+  });
+}
+
+}  // namespace
+}  // namespace trainhost::mlflow
+
+TRAINHOST_PLUGIN(trainhost::mlflow::Mlflow, {.id = "mlflow",
+                                             .version = TRAINHOST_VERSION,
+                                             .description = "Logs to an MLflow tracking server",
+                                             .flags = TRAINHOST_PLUGIN_LOGGER,
+                                             .options = trainhost::mlflow::options()})

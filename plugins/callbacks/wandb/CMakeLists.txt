@@ -1,0 +1,3 @@
+add_bundled_plugin(wandb
+  SOURCES artifact.cpp history.cpp offline.cpp online.cpp wandb.cpp
+  LIBRARIES trainhost_delivery ZLIB::ZLIB)

@@ -1,0 +1,63 @@
+#include "plugins/callbacks/wandb/artifact.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "plugins/common/delivery/sender.hpp"
+#include "plugins/common/delivery/spool.hpp"
+#include "plugins/common/http/digest.hpp"
+
+namespace trainhost::wandb {
+namespace {
+
+constexpr size_t max_name_length = 128;
+constexpr size_t client_id_length = 128;
+
+std::string collection_name(const Json& run) {
+  std::string name = "model-" + run.value("name", run.at("id").get<std::string>());
+  std::ranges::replace_if(
+      name,
+      [](unsigned char byte) {
+        return byte >= 0x80 || (std::isalnum(byte) == 0 && byte != '_' && byte != '.');
+      },
+      '-');
+  return name.substr(0, max_name_length);
+}
+
+}  // namespace
+
+Artifact::Artifact(const Json& run, const delivery::Record& record, const History& history,
+                   fs::path source, const http::Cancellation* cancellation)
+    : folder(std::move(source)),
+      name(collection_name(run)),
+      client_id(http::random_hex(client_id_length)),
+      sequence_client_id(http::random_hex(client_id_length)) {
+  Json facts = Json::object();
+  for (const auto& [key, value] : history.summary.items()) {
+    if (value.is_number() && !key.starts_with('_')) facts[key] = value;
+  }
+  if (record.name == delivery::final_model_name) {
+    facts["final_model"] = true;
+    aliases = {"final_model", "latest"};
+  } else {
+    aliases = {"epoch_" + dump_json(std::round(record.epoch * 100) / 100),
+               fmt::format("checkpoint_global_step_{}", record.step), "latest"};
+  }
+  metadata = dump_json(facts);
+
+  using http::Digest;
+  Digest whole(Digest::Kind::md5);
+  whole.add("wandb-artifact-manifest-v1\n");
+  for (const fs::path& path : delivery::list_files(folder)) {
+    const delivery::OpenFile file(path);
+    files.push_back({path.filename(),
+                     http::base64(Digest(Digest::Kind::md5).add(file.whole, cancellation).finish()),
+                     file.whole.size});
+    whole.add(fmt::format("{}:{}\n", files.back().name, files.back().md5));
+  }
+  digest = http::hex(whole.finish());
+}
+
+}  // namespace trainhost::wandb

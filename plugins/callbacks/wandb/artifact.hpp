@@ -1,0 +1,36 @@
+// A checkpoint or the final model as a W&B artifact, named as Trainer names it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plugins/callbacks/wandb/history.hpp"
+#include "plugins/common/http/cancellation.hpp"
+
+namespace trainhost::wandb {
+
+inline constexpr const char* artifact_type = "model";
+inline constexpr const char* storage_policy = "wandb-storage-policy-v1";
+
+struct Artifact {
+  struct File {
+    std::string name;
+    std::string md5;  ///< base64
+    uint64_t size = 0;
+  };
+
+  /// Reads every file in `source`.
+  Artifact(const Json& run, const delivery::Record& record, const History& history, fs::path source,
+           const http::Cancellation* cancellation);
+
+  fs::path folder;
+  std::string name;
+  std::vector<std::string> aliases;
+  std::string metadata;  ///< JSON
+  std::vector<File> files;
+  std::string digest;
+  std::string client_id;
+  std::string sequence_client_id;
+};
+
+}  // namespace trainhost::wandb

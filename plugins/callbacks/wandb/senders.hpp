@@ -1,0 +1,22 @@
+// The two ways to W&B. Both take a run with "id", "project" and "config", and perhaps "entity",
+// "name", "group", "job_type", "notes" and "tags".
+#pragma once
+
+#include <memory>
+
+#include "plugins/common/delivery/sender.hpp"
+
+namespace trainhost::wandb {
+
+struct Account {
+  std::string base_url;
+  std::string api_key;
+};
+
+std::unique_ptr<delivery::Sender> make_online_sender(Account account, Json run,
+                                                     const delivery::Context& context);
+
+/// Writes a run for `wandb sync` under the run's "offline_dir".
+std::unique_ptr<delivery::Sender> make_offline_sender(Json run, const delivery::Context& context);
+
+}  // namespace trainhost::wandb

@@ -1,0 +1,200 @@
+// Logs to Weights & Biases. This file reads the settings; senders.hpp has the protocol.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <trainhost/plugin.hpp>
+
+#include "plugins/callbacks/wandb/senders.hpp"
+#include "plugins/common/delivery/tracker.hpp"
+#include "plugins/common/http/digest.hpp"
+#include "plugins/common/http/url.hpp"
+#include "plugins/common/tracking/settings.hpp"
+#include "support/text.hpp"
+
+namespace trainhost::wandb {
+namespace {
+
+using delivery::find_setting;
+using delivery::from_environment;
+using delivery::Setting;
+
+size_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::string checked_name(const Setting& setting, std::string_view forbidden) {
+  const std::string& name = setting.value;
+  if (name.find_first_of(forbidden) != std::string::npos || count_characters(name) > 128 ||
+      trim(name) != name || name == "." || name == "..") {
+    setting.refuse(fmt::format(
+        "W&B allows up to 128 characters, no space at either end and none of {}", forbidden));
+  }
+  return name;
+}
+
+/// What `wandb login --host` and `wandb init` remember.
+Setting from_settings_file(std::string_view key) {
+  const fs::path folder = from_environment({"WANDB_CONFIG_DIR"})
+                              .otherwise({(delivery::home_folder() / ".config/wandb").string()})
+                              .value;
+  return delivery::from_ini_file("wandb/settings", "default", key)
+      .otherwise(delivery::from_ini_file(folder / "settings", "default", key));
+}
+
+std::string read_mode(Host host) {
+  if (!host.option("mode").is_set() && as_boolean(from_environment({"WANDB_DISABLED"}))) {
+    return "disabled";
+  }
+  const Setting mode =
+      find_setting(host, "mode", {"WANDB_MODE"}).otherwise(from_settings_file("mode"));
+  const std::string word = to_lower(mode.value);
+  if (word.empty() || word == "online" || word == "run") return "online";
+  if (word == "offline" || word == "dryrun") return "offline";
+  if (word != "disabled") mode.refuse("write online, offline or disabled");
+  return word;
+}
+
+std::string read_resume(Host host) {
+  const Setting resume = find_setting(host, "resume", {"WANDB_RESUME"});
+  std::string word = to_lower(resume.value);
+  if (word.empty() || word == "auto" || word == "true") return "allow";
+  if (word != "allow" && word != "must" && word != "never") {
+    resume.refuse("write allow, must or never");
+  }
+  return word;
+}
+
+Account read_account(Host host) {
+  Account account;
+  account.base_url = as_server_url(find_setting(host, "base_url", {"WANDB_BASE_URL"})
+                                       .otherwise(from_settings_file("base_url"))
+                                       .otherwise({"https://api.wandb.ai"}));
+  Setting key =
+      delivery::from_key_file(host, "api_key_path").otherwise(from_environment({"WANDB_API_KEY"}));
+  if (!key) key = delivery::from_netrc(http::parse_url(account.base_url)->authority());
+  account.api_key = as_secret(key);
+  return account;
+}
+
+/// How the run is shown, as opposed to which run it is.
+Json read_labels(Host host) {
+  Json labels = {{"tags", delivery::find_list(host, "tags", "WANDB_TAGS")}};
+  for (const std::string tag : labels["tags"]) {
+    if (tag.empty() || count_characters(tag) > 64) {
+      Setting{tag, "a tag"}.refuse("W&B allows 1 to 64 characters");
+    }
+  }
+  for (const auto& [key, setting] :
+       {std::pair{"name", delivery::find_run_name(host, "name", {"WANDB_NAME"})},
+        {"group", find_setting(host, "group", {"WANDB_RUN_GROUP"})},
+        {"job_type", find_setting(host, "job_type", {"WANDB_JOB_TYPE"})},
+        {"notes", find_setting(host, "notes", {"WANDB_NOTES"})}}) {
+    if (setting) labels[key] = setting.value;
+  }
+  if (std::array<char, 256> name{}; ::gethostname(name.data(), name.size() - 1) == 0) {
+    labels["host"] = name.data();
+  }
+  return labels;
+}
+
+void read_identity(Host host, delivery::Service& service) {
+  constexpr std::string_view not_in_project = R"(/\#?%:)";
+  service.defaults = {{"id", http::random_hex(12)}, {"project", "trainhost"}};
+  if (const Setting id = find_setting(host, "run_id", {"WANDB_RUN_ID"})) {
+    service.given["id"] = checked_name(id, R"(:;,#?/\')");
+  }
+  for (const auto& [key, variable] :
+       {std::pair{"project", "WANDB_PROJECT"}, {"entity", "WANDB_ENTITY"}}) {
+    if (const Setting given = find_setting(host, key, {variable})) {
+      service.given[key] = checked_name(given, not_in_project);
+    } else if (const Setting remembered = from_settings_file(key)) {
+      service.defaults[key] = checked_name(remembered, not_in_project);
+    }
+  }
+  if (!service.given.contains("project") && host.argument("project").is_set()) {
+    service.defaults["project"] =
+        checked_name({host.argument("project").text(), "project"}, not_in_project);
+  }
+}
+
+delivery::Service read_service(Host host) {
+  const std::string mode = read_mode(host);
+  const Account account = mode == "online" ? read_account(host) : Account{};
+  const bool offline = account.api_key.empty();
+  delivery::Service service{
+      .plugin = "wandb",
+      .enabled = mode != "disabled",
+      .shows_histograms = true,
+      .log_model = delivery::as_log_model(find_setting(host, "log_model", {"WANDB_LOG_MODEL"})),
+      .resume = read_resume(host),
+      .secrets = {account.api_key, http::base64("api:" + account.api_key)},
+      .connection_options = {"base_url", "api_key_path"}};
+  if (offline) service.longest_send_interval = http::Seconds(1);
+  read_identity(host, service);
+
+  service.describe = [host, mode, offline, labels = read_labels(host)](Json& run) {
+    run.update(labels);
+    run["config"] = run_settings(host);
+    const Setting watch = from_environment({"WANDB_WATCH"});
+    if (watch && to_lower(watch.value) != "false") {
+      host.info("WANDB_WATCH is not read; gradient histograms come from `--plugin watch`");
+    }
+    if (!offline) return;
+    const Setting parent =
+        find_setting(host, "dir", {"WANDB_DIR"}).otherwise({host.argument("output_dir").text()});
+    run["offline_dir"] = (fs::absolute(parent.value) / "wandb").string();
+    if (mode == "online") {
+      host.warn(
+          "no API key in WANDB_API_KEY, ~/.netrc or api_key_path, so this run is logged offline");
+    }
+  };
+  service.make_sender = [account](const Json& run, const delivery::Context& context) {
+    if (run.contains("offline_dir")) return make_offline_sender(run, context);
+    if (account.api_key.empty()) {
+      throw delivery::Refusal("an earlier attempt's records need an API key and the online mode");
+    }
+    return make_online_sender(account, run, context);
+  };
+  return service;
+}
+
+struct Wandb : delivery::Tracker {
+  explicit Wandb(Host host) : Tracker(host, read_service(host)) {}
+};
+
+std::vector<trainhost_option> options() {
+  constexpr uint32_t text = TRAINHOST_TYPE_STRING;
+  return delivery::tracker_options({
+      option("project", text, nullptr, "Else WANDB_PROJECT, then the run file's project"),
+      option("entity", text, nullptr, "User or team. Else WANDB_ENTITY, then the key's default"),
+      option("name", text, nullptr, "The run's visible name. Else run_name, then WANDB_NAME"),
+      option("group", text, nullptr, "Else WANDB_RUN_GROUP"),
+      option("job_type", text, nullptr, "Else WANDB_JOB_TYPE"),
+      option("notes", text, nullptr, "Else WANDB_NOTES"),
+      option("tags", TRAINHOST_TYPE_LIST, nullptr, "Else WANDB_TAGS, separated by commas"),
+      option("run_id", text, nullptr, "Else WANDB_RUN_ID, then the checkpoint's, then a new one"),
+      choice("resume", "allow|must|never", nullptr,
+             "Whether the run may already exist. Else WANDB_RESUME, then allow"),
+      choice("mode", "online|offline|disabled", nullptr,
+             "Else WANDB_MODE, then online if there is a key"),
+      option("dir", text, nullptr, "Where offline runs go. Else WANDB_DIR, then output_dir"),
+      option("base_url", text, nullptr, "The server. Else WANDB_BASE_URL, then the hosted service"),
+      option("api_key_path", text, nullptr,
+             "A file that holds the key. Else WANDB_API_KEY, then ~/.netrc", TRAINHOST_OPTION_PATH),
+      choice("log_model", "false|end|checkpoint", nullptr,
+             "Upload the final model, or each checkpoint too. Else WANDB_LOG_MODEL, then false"),
+      delivery::max_backlog_option,
+  });
+}
+
+}  // namespace
+}  // namespace trainhost::wandb
+
+TRAINHOST_PLUGIN(trainhost::wandb::Wandb,
+                 {.id = "wandb",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Logs to Weights & Biases, online or offline",
+                  .flags = TRAINHOST_PLUGIN_LOGGER,
+                  .options = trainhost::wandb::options()})

@@ -1,0 +1,147 @@
+"""The mlflow plugin against a real server, read back with MLflow's own client."""
+
+import json
+import math
+import os
+import signal
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+from harness import SERVICES, free_port, wait_until
+from recording_server import LOSE_REPLY, RecordingServer, Reply
+from tracker_runs import PROBE, folder_bytes, losses, tracked
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Mlflow:
+    def __init__(self, folder):
+        self.url = f"http://127.0.0.1:{free_port()}"
+        env = {
+            "PATH": f"{SERVICES}:{os.environ['PATH']}",
+            "HOME": str(folder),
+            "OMP_NUM_THREADS": "1",
+            "DO_NOT_TRACK": "1",
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        }
+        options = f"--host 127.0.0.1 --port {self.url.rsplit(':', 1)[1]} --workers 1".split()
+        stores = ["--backend-store-uri", f"sqlite:///{folder}/runs.db", "--artifacts-destination", folder / "artifacts"]
+        self.log = folder / "server.log"
+        with self.log.open("w") as log:
+            common = {"env": env, "cwd": folder, "stderr": log, "start_new_session": True}
+            self.server = subprocess.Popen([SERVICES / "mlflow", "server", *options, *stores], stdout=log, **common)
+            reader = [SERVICES / "python", Path(__file__).with_name("mlflow_reader.py"), self.url]
+            self.reader = subprocess.Popen(reader, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **common)
+
+    def is_up(self):
+        assert self.server.poll() is None, self.log.read_text()
+        try:
+            return DIRECT.open(f"{self.url}/health").status == 200
+        except OSError:
+            return False
+
+    def runs(self, experiment):
+        print(json.dumps(experiment), file=self.reader.stdin, flush=True)
+        answer = self.reader.stdout.readline()
+        assert answer, self.log.read_text()
+        return json.loads(answer)
+
+    def forward(self, request):
+        headers = {"Content-Type": request.headers.get("content-type", "")}
+        onward = urllib.request.Request(self.url + request.target, request.body or None, headers, method=request.method)
+        try:
+            return Reply(DIRECT.open(onward).read())
+        except urllib.error.HTTPError as error:
+            return Reply(error.read(), error.code)
+
+    def close(self):
+        for process in (self.server, self.reader):
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def mlflow(tmp_path_factory):
+    service = Mlflow(tmp_path_factory.mktemp("mlflow"))
+    try:
+        wait_until(service.is_up, 250)
+        yield service
+    finally:
+        service.close()
+
+
+def points(run, key):
+    return [tuple(point) for point in run["metrics"][key]]
+
+
+def test_params_metrics_status_and_artifacts(trainhost, mlflow):
+    experiment = "digits & 'more' é"
+    env = {
+        "MLFLOW_TRACKING_URI": mlflow.url,
+        "MLFLOW_EXPERIMENT_NAME": experiment,
+        "MLFLOW_TAGS": json.dumps({"team": "vision", "tries": 2, "long": "é" * 9000}),
+        "HF_MLFLOW_LOG_ARTIFACTS": "TRUE",
+        "PROBE_ODD_METRICS": 1,
+    }
+    result = trainhost.run(tracked("mlflow"), *PROBE, env=env, run_name='the "first"', do_eval=True)
+    (run,) = mlflow.runs(experiment)
+    assert (run["status"], run["name"]) == ("FINISHED", 'the "first"')
+    assert run["id"] in result.text
+    assert [run["params"][key] for key in ("learning_rate", "model.hidden", "model_type")] == ["0.01", "[16]", "mlp"]
+    assert [run["tags"][key] for key in ("team", "tries", "long")] == ["vision", "2", "é" * 2500]
+    assert points(run, "loss") == losses(result)
+    assert points(run, "eval_loss") == [(12, result.json("eval_results.json")["eval_loss"])]
+    assert points(run, "odd/top_5 _____") == [(step, 0.5) for step in range(1, 13)]
+    assert [math.isnan(value) for _, value in points(run, "odd/nan")] == [True] * 12
+    assert points(run, "odd/minus_infinity")[0][1] < -1e308
+    assert result.text.count("histograms are left out") == 1
+
+    artifacts = Path(run["artifacts"])
+    for step in (4, 8, 12):
+        assert folder_bytes(artifacts / f"checkpoint-{step}") == folder_bytes(result.out / f"checkpoint-{step}")
+    assert (artifacts / "model/model.safetensors").read_bytes() == result.weights
+
+
+def test_resume_continues_the_run(trainhost, mlflow):
+    first = tracked("mlflow", tracking_uri=mlflow.url, experiment="resumed")
+    trainhost.run(first, *PROBE, env={"PROBE_FAIL_AT": 5}, code=1)
+    assert mlflow.runs("resumed")[0]["status"] == "FAILED"
+    # The checkpoint remembers the experiment.
+    again = tracked("mlflow", tracking_uri=mlflow.url) | {"resume_from_checkpoint": "auto"}
+    trainhost.run(again, *PROBE, env={"PROBE_TERMINATE_AT": 10}, code=75)
+    assert mlflow.runs("resumed")[0]["status"] == "KILLED"
+    result = trainhost.run(again, *PROBE, save_steps=6)
+    (run,) = mlflow.runs("resumed")
+    assert run["status"] == "FINISHED"
+    assert points(run, "loss") == losses(result)
+    assert (float(run["params"]["save_steps"]), float(run["tags"]["trainhost.changed.save_steps"])) == (4, 6)
+
+    env = {"MLFLOW_TRACKING_URI": mlflow.url, "MLFLOW_RUN_ID": run["id"]}
+    trainhost.run(tracked("mlflow"), env=env, out="by_id", max_steps=1)
+    assert len(points(mlflow.runs("resumed")[0], "loss")) == 13
+    assert "has no run" in trainhost.run(tracked("mlflow"), env=env | {"MLFLOW_RUN_ID": "0" * 32}, out="none").text
+
+
+def test_a_backlog_past_the_servers_limits_with_answers_lost(trainhost, mlflow):
+    """Each kind of request that is not simply safe to repeat is answered too late once."""
+    waiting = {b"start_time", b'"params"', b'"loss"', b'"NaN"'}
+
+    def lose_first_answers(request):
+        found = {word for word in waiting if word in request.body}
+        waiting.difference_update(found)
+        return LOSE_REPLY if found else None
+
+    tags = {f"tag{number}": "x" for number in range(150)}
+    with RecordingServer(mlflow.forward).open() as proxy:
+        proxy.fault = lose_first_answers
+        settings = tracked("mlflow", tracking_uri=proxy.url, experiment="backlog", tags=tags, flush_timeout=200)
+        result = trainhost.run(settings, *PROBE, env={"PROBE_ODD_METRICS": 1}, max_steps=200, save_strategy="no")
+    (run,) = mlflow.runs("backlog")
+    assert not waiting
+    assert points(run, "loss") == losses(result)
+    assert len(points(run, "odd/nan")) == 200
+    assert tags.items() <= run["tags"].items()
+    assert "could not be logged" not in result.text

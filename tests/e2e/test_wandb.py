@@ -1,0 +1,227 @@
+"""The wandb plugin, beside the real client and through the real `wandb sync`."""
+
+import json
+import math
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from fake_trackers import KEY, FakeWandb
+from harness import SERVICES, wait_until
+from recording_server import RecordingServer, Reply
+from tracker_runs import KILLED, PROBE, assert_key_is_nowhere, folder_bytes, losses, tracked
+
+LABELS = {
+    "WANDB_PROJECT": "digits é",
+    "WANDB_ENTITY": "team",
+    "WANDB_RUN_ID": "run-1",
+    "WANDB_NAME": "first",
+    "WANDB_RUN_GROUP": "sweep",
+    "WANDB_JOB_TYPE": "train",
+    "WANDB_NOTES": 'a "note"\nof two lines',
+    "WANDB_TAGS": "a,b",
+}
+LABEL_FIELDS = ("name", "project", "entity", "displayName", "groupName", "jobType", "notes", "tags")
+EVALUATING = {"eval_strategy": "steps", "eval_steps": 6}
+ODD = {"PROBE_ODD_METRICS": 1}
+
+
+@pytest.fixture
+def server():
+    with RecordingServer(FakeWandb()).open() as recording:
+        yield recording
+
+
+def real_client(trainhost, server, *command, env=None):
+    quiet = {"WANDB_ERROR_REPORTING": "false", "DO_NOT_TRACK": "1"}
+    env = trainhost.env | FakeWandb.env(server) | server.as_only_proxy() | quiet | (env or {})
+    command = [SERVICES / command[0], *command[1:]]
+    done = subprocess.run(command, env=env, cwd=trainhost.folder, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def advised_sync(result):
+    return shlex.split(re.search(r"upload this run with: (.*)", result.text)[1])
+
+
+def steady(values):
+    """Without what depends on the clock, and with NaN equal to itself."""
+    moving = ("_runtime", "_timestamp", "_wandb", "_per_second", "/runtime")
+    return json.dumps({key: value for key, value in values.items() if not key.endswith(moving)}, sort_keys=True)
+
+
+def assert_same_run(ours, theirs):
+    assert [ours.fields[name] for name in LABEL_FIELDS] == [theirs.fields[name] for name in LABEL_FIELDS]
+    assert [steady(row) for row in ours.rows] == [steady(row) for row in theirs.rows]
+    assert [row.keys() for row in ours.rows] == [row.keys() for row in theirs.rows]
+    assert steady(ours.summary) == steady(theirs.summary)
+    assert ours.x_axes == {key: axis for key, axis in theirs.x_axes.items() if not key.startswith("_")}
+    assert ours.exit_codes == theirs.exit_codes
+
+
+def graphql_words(requests):
+    """For each operation: its variables with their types, its arguments, its fields, and what was passed."""
+    words = {}
+    for request in requests:
+        if request.path == "/graphql":
+            query, variables = request.json["query"], request.json.get("variables") or {}
+            found = words.setdefault(request.json["operationName"], set())
+            found |= set(re.findall(r"\$\w+:[\w\[\]!]+|\w+:\$\w+|\w+", re.sub(r":\s+", ":", query)))
+            nested = [variables.get("input", {}), *variables.get("artifactFiles", [])]
+            found |= {f"passes {name}" for each in (variables, *nested) for name in each}
+    return words
+
+
+def test_online_requests_match_the_real_clients(trainhost, server):
+    result = trainhost.run(tracked("wandb", log_model="end"), env=FakeWandb.env(server) | LABELS, **EVALUATING)
+    ours = server.service
+    config = {key: value for key, value in ours.run.config.items() if key != "_wandb"}
+    assert (config["learning_rate"], config["model_type"]) == (0.01, "mlp")
+    assert ours.losses() == losses(result)
+    assert ours.run.x_axes["eval/loss"] == "train/global_step"
+    assert f"{server.url}/team/digits%20%C3%A9/runs/run-1" in result.text
+    assert_key_is_nowhere(result)
+
+    with RecordingServer(FakeWandb()).open() as real:
+        replay = Path(__file__).with_name("wandb_replay.py")
+        real_client(trainhost, real, "python", replay, result.out, json.dumps(config), env=LABELS)
+    theirs = real.service
+    assert_same_run(ours.run, theirs.run)
+    assert steady(ours.run.config) == steady(theirs.run.config)
+
+    their_words = graphql_words(real.served)
+    assert len(graphql_words(server.served)) == 6
+    for operation, words in graphql_words(server.served).items():
+        assert words <= their_words[operation], operation
+    streams = [{each.path for each in side.served if "file_stream" in each.path} for side in (server, real)]
+    assert streams[0] == streams[1]
+
+    ((our_model,), (their_model,)) = ours.artifacts, theirs.artifacts
+    for name in ("digest", "digestAlgorithm", "artifactTypeName", "artifactCollectionName", "aliases", "runName"):
+        assert our_model[name] == their_model[name], name
+    assert ours.files_of(our_model) == theirs.files_of(their_model)
+    assert json.loads(ours.uploads["/upload/manifest/0"]) == json.loads(theirs.uploads["/upload/manifest/0"])
+    assert not [each for each in server.served if each.method == "PUT" and "authorization" in each.headers]
+
+
+@pytest.mark.parametrize("sync", [["sync"], ["beta", "sync"]], ids=" ".join)
+def test_wandb_sync_uploads_what_online_sends(trainhost, server, sync):
+    # Notes this long span three of the file's blocks.
+    env = FakeWandb.env(server) | LABELS | ODD | {"WANDB_NOTES": "n" * 70_000}
+    trainhost.run(tracked("wandb"), *PROBE, env=env, out="online", **EVALUATING)
+    sent_online = len(server.served)
+    result = trainhost.run(tracked("wandb", mode="offline"), *PROBE, env=env, **EVALUATING)
+    assert len(server.served) == sent_online
+
+    with RecordingServer(FakeWandb()).open() as real:
+        real_client(trainhost, real, "wandb", *sync, advised_sync(result)[-1])
+    assert_same_run(server.service.run, real.service.run)
+    assert real.service.run.config["learning_rate"] == 0.01
+    row = real.service.run.rows[0]
+    assert math.isnan(row["odd/nan"])
+    assert (row["odd/minus_infinity"], row['odd/top@5 ("é")']) == (-math.inf, 0.5)
+    assert row["odd/histogram"] == {"_type": "histogram", "values": [1, 2], "bins": [0, 0.5, 1]}
+
+
+def test_a_resumed_offline_run_is_one_run_with_its_artifacts(trainhost, server):
+    run = tracked("wandb", mode="offline", log_model="checkpoint") | {"save_total_limit": 1}
+    killed = trainhost.run(run, *PROBE, env={"PROBE_KILL_AT": 5}, code=KILLED)
+    rotated_away = folder_bytes(killed.out / "checkpoint-4")
+    trainhost.run(run, *PROBE, env={"PROBE_FAIL_AT": 11}, code=1, resume_from_checkpoint="auto")
+    result = trainhost.run(run, *PROBE, resume_from_checkpoint="auto")
+    assert len(list((result.out / "wandb").iterdir())) == 1
+
+    real_client(trainhost, server, "wandb", "beta", *advised_sync(result)[1:])
+    service = server.service
+    assert [step for step, _ in service.losses()] == [*range(1, 11), *range(9, 13)]
+    assert [row["_step"] for row in service.run.rows] == list(range(15))
+    assert service.run.exit_codes == [0]
+    stored = {artifact["aliases"][-2]["alias"]: service.files_of(artifact) for artifact in service.artifacts}
+    assert stored["checkpoint_global_step_4"] == rotated_away
+    assert stored["final_model"]["model.safetensors"] == result.weights
+
+
+def test_an_offline_run_that_was_synced_is_appended_to(trainhost, server):
+    run = tracked("wandb", mode="offline")
+    first = trainhost.run(run, *PROBE, env={"PROBE_TERMINATE_AT": 6}, code=75)
+    real_client(trainhost, server, *advised_sync(first))
+    second = trainhost.run(run, *PROBE, resume_from_checkpoint="auto")
+    real_client(trainhost, server, *advised_sync(second))
+    assert server.service.losses() == losses(second)
+    assert server.service.run.exit_codes == [75, 0]
+
+
+def test_with_no_key_and_no_run_file_it_goes_offline(trainhost, server):
+    result = trainhost.command("--plugin", "libwandb.so", "--max_steps", 5, env={"WANDB_BASE_URL": server.url})
+    assert "no API key" in result.text
+    assert list(Path(advised_sync(result)[-1]).glob("run-*.wandb"))
+    assert not server.served
+
+
+def test_resume_continues_the_run_and_drops_nothing(trainhost, server):
+    env = FakeWandb.env(server) | ODD
+    labels = {"WANDB_PROJECT": "kept", "WANDB_TAGS": "old"}
+    trainhost.run(tracked("wandb"), *PROBE, env=env | labels | {"PROBE_FAIL_AT": 7}, code=1)
+    resume = {"resume_from_checkpoint": "auto"}
+    trainhost.run(tracked("wandb"), *PROBE, env=env | {"PROBE_TERMINATE_AT": 10}, code=75, **resume)
+    trainhost.run(tracked("wandb", tags=["new"]), *PROBE, env=env, **resume)
+    run = server.service.run
+    assert [step for step, _ in server.service.losses()] == [*range(1, 7), *range(5, 13)]
+    assert [row["_step"] for row in run.rows] == list(range(len(run.rows)))
+    assert [row["_runtime"] for row in run.rows] == sorted(row["_runtime"] for row in run.rows)
+    assert (run.exit_codes, run.preempted) == ([1, 75, 0], True)
+    assert (run.fields["project"], run.fields["tags"]) == ("kept", ["old", "new"])
+
+
+def test_resume_must_and_never(trainhost, server):
+    env = FakeWandb.env(server) | {"WANDB_RUN_ID": "wanted"}
+    assert "has no run wanted" in trainhost.run(tracked("wandb"), env=env | {"WANDB_RESUME": "must"}, out="a").text
+    assert not server.service.runs
+    trainhost.run(tracked("wandb"), env=env, out="b")
+    assert "already has a run wanted" in trainhost.run(tracked("wandb", resume="never"), env=env, out="c").text
+    assert len(server.service.losses()) == 12
+
+
+def test_predictions_are_logged(trainhost, server):
+    run = tracked("wandb")
+    trainhost.run(run, env=FakeWandb.env(server), do_predict=True, test_file=run["train_file"])
+    assert "test/loss" in server.service.run.rows[-1]
+
+
+@pytest.mark.parametrize("place", ["netrc", "file"])
+def test_other_places_for_the_key(trainhost, server, place):
+    options = {}
+    if place == "netrc":
+        entries = f"machine 127.0.0.1 password other\nmachine {server.url[7:]}\n  login user\n  password {KEY}\n"
+        (trainhost.folder / "home/.netrc").write_text(entries)
+    else:
+        (trainhost.folder / "key.txt").write_text(f"\ufeff{KEY}\r\n")
+        options["api_key_path"] = "key.txt"
+    result = trainhost.run(tracked("wandb", base_url=server.url + "/", **options))
+    assert server.service.losses() == losses(result)
+    assert_key_is_nowhere(result)
+
+
+def test_disabled_leaves_nothing(trainhost, server):
+    result = trainhost.run(tracked("wandb"), env=FakeWandb.env(server) | {"WANDB_MODE": "disabled"})
+    assert not server.served
+    assert not (result.out / "wandb").exists()
+
+
+@pytest.mark.parametrize(("backlog_gb", "steps"), [(20, [4, 8, 12]), (0, [12])])
+def test_checkpoints_outlive_rotation_until_they_are_uploaded(trainhost, server, backlog_gb, steps):
+    server.fault = lambda request: Reply(status=503)
+    run = tracked("wandb", max_backlog_gb=backlog_gb)
+    process = trainhost.start(run, env=FakeWandb.env(server) | {"WANDB_LOG_MODEL": "checkpoint"}, save_total_limit=1)
+    wait_until((process.out / "train_results.json").exists)
+    server.fault = lambda request: None
+    result = trainhost.finish(process)
+
+    *checkpoints, model = map(server.service.files_of, server.service.artifacts)
+    assert [json.loads(files["manifest.json"])["global_step"] for files in checkpoints] == steps
+    assert result.checkpoints == [12]
+    assert checkpoints[-1] == folder_bytes(result.out / "checkpoint-12")
+    assert model["model.safetensors"] == result.weights
+    assert ("skipping checkpoint-4" in result.text) == (backlog_gb == 0)
