@@ -1,0 +1,1 @@
+add_unit_test(test_host SOURCES test_host_test.cpp)
