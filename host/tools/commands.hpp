@@ -1,0 +1,13 @@
+// The subcommands for plugin authors. `args` follow the subcommand's name, the result is the exit
+// code, and bad usage throws InputError.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace trainhost {
+
+int new_plugin_command(const std::vector<std::string>& args);
+int check_plugin_command(const std::vector<std::string>& args);
+
+}  // namespace trainhost

@@ -1,0 +1,67 @@
+#include "host/tools/new_plugin.hpp"
+
+#include <fmt/format.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <trainhost/cpp/error.hpp>
+
+#include "host/plugins/library.hpp"
+#include "host/runtime/install_paths.hpp"
+#include "support/files.hpp"
+
+namespace trainhost {
+namespace {
+
+std::string escaped_for_cmake(std::string text) {
+  for (const std::string special : {"\\", "\"", "$", ";"}) {
+    boost::replace_all(text, special, "\\" + special);
+  }
+  return text;
+}
+
+void refuse_name(const std::string& id) {
+  if (!is_plugin_name(id) || id.starts_with('-')) {
+    throw InputError(fmt::format(
+        "\"{}\" cannot name a plugin. Use letters, digits, _ and -, as in my_metric", id));
+  }
+  // --set reads the first three as parts of the run file.
+  if (id == "model" || id == "data" || id == "optimizer" ||
+      fs::exists(bundled_plugins_dir() / ("lib" + id + ".so"))) {
+    throw InputError(fmt::format("trainhost already uses the name {0}. Try my_{0}", id));
+  }
+}
+
+}  // namespace
+
+void write_plugin_project(const fs::path& folder, const std::string& language) {
+  const std::string id = (folder.has_filename() ? folder : folder.parent_path()).filename();
+  refuse_name(id);
+  const fs::path templates = install_prefix() / "share/trainhost/templates" / language;
+  if (!fs::is_directory(templates)) {
+    throw Error(templates.string() + " is missing. Install trainhost again");
+  }
+  std::error_code failure;
+  if (fs::exists(folder, failure) && !(fs::is_directory(folder) && fs::is_empty(folder))) {
+    throw InputError(folder.string() + " exists already. Choose another name, or remove it");
+  }
+  fs::create_directories(folder, failure);
+  if (failure) {
+    throw InputError(fmt::format("cannot make {}: {}", folder.string(), failure.message()));
+  }
+
+  for (const fs::path& file : fs::directory_iterator(templates)) {
+    std::string text = read_file(file);
+    boost::replace_all(text, "my_plugin", id);
+    boost::replace_all(text, "@PREFIX@", escaped_for_cmake(install_prefix()));
+    write_file_atomically(folder / file.filename(), text);
+  }
+  fmt::print(
+      "Wrote {0}. In that folder, edit plugin.{2}, then:\n"
+      "  cmake -B build && cmake --build build\n"
+      "  ctest --test-dir build --output-on-failure\n"
+      "  trainhost check-plugin build/lib{1}.so\n"
+      "  trainhost --plugin build/lib{1}.so --plugin tensorboard\n",
+      folder.string(), id, language);
+}
+
+}  // namespace trainhost

@@ -1,0 +1,178 @@
+// The checks of optimizers and data readers.
+#include <fmt/format.h>
+#include <trainhost/ext/data.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "host/tools/checks.hpp"
+#include "host/tools/made_up_run.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace trainhost {
+namespace {
+
+double sum_of_squares(const MadeUpRun::Parameter& parameter) {
+  const auto& weights = parameter.weights;
+  return std::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
+}
+
+/// One instance of a data plugin, with at most one open file.
+class Reader {
+ public:
+  Reader(const Subject& subject, const trainhost_data_ext& table)
+      : run_(subject, "out"), table_(table), tokenizer_(subject.arguments()["tokenizer_name"]) {
+    trainhost_test_set_model_config(run_.get(), "null");
+    run_.create();
+  }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader() {
+    if (is_open_ && table_.close != nullptr) table_.close(dataset_);
+  }
+
+  /// Returns why the plugin refused the file, or "".
+  std::string open(const fs::path& path) {
+    fmt::print(stderr, "opening {}\n", path.filename().string());  // the last line before a crash
+    const std::string tokenizer = tokenizer_.is_string() ? tokenizer_.get<std::string>() : "";
+    const trainhost_data_request request{.struct_size = TRAINHOST_DATA_REQUEST_SIZE,
+                                         .path = path.c_str(),
+                                         .split = "train",
+                                         .tokenizer_dir = tokenizer.c_str(),
+                                         .training_schema = ""};
+    is_open_ = table_.open(run_->self, &request, &dataset_) == TRAINHOST_OK;
+    if (is_open_) return "";
+    if (*run_->message == '\0') throw Error("open failed without calling set_error");
+    return run_->message;
+  }
+
+  [[nodiscard]] int64_t size() const { return table_.size(dataset_); }
+  [[nodiscard]] std::string describe() const {
+    const char* schema = table_.describe == nullptr ? "{}" : table_.describe(dataset_);
+    return schema == nullptr ? "" : schema;
+  }
+
+  /// Each column's bytes, from memory that was first filled with `filler`.
+  std::map<std::string, std::string> read(const std::vector<int64_t>& indices, char filler) {
+    Columns columns{std::ssize(indices), filler};
+    const trainhost_batch batch{TRAINHOST_BATCH_SIZE, 0, &columns, add_column};
+    const trainhost_status status = table_.read(dataset_, indices.data(), indices.size(), &batch);
+    if (columns.has_bad_shape) throw Error("a column's shape[0] is not the number of rows");
+    run_.returned("read", status);
+    if (columns.bytes.empty()) throw Error("read added no column");
+    std::map<std::string, std::string> copies;
+    for (const auto& [name, bytes] : columns.bytes) copies[name].assign(bytes.begin(), bytes.end());
+    return copies;
+  }
+
+ private:
+  struct Columns {
+    int64_t rows;
+    char filler;
+    std::map<std::string, std::vector<char>> bytes;
+    bool has_bad_shape = false;
+  };
+
+  static void* add_column(const trainhost_batch* batch, const char* name, uint32_t /*code*/,
+                          uint32_t bits, uint32_t ndim, const int64_t* shape) {
+    auto& columns = *static_cast<Columns*>(batch->host_data);
+    columns.has_bad_shape |= ndim == 0 || shape[0] != columns.rows;
+    if (columns.has_bad_shape) return nullptr;
+    std::vector<char>& bytes = columns.bytes[name];
+    bytes.reserve(1);  // an empty column still needs an address
+    bytes.assign(std::accumulate(shape, shape + ndim, int64_t{bits / 8}, std::multiplies()),
+                 columns.filler);
+    return bytes.data();
+  }
+
+  MadeUpRun run_;
+  const trainhost_data_ext& table_;
+  Json tokenizer_;
+  void* dataset_ = nullptr;
+  bool is_open_ = false;
+};
+
+void offer_bad_files(const Subject& subject, const trainhost_data_ext& table,
+                     const std::string& pattern) {
+  const auto named = [&](const std::string& stem) {
+    std::string name = pattern;
+    std::erase_if(name, [](char letter) { return letter == '*' || letter == '/'; });
+    return fs::absolute(stem + name);
+  };
+  if (Reader(subject, table).open(named("missing")).empty()) {
+    throw Error("it opens a file that does not exist");
+  }
+  std::string noise;
+  for (int i = 1; i <= 4096; ++i) noise += static_cast<char>(i * i * 73 >> 3);
+  FileWriter(named("empty")).write("");
+  FileWriter(named("noise")).write(noise);
+  for (const char* stem : {"empty", "noise"}) Reader(subject, table).open(named(stem));
+}
+
+void read_users_file(const Subject& subject, const trainhost_data_ext& table) {
+  Reader reader(subject, table);
+  if (const std::string refusal = reader.open(subject.request.data_file); !refusal.empty()) {
+    throw Error("open: " + refusal);
+  }
+  if (reader.size() < 1) throw Error("it finds no rows in " + subject.request.data_file);
+  if (!Json::parse(reader.describe(), nullptr, false).is_object()) {
+    throw Error("describe must return a JSON object");
+  }
+  const std::vector<int64_t> indices = {reader.size() - 1, 0, reader.size() / 2};
+  const auto first = reader.read(indices, '\x55');
+  reader.read({0}, 0);
+  if (reader.read(indices, '\x2a') != first) {
+    throw Error("the same indices gave two different batches, or part of a column was not filled");
+  }
+}
+
+}  // namespace
+
+const char* unless_optimizer(const Library& library) {
+  return library.extension<void>(TRAINHOST_EXT_OPTIMIZER, 0) != nullptr ? nullptr
+                                                                        : "it is no optimizer";
+}
+
+const char* unless_reader(const Library& library) {
+  return library.extension<void>(TRAINHOST_EXT_DATA, 0) != nullptr ? nullptr : "it reads no data";
+}
+
+void check_optimizer(const Subject& subject) {
+  MadeUpRun run(subject, "out");
+  const trainhost_optimizer_ext* optimizer = run.optimizer();
+
+  const auto before = run.parameters;
+  run.start();
+  run.train();
+  for (const auto hook : {optimizer->before_evaluation, optimizer->after_evaluation,
+                          optimizer->before_save, optimizer->after_save}) {
+    if (hook != nullptr) run.returned("a before_ or after_ function", hook(run->self));
+  }
+  for (size_t i = 0; i < before.size(); ++i) {
+    const MadeUpRun::Parameter& after = run.parameters[i];
+    if (!after.has_gradient && after.weights != before[i].weights) {
+      throw Error("it changed a parameter whose has_gradient was 0");
+    }
+    if (after.has_gradient && !(sum_of_squares(after) < sum_of_squares(before[i]))) {
+      throw Error(fmt::format("{} steps on a sum of squares took it from {:.6g} to {:.6g}",
+                              MadeUpRun::steps, sum_of_squares(before[i]), sum_of_squares(after)));
+    }
+  }
+  run.finish();
+}
+
+void check_data(const Subject& subject) {
+  const auto* table = subject.library().extension<trainhost_data_ext>(TRAINHOST_EXT_DATA, 0);
+
+  for (const std::string& entry : split(subject.library().plugin.provides, " ")) {
+    if (entry.starts_with("data:")) offer_bad_files(subject, *table, entry.substr(5));
+  }
+  if (subject.request.data_file.empty()) {
+    throw NotApplicable("it survives bad files; --data FILE checks its batches too");
+  }
+  read_users_file(subject, *table);
+}
+
+}  // namespace trainhost

@@ -1,0 +1,146 @@
+// The checks of how a plugin behaves over whole runs.
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cmath>
+#include <optional>
+#include <thread>
+
+#include "host/tools/checks.hpp"
+#include "host/tools/made_up_run.hpp"
+#include "support/files.hpp"
+
+namespace trainhost {
+namespace {
+
+void whole_run(MadeUpRun& run) {
+  run.start();
+  run.train();
+  run.finish();
+}
+
+void evaluation_only_run(MadeUpRun& run) {
+  trainhost_test_set_argument(run.get(), "do_train", "false");
+  run->state.max_steps = 0;
+  run.create();
+  trainhost_test_send(run.get(), TRAINHOST_EVENT_INIT_END);
+  const double counts[] = {1, 2, 1};
+  const trainhost_histogram histogram{TRAINHOST_HISTOGRAM_SIZE, 3, counts, -1, 1, 0, 2};
+  trainhost_mock_queue_histogram(run.get(), "check/histogram", &histogram);
+  trainhost_test_evaluate(run.get(), 2);
+  trainhost_test_predict(run.get(), 2);
+  trainhost_test_end(run.get(), TRAINHOST_EXIT_FINISHED);
+}
+
+void run_that_fails_at_once(MadeUpRun& run) {
+  run.create();
+  trainhost_test_send(run.get(), TRAINHOST_EVENT_INIT_END);
+  trainhost_test_end(run.get(), TRAINHOST_EXIT_FAILED);
+}
+
+/// Each logged name with its values, and the flags that were requested.
+Json transcript(const MadeUpRun& run) {
+  Json values = {{"its requests", run->requested}};
+  for (size_t i = 0; i < run->logged.count; ++i) {
+    const auto& metric = *static_cast<const trainhost_metric*>(run->logged.items[i]);
+    values[metric.name].push_back(json_number(metric.value));
+  }
+  return values;
+}
+
+Json run_alone(const Subject& subject, const std::string& folder) {
+  MadeUpRun run(subject, folder);
+  whole_run(run);
+  return transcript(run);
+}
+
+/// The same run, while a second instance starts later, sees other losses and ends sooner.
+Json run_beside_another(const Subject& subject, const std::string& folder) {
+  MadeUpRun run(subject, folder);
+  std::optional<MadeUpRun> other(std::in_place, subject, folder + "-other");
+  run.start();
+  other->start();
+  for (const double loss : {50.0, 70.0}) other->step(loss);
+  try {
+    run.train();
+  } catch (const Error&) {
+    if (*(*other)->message == '\0') throw;
+  }
+  if (*(*other)->message != '\0' || (*other)->stop_asked != 0) {
+    throw Error("one instance called the other's host table. Keep it in self, not in a global");
+  }
+  other->finish();
+  other.reset();
+  run.finish();
+  return transcript(run);
+}
+
+size_t count_threads() {
+  return std::distance(fs::directory_iterator("/proc/self/task"), fs::directory_iterator());
+}
+
+}  // namespace
+
+const char* unless_callback(const Library& library) {
+  return library.plugin.callbacks != nullptr ? nullptr : "it is no callback";
+}
+
+const char* unless_it_runs(const Library& library) {
+  const bool runs = unless_callback(library) == nullptr || unless_optimizer(library) == nullptr;
+  return runs ? nullptr : "it is no callback or optimizer";
+}
+
+void check_events(const Subject& subject) {
+  const std::pair<const char*, void (*)(MadeUpRun&)> runs[] = {
+      {"a whole run", whole_run},
+      {"a run that only evaluates", evaluation_only_run},
+      {"a run that fails at once", run_that_fails_at_once}};
+  int number = 0;
+  for (const auto& [name, play] : runs) {
+    MadeUpRun run(subject, fmt::format("run-{}", ++number));
+    try {
+      play(run);
+      run.throw_if_failed();
+    } catch (const Error& fault) {
+      throw Error(fmt::format("in {}, {}", name, fault.what()));
+    }
+  }
+  // A guard may well fail on these losses, so only a crash or a hang counts.
+  MadeUpRun diverging(subject, "diverging");
+  diverging.start();
+  for (const double loss : {NAN, INFINITY}) trainhost_test_step(diverging.get(), loss);
+}
+
+void check_instances(const Subject& subject) {
+  const Json alone = run_alone(subject, "alone");
+  const Json beside = run_beside_another(subject, "beside");
+  if (alone == beside) return;
+  // Clocks and sensors differ too, so a difference counts only if both runs repeat themselves.
+  const Json beside_again = run_beside_another(subject, "beside-again");
+  const Json alone_again = run_alone(subject, "alone-again");
+  for (const auto& [name, values] : alone.items()) {
+    const auto in = [&name](const Json& run) { return run.value(name, Json()); };
+    if (values == in(alone_again) && in(beside) == in(beside_again) && values != in(beside)) {
+      throw Error(
+          fmt::format("a second instance changes {}. Keep state in self, not in globals", name));
+    }
+  }
+}
+
+void check_threads(const Subject& subject) {
+  using namespace std::chrono_literals;
+  MadeUpRun run(subject, "out");
+  const size_t before = count_threads();
+  whole_run(run);
+  // A joined thread can stay listed for a moment.
+  const auto deadline = std::chrono::steady_clock::now() + 2s;
+  while (count_threads() > before) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw Error(fmt::format("{} of its threads outlived destroy, which must join them",
+                              count_threads() - before));
+    }
+    std::this_thread::sleep_for(5ms);
+  }
+}
+
+}  // namespace trainhost

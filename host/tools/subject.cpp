@@ -1,0 +1,75 @@
+#include "host/tools/subject.hpp"
+
+#include <fmt/format.h>
+
+#include "host/config/keys.hpp"
+#include "host/config/typed.hpp"
+#include "host/plugins/options.hpp"
+
+namespace trainhost {
+namespace {
+
+std::pair<std::string, std::string> name_and_value(const char* flag, const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) throw InputError(fmt::format("{} takes NAME=VALUE", flag));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+}  // namespace
+
+const Library& Subject::library() const {
+  try {
+    return Library::load(request.library);
+  } catch (const InputError& refusal) {
+    throw Unusable(refusal.what());
+  }
+}
+
+Json Subject::options() const {
+  Json given = Json::object();
+  for (const std::string& assignment : request.options) {
+    auto [name, text] = name_and_value("--set", assignment);
+    if (name.starts_with(library().id() + ".")) name.erase(0, library().id().size() + 1);
+    for (const trainhost_option& option : library().options) {
+      if (name == option.name && (option.flags & TRAINHOST_OPTION_PATH) != 0) {
+        text = users_folder / text;
+      }
+    }
+    given[name] = typed_later(text);
+  }
+  return resolve_options(library().options, given, "--set");
+}
+
+Json Subject::arguments() const {
+  Json values = {{"run_name", "check-plugin"},
+                 {"do_train", true},
+                 {"eval_strategy", "steps"},
+                 {"save_strategy", "steps"},
+                 {"metric_for_best_model", "eval_loss"},
+                 {"greater_is_better", false}};
+  for (const KeyGroup& group : key_groups()) {
+    for (const Key& key : group.keys) {
+      values.emplace(key.name, key.default_value == nullptr
+                                   ? Json()
+                                   : value_from_text(key.default_value, key.type));
+    }
+  }
+  for (const std::string& assignment : request.arguments) {
+    const auto [name, text] = name_and_value("--argument", assignment);
+    const Key* key = find_key(name);
+    if (key == nullptr || name == "output_dir") {
+      throw InputError(fmt::format(
+          "--argument cannot set \"{}\". It takes the keys of trainhost --help, but for output_dir",
+          name));
+    }
+    const bool is_local = (key->traits & input_path) != 0 && exists(users_folder / text);
+    Json& value = values[name] =
+        value_from_text(is_local ? (users_folder / text).string() : text, key->type);
+    if (const std::string problem = check_type(value, key->type, key->choices); !problem.empty()) {
+      throw InputError(fmt::format("--argument {} {}", name, problem));
+    }
+  }
+  return values;
+}
+
+}  // namespace trainhost

@@ -1,0 +1,42 @@
+// The plugin that check-plugin examines, and the settings to run it with.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <trainhost/cpp/error.hpp>
+#include <vector>
+
+#include "host/plugins/library.hpp"
+#include "support/json.hpp"
+
+namespace trainhost {
+
+struct CheckRequest {
+  std::string library;
+  std::vector<std::string> options;    ///< OPTION=VALUE
+  std::vector<std::string> arguments;  ///< KEY=VALUE
+  std::string data_file;
+  std::string only;
+  bool in_process = false;
+  double timeout_seconds = 60;
+};
+
+/// A failure after which no other check could tell anything more.
+struct Unusable : Error {
+  using Error::Error;
+};
+
+struct Subject {
+  CheckRequest request;                ///< with absolute paths
+  std::filesystem::path users_folder;  ///< where the command was typed
+
+  /// Throws Unusable if the host would refuse it.
+  [[nodiscard]] const Library& library() const;
+
+  /// Every declared option. Both throw InputError for a fault in the command line.
+  [[nodiscard]] Json options() const;
+  /// Every key of a run that logs, evaluates and saves by steps.
+  [[nodiscard]] Json arguments() const;
+};
+
+}  // namespace trainhost

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.18)
+project(my_plugin LANGUAGES CXX)
+
+# The hint is the trainhost that wrote this file. Elsewhere, have trainhost on PATH or pass
+# -DCMAKE_PREFIX_PATH=<where it is installed>.
+find_package(trainhost 1.0 REQUIRED HINTS "@PREFIX@")
+
+trainhost_add_plugin(plugin plugin.cpp)
+set_target_properties(plugin PROPERTIES OUTPUT_NAME my_plugin)
+
+enable_testing()
+trainhost_add_test(plugin_test plugin test.cpp)
