@@ -1,0 +1,12 @@
+/* abidiff follows exported functions, and extensions hide behind void*. So this exports a function
+ * for each struct of ABI 1.0. */
+#include "every_header.h"
+
+#define STRUCT_SIZE(type, macro, size) \
+  void probe_##type(const type* unused) { (void)unused; }
+#define TYPE(...)
+#define FIELD(...)
+#define CONSTANT(...)
+#define AT_LEAST(...)
+
+#include "frozen/1.0/layout.inc"
