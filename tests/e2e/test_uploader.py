@@ -133,7 +133,7 @@ def test_a_url_names_a_run_or_one_checkpoint(trainhost, server):
 @pytest.mark.parametrize("name", ["../escaped", "/escaped", "a/../../escaped"])
 def test_a_remote_manifest_cannot_lead_out_of_the_folder(trainhost, remote, name):
     remote.mkdir()
-    manifest = {"format": 1, "global_step": 3, "keep": False, "files": {name: {"size": 0, "crc32c": 0}}}
+    manifest = {"format": 1, "run_id": "a", "global_step": 3, "keep": False, "files": {name: {"size": 0, "crc32c": 0}}}
     (remote / "manifest.json").write_text(json.dumps(manifest))
     assert "outside its folder" in trainhost.run(RUN, resume_from_checkpoint=remote.as_uri(), code=2).text
 

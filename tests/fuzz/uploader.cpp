@@ -1,5 +1,5 @@
 // What a remote store can hand the uploader: its two documents, a manifest, and S3's XML.
-// Libraries: crypto
+// Libraries: crypto curl
 #include "plugins/callbacks/uploader/checkpoint.hpp"
 #include "plugins/callbacks/uploader/index.hpp"
 #include "plugins/callbacks/uploader/xml.hpp"

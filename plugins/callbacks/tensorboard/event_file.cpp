@@ -58,8 +58,10 @@ std::optional<std::string_view> first_payload(std::string_view bytes) {
 
 /// The step of an event that summary_record wrote: its fields are the time, the step and a summary.
 std::optional<int64_t> summary_step(std::string_view event) {
-  size_t at = 1 + sizeof(double);
-  if (event.size() <= at || event[at++] != event_field::step << 3) return std::nullopt;
+  constexpr size_t step_key_at = 1 + sizeof(double);
+  if (event.size() <= step_key_at || event[step_key_at] != event_field::step << 3)
+    return std::nullopt;
+  size_t at = step_key_at + 1;
   uint64_t step = 0;
   for (int shift = 0; shift < 64 && at + 1 < event.size(); shift += 7) {
     const auto byte = static_cast<uint8_t>(event[at++]);

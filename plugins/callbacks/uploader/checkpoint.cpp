@@ -22,6 +22,7 @@ void Fingerprint::add(std::string_view bytes) {
 Manifest parse_manifest(std::string_view text, const std::string& origin) {
   return read_document(text, origin, [&](const Json& json) {
     Manifest manifest{
+        .run_id = json.at("run_id"),
         .global_step = whole_number(json.at("global_step")),
         .keep = json.value("keep", false),
         .sha256 = http::hex(http::Digest(http::Digest::Kind::sha256).add(text).finish())};

@@ -24,6 +24,7 @@ struct Fingerprint {
 };
 
 struct Manifest {
+  std::string run_id;
   int64_t global_step = 0;
   bool keep = false;
   std::map<std::string, Fingerprint> files;

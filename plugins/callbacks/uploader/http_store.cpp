@@ -1,6 +1,8 @@
 // Any server that stores what is PUT to it.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "plugins/callbacks/uploader/store.hpp"
 #include "plugins/common/delivery/worker.hpp"
 #include "plugins/common/http/url.hpp"

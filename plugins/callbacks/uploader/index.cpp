@@ -25,7 +25,7 @@ FileNames checked_files(const std::string& folder, const Json& files, const std:
 
 Index Index::parse(std::string_view text, const std::string& origin) {
   return read_document(text, origin, [&](const Json& json) {
-    Index index{json.at("run")};
+    Index index{json.at("run_id")};
     for (const Json& each : json.at("checkpoints").get_ref<const Json::array_t&>()) {
       const std::string name = each.at("name");
       index.entries.push_back({name, whole_number(each.at("global_step")), each.at("keep"),
@@ -49,7 +49,7 @@ std::string Index::text() const {
                            {"files", entry.files}});
   }
   const Json json = {{"format", document_format},
-                     {"run", run},
+                     {"run_id", run_id},
                      {"latest", entries.back().name},
                      {"global_step", entries.back().global_step},
                      {"checkpoints", checkpoints}};
@@ -86,7 +86,7 @@ std::vector<Index::Entry> Index::add(const Entry& entry, bool is_late, int64_t l
 
 Unfinished Unfinished::parse(std::string_view text, const std::string& origin) {
   return read_document(text, origin, [&](const Json& json) {
-    Unfinished unfinished{json.at("run")};
+    Unfinished unfinished{json.at("run_id")};
     for (const auto& [name, files] : json.at("folders").get_ref<const Json::object_t&>()) {
       unfinished.folders[name] = checked_files(name, files, origin);
     }
@@ -95,7 +95,8 @@ Unfinished Unfinished::parse(std::string_view text, const std::string& origin) {
 }
 
 std::string Unfinished::text() const {
-  return dump_json({{"format", document_format}, {"run", run}, {"folders", folders}}, 2) + "\n";
+  return dump_json({{"format", document_format}, {"run_id", run_id}, {"folders", folders}}, 2) +
+         "\n";
 }
 
 }  // namespace trainhost::uploader

@@ -38,7 +38,7 @@ struct Index {
   /// limit.
   std::vector<Entry> add(const Entry& entry, bool is_late, int64_t limit);
 
-  std::string run;
+  std::string run_id;
   std::vector<Entry> entries;  ///< the latest is last
 };
 
@@ -53,7 +53,7 @@ struct Unfinished {
     folders[entry.name].insert(entry.files.begin(), entry.files.end());
   }
 
-  std::string run;
+  std::string run_id;
   std::map<std::string, FileNames> folders;
 };
 

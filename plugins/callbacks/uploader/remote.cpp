@@ -24,7 +24,10 @@ void Remote::survey() {
   if (const auto text = store_.read_text(Unfinished::key)) {
     unfinished_ = Unfinished::parse(*text, settings_.location + "/" + Unfinished::key);
   }
-  if (!index_.entries.empty() && index_.run != settings_.run && !settings_.overwrite) {
+}
+
+void Remote::check_owner(const std::string& run_id) const {
+  if (!index_.entries.empty() && index_.run_id != run_id && !settings_.overwrite) {
     refuse(fmt::format("holds another run's checkpoints, up to step {}",
                        index_.entries.back().global_step));
   }
@@ -54,9 +57,11 @@ bool Remote::advance(Upload& upload) {
 }
 
 bool Remote::prepare(Upload& upload) {
+  run_id_ = upload.checkpoint.manifest.run_id;
   survey();
+  check_owner(run_id_);
   Index::Entry target = entry_for(upload.checkpoint);
-  if (index_.run == settings_.run) {
+  if (index_.run_id == run_id_) {
     Index trial = index_;
     trial.add(target, upload.is_late, settings_.limit);
     const Index::Entry* there = index_.find(target.name);
@@ -98,9 +103,10 @@ void Remote::check_unused(const std::string& folder) {
 
 void Remote::publish(const Index::Entry& entry, bool is_late) {
   survey();
-  if (unfinished_.run != settings_.run) refuse("is being written by another run");
+  check_owner(run_id_);
+  if (unfinished_.run_id != run_id_) refuse("is being written by another run");
   // With `overwrite`, another run's checkpoints are forgotten but not deleted.
-  Index index = index_.run == settings_.run ? index_ : Index{settings_.run};
+  Index index = index_.run_id == run_id_ ? index_ : Index{run_id_};
   const std::vector<Index::Entry> dropped = index.add(entry, is_late, settings_.limit);
   for (const Index::Entry& each : dropped) unfinished_.add(each);
   if (!dropped.empty()) save_unfinished();
@@ -113,7 +119,7 @@ void Remote::save(const Index& index) {
 }
 
 void Remote::save_unfinished() {
-  unfinished_.run = settings_.run;
+  unfinished_.run_id = run_id_;
   store_.write(Unfinished::key, unfinished_.text());
 }
 

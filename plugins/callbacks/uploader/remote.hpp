@@ -27,7 +27,6 @@ class Remote {
  public:
   struct Settings {
     std::string location;  ///< for messages
-    std::string run;
     int64_t limit = 0;
     bool overwrite = false;
     std::function<void(const std::string&)> warn;
@@ -35,8 +34,10 @@ class Remote {
 
   Remote(Store& store, Settings settings) : store_(store), settings_(std::move(settings)) {}
 
-  /// Reads what is there, and checks whose it is.
+  /// Reads what is there.
   void survey();
+  /// Refuses unless the checkpoints that were found are of this run; "" for one that has none yet.
+  void check_owner(const std::string& run_id) const;
 
   /// Does the next piece of an upload; true when the checkpoint is published.
   bool advance(Upload& upload);
@@ -54,6 +55,7 @@ class Remote {
 
   Store& store_;
   Settings settings_;
+  std::string run_id_;  // of the checkpoint on its way
   // As last read or written: a server that only receives cannot give them back.
   Index index_;
   Unfinished unfinished_;

@@ -1,6 +1,8 @@
 // S3 and the stores that speak its protocol, Google Cloud Storage among them.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "plugins/callbacks/uploader/s3_account.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
 #include "plugins/callbacks/uploader/xml.hpp"

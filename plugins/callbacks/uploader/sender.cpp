@@ -30,16 +30,17 @@ std::string flush_command(Host host) {
 
 }  // namespace
 
-Sender::Sender(Host host, const std::string& location, const std::string& run)
+Sender::Sender(Host host, const std::string& location, bool is_fresh)
     : host_(host),
       location_(location),
+      is_fresh_(is_fresh),
       worker_([host](uint32_t level, const std::string& text) {
         host.raw()->log(host.raw(), level, text.c_str());
       }),
       store_(open_store(location, host, &worker_.cancellation())),
       outbox_(host, host.option("backlog").integer()),
       remote_(*store_, {.location = location,
-                        .run = run,
+
                         .limit = host.option("keep").is_set() ? host.option("keep").integer() : 0,
                         .overwrite = host.option("overwrite").boolean(),
                         .warn = [this](const std::string& text) {
@@ -75,7 +76,9 @@ bool Sender::advance() {
   const std::optional<Outbox::Item> item = outbox_.first();
   if (!item) {
     // A wrong key or address should show now, and not hours later at the first save.
-    if (!has_surveyed_) remote_.survey();
+    if (has_surveyed_) return false;
+    remote_.survey();
+    if (is_fresh_) remote_.check_owner("");
     has_surveyed_ = true;
     return false;
   }

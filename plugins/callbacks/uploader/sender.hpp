@@ -15,7 +15,8 @@ namespace trainhost::uploader {
 /// Empties an outbox into a store, in the background.
 class Sender {
  public:
-  Sender(Host host, const std::string& location, const std::string& run);
+  /// `is_fresh`: the run has no checkpoint yet, so any that the store holds is another run's.
+  Sender(Host host, const std::string& location, bool is_fresh);
   ~Sender() { worker_.stop(); }
 
   void add(Outbox::Item item);
@@ -36,6 +37,7 @@ class Sender {
 
   Host host_;
   std::string location_;
+  bool is_fresh_;
   delivery::Worker worker_;
   std::unique_ptr<Store> store_;
   Outbox outbox_;

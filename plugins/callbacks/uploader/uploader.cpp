@@ -5,10 +5,8 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
-#include "plugins/callbacks/uploader/document.hpp"
 #include "plugins/callbacks/uploader/download.hpp"
 #include "plugins/callbacks/uploader/sender.hpp"
-#include "plugins/common/http/digest.hpp"
 #include "plugins/common/tracking/settings.hpp"
 
 namespace trainhost::uploader {
@@ -31,8 +29,6 @@ Manifest read_manifest(const fs::path& checkpoint) {
 
 class Uploader {
  public:
-  static constexpr uint32_t state_version = document_format;
-
   explicit Uploader(Host host)
       : host_(host),
         location_(without_closing_slash(host.option("to").text_or(""))),
@@ -53,8 +49,7 @@ class Uploader {
     if (!flush_only_ && !host_.argument("do_train").boolean()) return;
     const trainhost_state& state = event.state();
     const bool is_fresh = !flush_only_ && state.resumed_step < 0 && state.global_step == 0;
-    settle_run_id(is_fresh);
-    sender_.emplace(host_, location_, run_);
+    sender_.emplace(host_, location_, is_fresh);
     if (flush_only_) send_leftovers(INT64_MAX);
     if (!flush_only_ && !is_fresh) send_leftovers(std::max(state.resumed_step, state.global_step));
   }
@@ -75,11 +70,6 @@ class Uploader {
     sender_->finish(is_detached ? std::min(flush_timeout_, detach_timeout) : flush_timeout_,
                     flush_only_);
   }
-
-  [[nodiscard]] std::string save_state() const {
-    return dump_json({{"format", document_format}, {"run", run_}});
-  }
-  void load_state(std::string_view bytes, uint32_t) { read_run_id(bytes, "its saved state"); }
 
   static const void* extension(std::string_view id) {
     static const trainhost_fetch_ext table{
@@ -114,20 +104,6 @@ class Uploader {
     return fetched_.c_str();
   }
 
-  /// The id tells this run's uploads from another's. It travels in checkpoints, and also lies in
-  /// output_dir for `trainhost flush`, which reads no checkpoint.
-  void settle_run_id(bool is_fresh) {
-    const fs::path file = output_dir_ / fmt::format(".{}.json", host_.instance_name());
-    if (run_.empty() && !is_fresh && fs::exists(file)) read_run_id(read_file(file), file.string());
-    if (run_.empty()) run_ = http::random_hex(16);
-    write_file_atomically(file, save_state());
-  }
-
-  void read_run_id(std::string_view text, const std::string& origin) {
-    run_ = read_document(text, origin,
-                         [](const Json& json) { return json.at("run").get<std::string>(); });
-  }
-
   /// An earlier attempt may have ended before it sent these. Those that did arrive cost a request.
   void send_leftovers(int64_t last_step) {
     std::map<int64_t, Outbox::Item> found;
@@ -152,7 +128,6 @@ class Uploader {
   fs::path output_dir_;
   http::Seconds flush_timeout_;
   bool flush_only_;
-  std::string run_;
   std::string fetched_;
   bool has_failed_ = false;
   std::optional<Sender> sender_;

@@ -79,7 +79,7 @@ class Watch {
   [[nodiscard]] Measurements measure(decltype(trainhost_tensors_ext::weights) borrow) const {
     Measurements measurements;
     for (const trainhost_parameter_info* parameter : watched_) {
-      DLTensor tensor{};
+      DLTensor tensor{.device = {kDLCPU, 0}};
       const trainhost_status status =
           borrow(host_.raw(), parameter->name, TRAINHOST_READ_ON_CPU, &tensor);
       if (status == TRAINHOST_NOT_FOUND) continue;  // it took no part in this update

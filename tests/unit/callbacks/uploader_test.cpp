@@ -43,7 +43,7 @@ TEST(Unfinished, CannotMakeUsDeleteOutsideACheckpoint) {
   for (const char* folders : {R"({"data": ["x"]})", R"({"checkpoint-1/..": ["x"]})",
                               R"({"checkpoint-1": ["../x"]})", R"({"checkpoint-1": [".."]})"}) {
     const std::string text =
-        std::string(R"({"format": 1, "run": "r", "folders": )") + folders + "}";
+        std::string(R"({"format": 1, "run_id": "r", "folders": )") + folders + "}";
     EXPECT_THROW(Unfinished::parse(text, "unfinished.json"), InputError) << folders;
   }
 }
