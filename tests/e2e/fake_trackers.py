@@ -16,6 +16,11 @@ def md5_base64(data):
     return base64.b64encode(hashlib.md5(data).digest()).decode()
 
 
+def operation_name(request):
+    named = re.search(r"(?:query|mutation)\s+(\w+)", request.json["query"])
+    return named[1] if named else ""
+
+
 @dataclass
 class WandbRun:
     fields: dict = field(default_factory=dict)  # the latest value of each UpsertBucket variable
@@ -78,7 +83,7 @@ class FakeWandb:
         if request.headers.get("authorization") != "Basic " + base64.b64encode(f"api:{KEY}".encode()).decode():
             return Reply({"errors": [{"message": "not logged in"}]}, 401)
         if request.path == "/graphql":
-            name = re.search(r"(?:query|mutation)\s+(\w+)", request.json["query"])[1]
+            name = operation_name(request)
             return Reply({"data": getattr(self, name, self.Viewer)(request.json.get("variables") or {})})
         _, _, _, _, run_id, last = request.path.split("/")
         assert last == "file_stream"
@@ -109,6 +114,12 @@ class FakeWandb:
         """Also answers the real client's other questions about the server."""
         viewer = {"id": "v", "entity": "me", "username": "me", "flags": "{}", "teams": {"edges": []}}
         return {"viewer": viewer, "serverInfo": {"features": [], "cliVersionInfo": {"max_cli_version": "0.25.1"}}}
+
+    def ArtifactType(self, _):
+        return {"project": None}
+
+    def InputFields(self, _):
+        return {"TypeInfo": {"inputFields": [{"name": "aliases"}]}}
 
     def RunResumeStatus(self, variables):
         if (run := self.runs.get(variables["name"])) is None:

@@ -130,6 +130,25 @@ def test_records_survive_a_kill_up_to_the_last_checkpoint(trainhost, untracked, 
     assert not (result.out / "unsent").exists()
 
 
+def test_a_failing_upload_holds_up_no_metric_and_can_be_flushed(trainhost, untracked):
+    service = FakeWandb()
+    with RecordingServer(service).open() as server:
+        server.fault = lambda request: Reply(status=500) if request.method == "PUT" else None
+        env = service.env(server)
+        run = tracked("wandb", log_model="checkpoint", flush_timeout=0, send_interval=0.02)
+        process = trainhost.start(run, *PROBE, env=env | {"PROBE_WAIT_AT": 12}, save_total_limit=1)
+        wait_until(lambda: server.faulted and service.losses() == losses(untracked)[:11])
+        (trainhost.folder / "go").touch()
+        result = trainhost.finish(process)
+        assert "4 uploads not sent" in result.text
+        server.fault = lambda request: None
+        trainhost.command(*advised_flush(result), env=env)
+    *checkpoints, model = [service.files_of(each) for each in service.artifacts if each["committed"]]
+    assert [json.loads(files["manifest.json"])["global_step"] for files in checkpoints] == [4, 8, 12]
+    assert model["model.safetensors"] == untracked.weights
+    assert not (result.out / "unsent").exists()
+
+
 def test_one_refused_record_costs_no_other(trainhost, untracked):
     service = FakeComet()
     with RecordingServer(service).open() as server:

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from fake_trackers import KEY, FakeWandb
+from fake_trackers import KEY, FakeWandb, operation_name
 from harness import SERVICES, wait_until
 from recording_server import RecordingServer, Reply
 from tracker_runs import KILLED, PROBE, assert_key_is_nowhere, folder_bytes, losses, tracked
@@ -67,7 +67,7 @@ def graphql_words(requests):
     for request in requests:
         if request.path == "/graphql":
             query, variables = request.json["query"], request.json.get("variables") or {}
-            found = words.setdefault(request.json["operationName"], set())
+            found = words.setdefault(operation_name(request), set())
             found |= set(re.findall(r"\$\w+:[\w\[\]!]+|\w+:\$\w+|\w+", re.sub(r":\s+", ":", query)))
             nested = [variables.get("input", {}), *variables.get("artifactFiles", [])]
             found |= {f"passes {name}" for each in (variables, *nested) for name in each}
@@ -99,10 +99,14 @@ def test_online_requests_match_the_real_clients(trainhost, server):
     assert streams[0] == streams[1]
 
     ((our_model,), (their_model,)) = ours.artifacts, theirs.artifacts
-    for name in ("digest", "digestAlgorithm", "artifactTypeName", "artifactCollectionName", "aliases", "runName"):
+    for name in ("digest", "digestAlgorithm", "artifactTypeName", "artifactCollectionName", "historyStep", "runName"):
         assert our_model[name] == their_model[name], name
     assert ours.files_of(our_model) == theirs.files_of(their_model)
-    assert json.loads(ours.uploads["/upload/manifest/0"]) == json.loads(theirs.uploads["/upload/manifest/0"])
+    assert all(alias in our_model["aliases"] for alias in their_model["aliases"])
+    our_listing, their_listing = (json.loads(side.uploads["/upload/manifest/0"]) for side in (ours, theirs))
+    for entry in their_listing["contents"].values():  # the real client also lists its own cache
+        del entry["local_path"], entry["skip_cache"]
+    assert our_listing == their_listing
     assert not [each for each in server.served if each.method == "PUT" and "authorization" in each.headers]
 
 

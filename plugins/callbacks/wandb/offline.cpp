@@ -109,6 +109,7 @@ class OfflineSender : public delivery::Sender {
 
   [[nodiscard]] std::string address() const override { return "offline"; }
   [[nodiscard]] size_t max_batch_values() const override { return 20000; }
+  [[nodiscard]] bool uploads_apart() const override { return false; }
 
   // `wandb sync` writes each file from the run's first line, so a resumed attempt continues the
   // earlier file. Once that has been synced, it starts a second one, to be appended.

@@ -110,7 +110,7 @@ class OnlineSender : public delivery::Sender {
 
   void send_files(const Record& record, const fs::path& folder, Json& saved) override {
     const State state = saved;
-    if (!artifact_ || artifact_->folder != folder) {  // not hashed again for a second try
+    if (!artifact_) {  // not hashed again for a second try
       artifact_.emplace(run_, record, state.history, folder, context_.cancellation);
     }
     upload(*artifact_, state);
@@ -259,7 +259,7 @@ class OnlineSender : public delivery::Sender {
     std::string listing = dump_json({{"version", 1},
                                      {"storagePolicy", storage_policy},
                                      {"storagePolicyConfig", {{"storageLayout", "V2"}}},
-                                     {"contents", upload_files(artifact, id, manifest_id, state)}});
+                                     {"contents", upload_files(artifact, id, manifest_id)}});
     manifest["digest"] = http::base64(http::Digest(http::Digest::Kind::md5).add(listing).finish());
     manifest["includeUpload"] = true;
     const Json target = value_at(graphql(create_artifact_manifest, manifest),
@@ -269,11 +269,10 @@ class OnlineSender : public delivery::Sender {
   }
 
   /// Returns the manifest's contents. Each address is asked for just before use, as they expire.
-  Json upload_files(const Artifact& artifact, const std::string& id, const std::string& manifest_id,
-                    const State& state) {
+  Json upload_files(const Artifact& artifact, const std::string& id,
+                    const std::string& manifest_id) {
     Json contents = Json::object();
     for (const Artifact::File& file : artifact.files) {
-      const auto start = std::chrono::steady_clock::now();
       const Json spec = {{"artifactID", id},
                          {"artifactManifestID", manifest_id},
                          {"name", file.name},
@@ -287,9 +286,6 @@ class OnlineSender : public delivery::Sender {
                              {"birthArtifactID", required_text_at(node, "/artifact/id")}};
       if (text_at(node, "/uploadUrl").empty()) continue;  // already stored
       api_.put_file(upload_url(node), upload_headers(node), artifact.folder / file.name);
-      if (std::chrono::steady_clock::now() - start > keep_alive_interval()) {
-        stream(state, Json::object());
-      }
     }
     return contents;
   }

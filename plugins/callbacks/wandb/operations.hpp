@@ -45,7 +45,10 @@ mutation CreateArtifactManifest ($artifactID: ID!, $baseArtifactID: ID, $name: S
   createArtifactManifest(input: {artifactID: $artifactID, baseArtifactID: $baseArtifactID,
       name: $name, digest: $digest, entityName: $entityName, projectName: $projectName,
       runName: $runName, type: $manifestType}) {
-    artifactManifest { id file @include(if: $includeUpload) { uploadUrl uploadHeaders } }
+    artifactManifest {
+      id
+      file { id uploadUrl @include(if: $includeUpload) uploadHeaders @include(if: $includeUpload) }
+    }
   }
 })"};
 

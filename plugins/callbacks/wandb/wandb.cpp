@@ -49,7 +49,7 @@ std::string read_mode(Host host) {
   }
   const Setting mode =
       find_setting(host, "mode", {"WANDB_MODE"}).otherwise(from_settings_file("mode"));
-  const std::string word = to_lower(mode.value);
+  std::string word = to_lower(mode.value);
   if (word.empty() || word == "online" || word == "run") return "online";
   if (word == "offline" || word == "dryrun") return "offline";
   if (word != "disabled") mode.refuse("write online, offline or disabled");

@@ -13,12 +13,19 @@ constexpr int max_lasting_failures = 3;
 
 }  // namespace
 
-Queue::Queue(Settings settings) : settings_(std::move(settings)), worker_(settings_.report) {
+Queue::Queue(Settings settings)
+    : settings_(std::move(settings)),
+      uploads_(settings_.make_sender, settings_.report, settings_.request_timeout),
+      worker_(settings_.report) {
   claim_leftovers();
   if (!settings_.run.is_null()) {
     lanes_.push_back({.spool = Spool::create(settings_.folder, settings_.run)});
     own_ = lanes_.back().spool.get();
   }
+  std::vector<Spool*> spools;
+  spools.reserve(lanes_.size());
+  for (const Lane& lane : lanes_) spools.push_back(lane.spool.get());
+  uploads_.start(std::move(spools));
   worker_.start([this] { return work(); }, settings_.send_interval);
 }
 
@@ -42,43 +49,21 @@ void Queue::claim_leftovers() {
 
 void Queue::push_files(const Event& event, const std::string& name,
                        const std::vector<fs::path>& files) {
-  std::erase_if(waiting_files_,
-                [&](const WaitingFiles& each) { return !own_->attachment_waits(each.number); });
-  WaitingFiles newest{++attachments_, name, 0};
-  for (const fs::path& file : files) newest.bytes += fs::file_size(file);
-  own_->attach(newest.number, files);
-  own_->append(encode_files(event, newest.number, name));
-
-  uint64_t total = newest.bytes;
-  for (const WaitingFiles& each : waiting_files_) total += each.bytes;
-  // The final model does not stand in for the last checkpoint.
-  while (name != final_model_name && total > settings_.max_waiting_file_bytes &&
-         !waiting_files_.empty()) {
-    const WaitingFiles& oldest = waiting_files_.front();
-    if (own_->withdraw(oldest.number)) {
-      settings_.report(TRAINHOST_LEVEL_WARNING,
-                       fmt::format("uploads are more than max_backlog_gb behind: skipping {} in "
-                                   "favour of {}",
-                                   oldest.name, name));
-    }
-    total -= oldest.bytes;
-    waiting_files_.pop_front();
-  }
-  waiting_files_.push_back(std::move(newest));
+  const int64_t number = uploads_.attach(*own_, name, files, settings_.max_waiting_file_bytes);
+  own_->append(encode_files(event, number, name));
   worker_.wake();
   own_->sync();
 }
 
 bool Queue::work() {
-  const auto lane =
-      std::ranges::find_if(lanes_, [](const Lane& each) { return each.spool && !each.given_up; });
+  const auto lane = std::ranges::find(lanes_, false, &Lane::closed);
   if (lane == lanes_.end()) return false;
   const bool leftover = lane->spool.get() != own_;
   try {
     const bool more = work_on(*lane);
     lane->lasting_failures = 0;
     if (!leftover) return more;
-    if (!more) std::exchange(lane->spool, nullptr)->remove();
+    lane->closed = !more;
   } catch (const Refusal& refusal) {
     give_up(*lane, refusal.what());
   } catch (const Json::exception& error) {
@@ -119,7 +104,7 @@ bool Queue::work_on(Lane& lane) {
 void Queue::open(Lane& lane) {
   const Json& state = lane.spool->state();
   if (!lane.sender) {
-    Json run = lane.spool->run();
+    Json& run = lane.run = lane.spool->run();
     if (!state.is_null()) {
       run.update(state.at("corrections"));
     } else if (own_ == nullptr || run.at("id") == settings_.run.at("id")) {
@@ -158,23 +143,18 @@ void Queue::send_batch(Lane& lane) {
   if (lane.batch.empty()) return set_aside(lane, "a record on disk is damaged");
   const Record& first = lane.batch.front();
   Json state = lane.spool->state();
-  fs::path files;
   try {
+    if (first.kind == Record::Kind::files) return send_files(lane, std::move(state));
     if (first.kind == Record::Kind::metrics) {
       lane.sender->send_metrics(lane.batch, state.at("sender"));
-    } else if (first.kind == Record::Kind::exit) {
+    } else {
       lane.ended = true;
       lane.sender->send_exit(first, state.at("sender"));
-    } else if (files = lane.spool->take_attachment(first.attachment); fs::exists(files)) {
-      lane.sender->send_files(first, files, state.at("sender"));
     }
-    outcome_.sent += lane.batch.size();
-    if (lane.batch_values < lane.sender->max_batch_values()) lane.batch_values *= 2;
-    advance(lane, std::move(state));
+    note_sent(lane, std::move(state));
   } catch (const Refusal& refusal) {
     if (lane.batch.size() == 1) {
-      set_aside(lane, files.empty() ? refusal.what()
-                                    : first.name + " was not uploaded: " + refusal.what());
+      set_aside(lane, refusal.what());
     } else {  // halve the batch until the record at fault stands alone
       size_t values = 0;
       for (const Record& record : lane.batch) values += std::max<size_t>(record.metrics.size(), 1);
@@ -183,7 +163,24 @@ void Queue::send_batch(Lane& lane) {
       lane.batch_lines.clear();
     }
   }
-  if (std::error_code ignored; !files.empty()) fs::remove_all(files, ignored);
+}
+
+void Queue::send_files(Lane& lane, Json state) {
+  const Record& record = lane.batch.front();
+  if (lane.sender->uploads_apart()) {
+    uploads_.release(*lane.spool, lane.run, state.at("sender"), record, lane.batch_lines);
+    return note_sent(lane, std::move(state));
+  }
+  const fs::path folder = lane.spool->take_attachment(record.attachment);
+  if (fs::exists(folder)) lane.sender->send_files(record, folder, state.at("sender"));
+  note_sent(lane, std::move(state));
+  lane.spool->discard(folder);
+}
+
+void Queue::note_sent(Lane& lane, Json state) {
+  outcome_.sent += lane.batch.size();
+  if (lane.batch_values < lane.sender->max_batch_values()) lane.batch_values *= 2;
+  advance(lane, std::move(state));
 }
 
 void Queue::set_aside(Lane& lane, const std::string& why) {
@@ -208,10 +205,23 @@ void Queue::advance(Lane& lane, Json state) {
 }
 
 void Queue::give_up(Lane& lane, const std::string& why) {
-  lane.given_up = true;
+  lane.closed = true;
   outcome_.trouble = why;
   settings_.report(TRAINHOST_LEVEL_WARNING, fmt::format("{}. The records are kept in {}", why,
                                                         lane.spool->folder().string()));
+}
+
+void Queue::stop_workers(Seconds deadline) {
+  const auto end = std::chrono::steady_clock::now() + deadline;
+  // The queue's first, since it hands over the last uploads.
+  for (Worker* worker : {&worker_, &uploads_.worker()}) {
+    const Seconds left = std::max<Seconds>(end - std::chrono::steady_clock::now(), Seconds(0));
+    if (own_ != nullptr ? worker->finish(left) : worker->drain(deadline)) continue;
+    if (outcome_.trouble.empty()) outcome_.trouble = worker->trouble();
+  }
+  if (outcome_.trouble.empty()) outcome_.trouble = uploads_.why_put_off();
+  if (outcome_.trouble.empty()) outcome_.trouble = "flush_timeout has passed";
+  outcome_.sent_uploads = uploads_.count_sent();
 }
 
 Queue::Outcome Queue::finish(Seconds deadline) {
@@ -221,22 +231,16 @@ Queue::Outcome Queue::finish(Seconds deadline) {
   } catch (const Error& error) {
     disk_trouble = fmt::format("{}, so the newest of them are lost", error.what());
   }
-  if (!(own_ != nullptr ? worker_.finish(deadline) : worker_.drain(deadline))) {
-    outcome_.trouble = worker_.trouble().empty() ? "flush_timeout has passed" : worker_.trouble();
-  }
+  stop_workers(deadline);
   if (!disk_trouble.empty()) outcome_.trouble += "; " + disk_trouble;
 
   for (const Lane& lane : lanes_) {
-    if (!lane.spool) continue;
-    if (lane.spool->bytes_left() == 0) {
-      lane.spool->remove();
-      continue;
-    }
-    outcome_.spools_remain = true;
-    outcome_.unsent += lane.spool->count_records_left();
-    outcome_.unsent_files +=
-        std::ranges::count_if(fs::directory_iterator(lane.spool->folder()),
-                              [](const fs::directory_entry& each) { return each.is_directory(); });
+    const uint64_t records = lane.spool->count_records_left();
+    const uint64_t uploads = Uploads::count_left(*lane.spool);
+    if (records + uploads == 0) lane.spool->remove();
+    outcome_.spools_remain |= records + uploads > 0;
+    outcome_.unsent += records;
+    outcome_.unsent_uploads += uploads;
   }
   std::error_code not_empty;
   fs::remove(settings_.folder, not_empty);

@@ -1,11 +1,9 @@
 // The background queue between the training thread and a tracker's service.
 #pragma once
 
-#include <deque>
 #include <memory>
 
-#include "plugins/common/delivery/sender.hpp"
-#include "plugins/common/delivery/spool.hpp"
+#include "plugins/common/delivery/uploads.hpp"
 
 namespace trainhost::delivery {
 
@@ -20,8 +18,7 @@ class Queue {
     /// Replaces keys of a leftover run that never reached the service, such as a mistyped project.
     /// It applies to earlier attempts of `run`, or to all if that is null.
     Json corrections = Json::object();
-    /// May throw Refusal.
-    std::function<std::unique_ptr<Sender>(const Json& run, const Context&)> make_sender;
+    MakeSender make_sender;
     Report report;
     Seconds send_interval{10};
     Seconds request_timeout{60};
@@ -31,7 +28,8 @@ class Queue {
   struct Outcome {
     uint64_t sent = 0;
     uint64_t unsent = 0;
-    uint64_t unsent_files = 0;  ///< how many of the unsent records are checkpoints or models
+    uint64_t sent_uploads = 0;
+    uint64_t unsent_uploads = 0;
     uint64_t refused = 0;
     bool spools_remain = false;
     std::string trouble;
@@ -55,19 +53,15 @@ class Queue {
   struct Lane {
     std::unique_ptr<Spool> spool;
     std::unique_ptr<Sender> sender;
+    Json run;  ///< as corrected
     Json corrections = Json::object();
     /// The batch being tried, kept so that a repeat is the same request.
     std::vector<Record> batch;
     std::string batch_lines;
     size_t batch_values = SIZE_MAX;
     int lasting_failures = 0;
-    bool given_up = false;
+    bool closed = false;  ///< delivered, or given up
     bool ended = false;
-  };
-  struct WaitingFiles {
-    int64_t number;
-    std::string name;
-    uint64_t bytes;
   };
 
   void claim_leftovers();
@@ -76,16 +70,15 @@ class Queue {
   void open(Lane& lane);
   void take_batch(Lane& lane);
   void send_batch(Lane& lane);
+  void send_files(Lane& lane, Json state);
+  void note_sent(Lane& lane, Json state);
   void set_aside(Lane& lane, const std::string& why);
   void advance(Lane& lane, Json state);
   void give_up(Lane& lane, const std::string& why);
+  void stop_workers(Seconds deadline);
 
   Settings settings_;
   Spool* own_ = nullptr;
-
-  // The training thread's.
-  int64_t attachments_ = 0;
-  std::deque<WaitingFiles> waiting_files_;
 
   // The background thread's, until it has stopped.
   std::vector<Lane> lanes_;
@@ -93,7 +86,9 @@ class Queue {
   std::chrono::steady_clock::time_point kept_alive_at_ = std::chrono::steady_clock::now();
   bool progress_unwritable_ = false;
 
-  Worker worker_;  // last, so that it stops before the rest goes
+  // Last, so that their threads stop before the rest goes.
+  Uploads uploads_;
+  Worker worker_;
 };
 
 }  // namespace trainhost::delivery

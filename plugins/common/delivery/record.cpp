@@ -90,7 +90,8 @@ void encode_metrics(std::string& line, const Event& event, bool with_histograms)
   for (const trainhost_metric* metric : event.metrics()) {
     const bool whole = metric->kind == TRAINHOST_METRIC_COUNT;
     const bool number = whole || metric->kind == TRAINHOST_METRIC_FLOAT;
-    if (!number && !(with_histograms && metric->kind == TRAINHOST_METRIC_HISTOGRAM)) continue;
+    const bool histogram = with_histograms && metric->kind == TRAINHOST_METRIC_HISTOGRAM;
+    if (!number && !histogram) continue;
     if (line.back() != '{') line += ',';
     append_text(line, metric->name);
     line += ':';

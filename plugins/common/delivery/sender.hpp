@@ -1,6 +1,7 @@
 // What each service implements, and the pieces that their web APIs have in common.
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "plugins/common/delivery/record.hpp"
@@ -33,6 +34,8 @@ class Sender {
   /// A batch holds this many values at most, unless it is a single record.
   [[nodiscard]] virtual size_t max_batch_values() const { return 1000; }
   [[nodiscard]] virtual Seconds keep_alive_interval() const { return Seconds::max(); }
+  /// If so, send_files is called on a second Sender in another thread, with a copy of the state.
+  [[nodiscard]] virtual bool uploads_apart() const { return true; }
 
   /// Creates the run or finds it again, and returns the first state.
   virtual Json open() = 0;
@@ -48,6 +51,9 @@ struct Context {
   const http::Cancellation* cancellation = nullptr;
   Seconds request_timeout{60};
 };
+
+/// May throw Refusal. It is called from several threads.
+using MakeSender = std::function<std::unique_ptr<Sender>(const Json& run, const Context&)>;
 
 /// Throws Refusal if the content was at fault, and Setback for any other failure: a wrong key or
 /// address can be put right, so it must not cost a record.

@@ -19,7 +19,7 @@ struct Setting {
 
   explicit operator bool() const { return !value.empty(); }
   /// This one if it is set.
-  [[nodiscard]] Setting otherwise(Setting next) const { return *this ? *this : std::move(next); }
+  [[nodiscard]] Setting otherwise(const Setting& next) const { return *this ? *this : next; }
   /// Throws InputError: "<source> is <value>; <advice>".
   [[noreturn]] void refuse(std::string_view advice) const;
 };

@@ -189,13 +189,16 @@ fs::path Spool::take_attachment(int64_t number) {
   return taken;
 }
 
-void Spool::remove() {
-  // First out of sight: without its progress.json it would be sent again.
+void Spool::discard(const fs::path& folder) const {
   const fs::path discarded = folder_.parent_path() / (".sent-" + http::random_hex(8));
   std::error_code ignored;
-  fs::rename(folder_, discarded, ignored);
-  records_ = FileDescriptor();
+  fs::rename(folder, discarded, ignored);
   fs::remove_all(discarded, ignored);
+}
+
+void Spool::remove() {
+  records_ = FileDescriptor();  // NFS keeps a folder for as long as a file in it is open
+  discard(folder_);
 }
 
 void link_files(const std::vector<fs::path>& files, const fs::path& folder) {

@@ -3,6 +3,7 @@
 //   records.jsonl   the records; the process that uses the spool holds a lock on this file
 //   progress.json   how many of its bytes are delivered, and the sender's state at that point
 //   waiting-N/, sending-N/   attached files
+//   upload-N.json   lets the files N go: their record, the run and the sender's state
 #pragma once
 
 #include <memory>
@@ -55,6 +56,8 @@ class Spool {
   /// The attachment's folder, now safe from `withdraw`. It does not exist if that came first.
   fs::path take_attachment(int64_t number);
   [[nodiscard]] uint64_t count_records_left();
+  /// Removes a taken attachment; a crash cannot leave half of it in sight.
+  void discard(const fs::path& folder) const;
   void remove();
 
  private:

@@ -27,6 +27,13 @@ std::vector<fs::path> model_files(const fs::path& output_dir) {
   return files;
 }
 
+std::string amount(uint64_t records, uint64_t uploads) {
+  std::vector<std::string> parts;
+  if (records > 0) parts.push_back(counted(records, "record"));
+  if (uploads > 0) parts.push_back(counted(uploads, "upload"));
+  return parts.empty() ? "records" : join(parts, " and ");
+}
+
 }  // namespace
 
 std::vector<trainhost_option> tracker_options(std::vector<trainhost_option> own) {
@@ -157,12 +164,13 @@ void Tracker::report_outcome(const Queue::Outcome& outcome) const {
     host_.warn(fmt::format("{} could not be logged; see {}", counted(outcome.refused, "record"),
                            queue_->refused_file().string()));
   }
-  if (flush_only_ && (outcome.sent > 0 || !outcome.spools_remain)) {
-    host_.info(outcome.sent > 0 ? "sent " + counted(outcome.sent, "record") : "nothing is unsent");
+  if (flush_only_ && outcome.sent + outcome.sent_uploads > 0) {
+    host_.info("sent " + amount(outcome.sent, outcome.sent_uploads));
+  } else if (flush_only_ && !outcome.spools_remain) {
+    host_.info("nothing is unsent");
   }
   if (!outcome.spools_remain) return;
-  std::string what = outcome.unsent > 0 ? counted(outcome.unsent, "record") : "records";
-  if (outcome.unsent_files > 0) what += fmt::format(" ({} with files)", outcome.unsent_files);
+  const std::string what = amount(outcome.unsent, outcome.unsent_uploads);
   const std::string message = without_secrets(
       fmt::format("{} not sent: {}\nThey are kept in {}. A resumed run sends them, or run this "
                   "with the same environment:\n  {}",

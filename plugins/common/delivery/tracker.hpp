@@ -29,7 +29,7 @@ struct Service {
   /// Adds the service's own keys to the run, at init_end. They go to disk: no secret among them.
   /// It has the identity, "started_ms", "resume", and "records_before" (of earlier attempts).
   std::function<void(Json& run)> describe;
-  std::function<std::unique_ptr<Sender>(const Json& run, const Context&)> make_sender;
+  MakeSender make_sender;
 
   /// Blotted out of every message, since a server may quote them.
   std::vector<std::string> secrets;

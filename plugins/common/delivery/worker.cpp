@@ -120,7 +120,7 @@ bool Worker::wait_until_done(Seconds limit, bool limit_counts_failing_only) {
   } else if (!changed_.wait_for(lock, std::min(limit, quiet_wait), is_done) && limit > quiet_wait) {
     lock.unlock();
     report_(TRAINHOST_LEVEL_INFO,
-            fmt::format("waiting up to {:g} s for the rest to be sent", limit.count()));
+            fmt::format("waiting up to {:.0f} s for the rest to be sent", limit.count()));
     lock.lock();
     changed_.wait_until(lock, start + limit, is_done);
   }

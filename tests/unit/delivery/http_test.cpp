@@ -79,6 +79,7 @@ TEST(Http, LeavesRedirectsToTheCaller) {
   auto request =
       server.answer("HTTP/1.1 302 Found\r\nLocation: /there\r\nContent-Length: 0\r\n\r\n");
   const Response response = Client().send({.url = server.url + "/here?signature=secret"});
+  EXPECT_THAT(request.get(), HasSubstr("GET /here?signature=secret "));
   EXPECT_EQ(response.location, server.url + "/there");
   EXPECT_EQ(response.describe(), "GET " + server.url + "/here: HTTP 302");
 }
