@@ -29,6 +29,15 @@ std::string without_gz(const std::string& name) {
   return name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name;
 }
 
+void refuse_unused_options(Host host) {
+  for (const std::string split : {"train", "validation", "test"}) {
+    if (host.option((split + "_labels").c_str()).is_set() &&
+        !host.argument((split + "_file").c_str()).is_set()) {
+      throw InputError(fmt::format("data.{0}_labels is set, and {0}_file is not. Set both", split));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<trainhost_option> label_file_options() {
@@ -66,6 +75,7 @@ std::vector<std::string> label_file_names(const std::string& name) {
 
 std::optional<fs::path> find_label_file(Host host, const Request& request,
                                         std::string_view other_advice) {
+  refuse_unused_options(host);
   const std::string option_name = request.split + "_labels";
   if (const Value named = host.option(option_name.c_str()); named.is_set()) return named.text();
 

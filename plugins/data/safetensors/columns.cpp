@@ -115,6 +115,11 @@ std::unique_ptr<tables::Table> read_table(std::string_view file, const tables::R
       column.array = encode_by_type(column.array, request, schema);
     }
   }
+  if (!request.classes.empty() && schema.label_names.empty()) {
+    throw InputError(fmt::format(
+        "data.classes is set, but {} has no class labels in a tensor \"labels\". Leave it out",
+        request.path));
+  }
   return std::make_unique<tables::Table>(std::move(columns), std::move(schema));
 }
 
