@@ -92,12 +92,16 @@ void FileWriter::finish() {
 std::string read_file(const fs::path& path) { return std::string(MappedFile(path).bytes()); }
 
 void write_file_atomically(const fs::path& path, std::string_view bytes) {
+  write_file_atomically(path, [&](FileWriter& file) { file.write(bytes); });
+}
+
+void write_file_atomically(const fs::path& path, const std::function<void(FileWriter&)>& fill) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   const fs::path partial =
       folder / fmt::format(".{}.{}.partial", path.filename().string(), ::getpid());
   try {
     FileWriter file(partial);
-    file.write(bytes);
+    fill(file);
     file.finish();
     if (::rename(partial.c_str(), path.c_str()) != 0) throw_system_error("replace", path);
   } catch (...) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -71,6 +72,7 @@ std::string read_file(const fs::path& path);
 
 /// Writes beside `path`, syncs and renames: a reader finds the old content or the new, whole.
 void write_file_atomically(const fs::path& path, std::string_view bytes);
+void write_file_atomically(const fs::path& path, const std::function<void(FileWriter&)>& fill);
 
 /// Makes a folder's entries, such as a rename, survive a power cut.
 void sync_directory(const fs::path& path);

@@ -65,7 +65,7 @@ struct OpenDataset {
 }  // namespace detail
 
 template <class T>
-const void* data_extension(std::string_view id) {
+TRAINHOST_LOCAL const void* data_extension(std::string_view id) {
   using detail::OpenDataset;
   static const trainhost_data_ext table{
       TRAINHOST_DATA_EXT_SIZE,

@@ -1,5 +1,6 @@
 /* Tensors cross the ABI as DLPack's DLTensor. This picks up DLPack's own header where there is one,
- * and otherwise declares the part of it that the SDK uses, so that the SDK needs nothing else. */
+ * and otherwise declares the part of it that the SDK uses, so that the SDK needs nothing else.
+ * Include a copy of dlpack.h that lies elsewhere before any SDK header. */
 #ifndef TRAINHOST_DLPACK_H
 #define TRAINHOST_DLPACK_H
 
@@ -12,7 +13,11 @@
 #elif !defined(TRAINHOST_OWN_DLPACK) && __has_include(<ATen/dlpack.h>)
 #include <ATen/dlpack.h>
 #else
+#ifdef __cplusplus
+typedef enum : int32_t { kDLCPU = 1, kDLCUDA = 2 } DLDeviceType;
+#else
 typedef enum { kDLCPU = 1, kDLCUDA = 2 } DLDeviceType;
+#endif
 typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 } DLDataTypeCode;
 
 typedef struct {

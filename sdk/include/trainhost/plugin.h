@@ -8,6 +8,9 @@
  *    its end; zero in a new field means the old behaviour. Appending is a minor change. Moving,
  *    removing or redefining anything, the order of events included, is a major change. Before
  *    reading a field newer than your required_host_minor, test it with TRAINHOST_HAS.
+ *  - Unknown values. A field named reserved is written as 0 and never read. An unknown status is
+ *    ERROR and an unknown exit reason is FAILED. Unknown descriptor and option flags are ignored,
+ *    so a plugin that needs a new one raises required_host_minor. Any other unknown value fails.
  *  - Lifetimes. Arguments are borrowed until the call returns; copy what you keep. Memory is freed
  *    by the side that allocated it. What the descriptor points to lives as long as the process.
  *  - Threads. The host calls plugins on the training thread, one call at a time. Host functions
@@ -21,6 +24,10 @@
 
 #include <stddef.h>
 #include <stdint.h>
+
+#if UINTPTR_MAX != UINT64_MAX
+#error "The trainhost ABI is defined for 64-bit targets only"
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -219,9 +226,11 @@ enum {
   TRAINHOST_KEEP_CHECKPOINT = 1u << 7 /* with SAVE: rotation neither counts nor deletes it */
 };
 
-/* A handler's answer; it arrives zeroed. The host acts on (OR of requests) & ~(OR of vetoes) over
- * all plugins and ranks, so their order cannot matter. Both last until the action is taken or the
- * next step_begin. Only LOG, EVALUATE and SAVE can be vetoed. An unknown bit is an error. */
+/* A handler's answer; it arrives zeroed, and is dropped if the handler fails. The host acts on
+ * (OR of requests) & ~(OR of vetoes) over all plugins and ranks, so their order cannot matter. Both
+ * last until the next ACT reads them, or until the next step_begin. Only LOG, EVALUATE and SAVE can
+ * be vetoed. An unknown bit, or SKIP_UPDATE outside its events, fails the handler. After the last
+ * ACT only DETACH has an effect. */
 typedef struct trainhost_control {
   uint32_t struct_size;
   uint32_t request;
@@ -276,10 +285,11 @@ struct trainhost_host {
   uint32_t abi_major;
   uint32_t abi_minor;
   uint32_t reserved;
-  void* host_data;              /* the host's own */
-  const char* version;          /* of the program */
-  const char* instance_name;    /* the key under "plugins"; by default the plugin's id */
-  const trainhost_state* state; /* kept current; read it on the training thread, from init_end */
+  void* host_data;           /* the host's own */
+  const char* version;       /* of the program */
+  const char* instance_name; /* the key under "plugins"; by default the plugin's id */
+  const trainhost_state*
+      state; /* kept current; the ranks are set from create, the rest from init_end */
 
   /* A table from ext/, or NULL if this host lacks it. [any thread] */
   const void* (*get_extension)(const trainhost_host* host, const char* id);
@@ -310,7 +320,8 @@ struct trainhost_host {
    * due, or from the log event itself, it goes out in one of its own at the same step. Added
    * between evaluate_begin and that evaluation's log, it is one of the evaluation's metrics, which
    * metric_for_best_model can name; a name with no slash then gains the metric_prefix if it lacks
-   * it. Not at exit. */
+   * it. Not at exit. The host's own names, and one that another instance has added to the record,
+   * are refused; an instance's second value replaces its first. */
   trainhost_status (*add_metric)(const trainhost_host* host, const char* name, double value);
   trainhost_status (*add_histogram)(const trainhost_host* host, const char* name,
                                     const trainhost_histogram* histogram);
@@ -320,7 +331,8 @@ struct trainhost_host {
 
   /* Stops sending an event (not exit) to this instance, as if its slot were NULL. Worth calling
    * from create when an option makes it needless: a listener to save makes training wait for the
-   * disk, and one to pre_optimizer_step or optimizer_step costs a pass over the gradients. */
+   * disk, and one to pre_optimizer_step or optimizer_step costs a pass over the gradients. A number
+   * that the host does not know is accepted. */
   trainhost_status (*ignore_event)(const trainhost_host* host, uint32_t event_type);
 };
 #define TRAINHOST_HOST_SIZE TRAINHOST_SIZE_THROUGH(trainhost_host, ignore_event)
@@ -359,7 +371,7 @@ typedef struct trainhost_plugin {
    * self is the host table. */
   trainhost_status (*create)(const trainhost_host* host, void** self);
 
-  /* Called once after a successful create. Must join the instance's threads. May be NULL. */
+  /* Called once, last, unless create failed. Must join the instance's threads. May be NULL. */
   void (*destroy)(void* self);
 
   const trainhost_callbacks* callbacks; /* NULL if it is no callback */

@@ -24,6 +24,7 @@
 #include <exception>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -31,6 +32,10 @@
 #include "cpp/host.hpp"
 #include "ext/state.h"
 #include "plugin.h"
+
+// For functions with a static table: the loader would otherwise merge the tables of two plugins
+// whose classes share a name.
+#define TRAINHOST_LOCAL __attribute__((visibility("hidden")))
 
 namespace trainhost {
 
@@ -115,11 +120,28 @@ trainhost_status handle(void* self, const trainhost_event* raw, trainhost_contro
   });
 }
 
+/// A class derived from this and from T finds a name ambiguous exactly when T has it too. That
+/// tells a private or overloaded member, which would be passed over in silence, from an absent one.
+struct MemberNames {
+  int on_init_end, on_train_begin, on_epoch_begin, on_step_begin, on_substep_end,
+      on_gradients_ready, on_pre_optimizer_step, on_optimizer_step, on_step_end, on_epoch_end,
+      on_log, on_evaluate_begin, on_prediction_step, on_evaluate, on_predict, on_save, on_train_end,
+      on_exit, on_event, save_state, extension;
+};
+struct NoMembers {};
 template <class T>
-const trainhost_callbacks* callbacks() {
+struct NameProbe : std::conditional_t<std::is_final_v<T>, NoMembers, T>, MemberNames {};
+#define TRAINHOST_CHECK_MEMBER(name)                               \
+  static_assert(                                                   \
+      requires { &T::name; } || requires { &NameProbe<T>::name; }, \
+      #name " must be public and not overloaded")
+
+template <class T>
+TRAINHOST_LOCAL const trainhost_callbacks* callbacks() {
   static trainhost_callbacks table{};
   // Slots go by name alone, so a handler with the wrong signature fails to compile.
 #define TRAINHOST_BIND(slot)                         \
+  TRAINHOST_CHECK_MEMBER(slot);                      \
   if constexpr (requires { &T::slot; }) {            \
     table.slot = handle<T, &T::slot>;                \
   } else if constexpr (requires { &T::on_event; }) { \
@@ -145,11 +167,15 @@ const trainhost_callbacks* callbacks() {
   TRAINHOST_BIND(on_train_end);
   TRAINHOST_BIND(on_exit);
 #undef TRAINHOST_BIND
+  TRAINHOST_CHECK_MEMBER(on_event);
+  TRAINHOST_CHECK_MEMBER(save_state);
+  TRAINHOST_CHECK_MEMBER(extension);
+#undef TRAINHOST_CHECK_MEMBER
   return table.struct_size == 0 ? nullptr : &table;
 }
 
 template <class T>
-const trainhost_state_ext* state_extension() {
+TRAINHOST_LOCAL const trainhost_state_ext* state_extension() {
   static const trainhost_state_ext table{
       TRAINHOST_STATE_EXT_SIZE, T::state_version,
       [](void* self, const trainhost_writer* writer) {
@@ -220,12 +246,13 @@ class Descriptor {
 
 /// Defines the library's entry for a class and a braced trainhost::Info. Use it once, at file
 /// scope.
-#define TRAINHOST_PLUGIN(Class, ...)                                                             \
-  const trainhost_plugin* trainhost_plugin_entry(uint32_t, uint32_t) {                           \
-    try {                                                                                        \
-      static const trainhost::detail::Descriptor<Class> descriptor(trainhost::Info __VA_ARGS__); \
-      return descriptor.raw();                                                                   \
-    } catch (...) {                                                                              \
-      return nullptr;                                                                            \
-    }                                                                                            \
+#define TRAINHOST_PLUGIN(Class, ...)                                             \
+  const trainhost_plugin* trainhost_plugin_entry(uint32_t, uint32_t) {           \
+    try {                                                                        \
+      static const auto* const descriptor =                                      \
+          new trainhost::detail::Descriptor<Class>(trainhost::Info __VA_ARGS__); \
+      return descriptor->raw();                                                  \
+    } catch (...) {                                                              \
+      return nullptr;                                                            \
+    }                                                                            \
   }

@@ -25,7 +25,9 @@ class Event {
   /// A number in this event's record.
   [[nodiscard]] std::optional<double> metric(std::string_view name) const {
     for (const trainhost_metric* each : metrics()) {
-      if (each->histogram == nullptr && name == each->name) return each->value;
+      const bool is_number =
+          each->kind == TRAINHOST_METRIC_FLOAT || each->kind == TRAINHOST_METRIC_COUNT;
+      if (is_number && name == each->name) return each->value;
     }
     return std::nullopt;
   }

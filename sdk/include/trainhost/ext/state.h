@@ -1,5 +1,6 @@
 /* Saved state: offered by a plugin. The host keeps each instance's bytes in every checkpoint,
- * under the instance's name, and gives them back at resume. */
+ * under the instance's name, and gives them back at resume. An EVERY_RANK instance has
+ * bytes of its own on each rank; a rank that the checkpoint lacks gets those of rank 0. */
 #ifndef TRAINHOST_EXT_STATE_H
 #define TRAINHOST_EXT_STATE_H
 
@@ -30,7 +31,8 @@ typedef struct trainhost_state_ext {
   trainhost_status (*save)(void* self, const trainhost_writer* writer);
 
   /* Called between create and init_end, only if the checkpoint has bytes for this instance.
-   * format_version is the one that wrote them; refuse what you cannot read. */
+   * format_version is the one that wrote them; refuse what you cannot read, which ends the run
+   * before any event. size may be 0, and bytes has no alignment. */
   trainhost_status (*load)(void* self, uint32_t format_version, const void* bytes, uint64_t size);
 } trainhost_state_ext;
 #define TRAINHOST_STATE_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_state_ext, load)

@@ -151,7 +151,7 @@ class Model {
 };
 
 template <class T>
-const void* model_extension(std::string_view id) {
+TRAINHOST_LOCAL const void* model_extension(std::string_view id) {
   static const trainhost_model_ext table{
       TRAINHOST_MODEL_EXT_SIZE, model_interface_revision, TORCH_VERSION, cxx_library,
       [](void* self, const void* context, void** model) {

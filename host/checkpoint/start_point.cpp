@@ -1,0 +1,149 @@
+#include "host/checkpoint/start_point.hpp"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "host/checkpoint/manifest.hpp"
+#include "host/plugins/fetch.hpp"
+#include "host/runtime/console.hpp"
+
+namespace trainhost {
+namespace {
+
+Manifest verified(const fs::path& checkpoint) {
+  Manifest manifest = Manifest::read(checkpoint);
+  manifest.verify(checkpoint);
+  return manifest;
+}
+
+fs::path newest_that_verifies(const RunFolder& folder) {
+  const std::vector<int64_t> steps = folder.checkpoint_steps();
+  for (const int64_t step : std::views::reverse(steps)) {
+    try {
+      if (verified(folder.checkpoint(step)).global_step != step)
+        throw InputError("it has been renamed");
+      return folder.checkpoint(step);
+    } catch (const NewerFormatError&) {
+      throw;
+    } catch (const InputError& error) {
+      console::warn(
+          fmt::format("checkpoint-{} does not verify and is passed over: {}", step, error.what()));
+    }
+  }
+  if (steps.empty()) return {};
+  throw InputError(
+      fmt::format("{} has {} checkpoint folders and none of them verifies. Nothing was deleted. "
+                  "Restore one from a copy, or choose another output_dir",
+                  folder.path().string(), steps.size()));
+}
+
+void refuse_other_runs(const Settings& settings, const RunFolder& folder,
+                       const std::string& run_id) {
+  if (settings.flag("overwrite_output_dir") || !settings.flag("do_train")) return;
+  for (const int64_t step : folder.checkpoint_steps()) {
+    try {
+      if (Manifest::read(folder.checkpoint(step)).run_id == run_id) continue;
+    } catch (const InputError&) {
+      if (!run_id.empty())
+        continue;  // perhaps our own, damaged; it will be set aside if it is in the way
+    }
+    throw InputError(
+        fmt::format("{} holds checkpoint-{} of another run. Continue that run with "
+                    "--resume_from_checkpoint auto, "
+                    "choose another output_dir, or set overwrite_output_dir",
+                    folder.path().string(), step));
+  }
+}
+
+fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
+                  const std::string& location) {
+  folder.claim();
+  fs::create_directory(folder.staging());
+  const std::optional<fs::path> fetched =
+      fetch(source, TRAINHOST_FETCH_CHECKPOINT, location, folder.staging());
+  if (!fetched) {
+    fs::remove_all(folder.staging());
+    return {};
+  }
+  Manifest manifest;
+  try {
+    manifest = verified(*fetched);
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("the checkpoint that {} fetched does not verify: {}. Name an older one in "
+                    "resume_from_checkpoint",
+                    source.name(), error.what()));
+  }
+  refuse_other_runs(settings, folder, manifest.run_id);
+  if (*fetched != folder.staging()) return *fetched;
+  folder.publish_staged(manifest.global_step);
+  return folder.checkpoint(manifest.global_step);
+}
+
+fs::path download_url(const Settings& settings, RunFolder& folder, Roster& roster,
+                      PluginSet& plugins) {
+  const std::string url = settings.text("resume_from_checkpoint");
+  const std::string scheme = url.substr(0, url.find("://"));
+  std::optional<InstanceSpec> spec =
+      roster.find_provider("fetch", scheme, "resume_from_checkpoint");
+  if (!spec)
+    settings.refuse(
+        "resume_from_checkpoint",
+        fmt::format("is a {}:// URL, which no plugin can fetch. Download it first", scheme));
+  Instance source(std::move(*spec), plugins.services);
+  fs::path checkpoint = download(settings, folder, source, url);
+  if (checkpoint.empty())
+    settings.refuse("resume_from_checkpoint",
+                    "names a place with no checkpoint: " + source.error("fetch"));
+  return checkpoint;
+}
+
+}  // namespace
+
+fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, Roster& roster,
+                           PluginSet& plugins, bool may_fetch) {
+  const std::string wanted = settings.text("resume_from_checkpoint");
+  if (wanted.empty()) {
+    refuse_other_runs(settings, folder, "");
+    return {};
+  }
+  if (wanted == "auto") {
+    fs::path checkpoint = newest_that_verifies(folder);
+    for (Instance* instance : plugins.instances()) {
+      if (checkpoint.empty() && may_fetch && fetch_extension(*instance) != nullptr)
+        checkpoint = download(settings, folder, *instance, "");
+    }
+    if (checkpoint.empty())
+      console::info("There is no checkpoint to resume from, so this run starts afresh");
+    return checkpoint;
+  }
+  if (wanted.find("://") != std::string::npos)
+    return may_fetch ? download_url(settings, folder, roster, plugins) : fs::path();
+
+  std::string run_id;
+  try {
+    if (!fs::is_directory(wanted)) throw InputError(wanted + " is no folder");
+    run_id = verified(wanted).run_id;
+  } catch (const InputError& error) {
+    settings.refuse(
+        "resume_from_checkpoint",
+        fmt::format("does not verify: {}. Name another checkpoint, or auto", error.what()));
+  }
+  refuse_other_runs(settings, folder, run_id);
+  return fs::canonical(wanted);
+}
+
+Json ending_conditions(const Settings& settings, const Roster& roster,
+                       const std::string& stopped_by) {
+  if (stopped_by.empty()) {
+    const char* key = settings.integer("max_steps") > 0 ? "max_steps" : "num_train_epochs";
+    return {{key, settings[key]}};
+  }
+  for (const InstanceSpec& spec : roster.callbacks()) {
+    if (spec.name == stopped_by) return spec.public_options();
+  }
+  return nullptr;
+}
+
+}  // namespace trainhost

@@ -1,0 +1,35 @@
+// LibTorch tensors to and from safetensors.
+#pragma once
+
+#include <trainhost/torch/model.hpp>
+#include <vector>
+
+#include "host/checkpoint/output_file.hpp"
+#include "support/files.hpp"
+#include "support/safetensors.hpp"
+
+namespace trainhost {
+
+/// Without `copies`, the tensors must keep their values until the file is written.
+OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, bool copies = false);
+
+/// A CPU tensor with memory of its own.
+at::Tensor to_tensor(const StoredTensor& stored);
+at::Tensor bytes_to_tensor(std::string_view bytes);
+
+class TensorFile {
+ public:
+  explicit TensorFile(const fs::path& path)
+      : path_(path), file_(path), tensors_(parse_safetensors(file_.bytes(), path.string())) {}
+
+  [[nodiscard]] const std::vector<StoredTensor>& tensors() const { return tensors_; }
+  /// Converts the type and refuses another shape. The file's pages do not stay in memory.
+  void copy_to(const StoredTensor& stored, const at::Tensor& target) const;
+
+ private:
+  fs::path path_;
+  MappedFile file_;
+  std::vector<StoredTensor> tensors_;
+};
+
+}  // namespace trainhost

@@ -1,0 +1,227 @@
+#include "host/commands/attempt.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <thread>
+
+#include "host/checkpoint/start_point.hpp"
+#include "host/commands/commands.hpp"
+#include "host/loop/evaluation.hpp"
+#include "host/loop/trainer.hpp"
+#include "host/runtime/console.hpp"
+#include "host/runtime/install_paths.hpp"
+
+namespace trainhost {
+namespace {
+
+void publish_arguments(Services& services, Json arguments) {
+  arguments["flush_only"] = false;
+  services.arguments.set(arguments);
+}
+
+World join_world(const Settings& settings, Roster& roster, Services& services) {
+  services.tensors_table = &TensorLender::table;
+  publish_arguments(services, public_settings(settings, roster));
+  return {settings, roster, services};
+}
+
+fs::path agree_on_output_dir(Settings& settings, World& world) {
+  const fs::path own =
+      settings.is_set("output_dir") ? fs::path(settings.text("output_dir")) : RunFolder::new_path();
+  fs::path agreed = world.broadcast(fs::weakly_canonical(fs::absolute(own)).string());
+  if (!agreed.has_filename()) agreed = agreed.parent_path();
+  settings.set("output_dir", agreed.string());
+  return agreed;
+}
+
+}  // namespace
+
+Attempt::Attempt(const CommandLine& line)
+    : is_dry_run_(line.dry_run),
+      settings_(Settings::load(line)),
+      roster_(settings_, line),
+      world_(join_world(settings_, roster_, plugins_.services)),
+      folder_(agree_on_output_dir(settings_, world_)) {}
+
+int Attempt::run() {
+  Ending ending;
+  bool is_shared = true;
+  try {
+    ending = run_phases();
+  } catch (const Interrupted& interrupted) {
+    ending = {TRAINHOST_EXIT_INTERRUPTED, signals::interrupted_exit_code, interrupted.message};
+  } catch (const std::exception& error) {
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    const bool is_bad_input =
+        ours != nullptr && ours->status() == TRAINHOST_INVALID_INPUT && !has_training_begun_;
+    ending = {TRAINHOST_EXIT_FAILED, is_bad_input ? 2 : 1, message_of(error)};
+    is_shared = world_.size() == 1 || dynamic_cast<const SharedFailure*>(&error) != nullptr;
+  }
+  return end(std::move(ending), is_shared);
+}
+
+Ending Attempt::run_phases() {
+  if (has_ended_before() && !settings_.flag("do_eval") && !settings_.flag("do_predict")) return {};
+  set_up();
+  if (is_dry_run_) return {.message = "Dry run: all is in order, and nothing was written"};
+
+  const auto start = std::chrono::steady_clock::now();
+  signals::defer_interrupts();
+  plugins_.start();
+  run_->events.agree();
+  if (world_.is_main()) warn_of_unread_keys(settings_, plugins_.services, false);
+
+  Ending ending = keeper_ ? train() : Ending{.message = "Finished without training"};
+  if (ending.exit_code == 0) run_closing_passes();
+  run_->events.agree();
+  plugins_.report_timing(
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  return ending;
+}
+
+/// If training is over, leaves in the settings only the closing passes that are still owed.
+bool Attempt::has_ended_before() {
+  if (world_.is_main() && !is_dry_run_ && fs::exists(folder_.path())) folder_.claim();
+  if (settings_.text("resume_from_checkpoint") != "auto" || !settings_.flag("do_train"))
+    return false;
+  const Json note =
+      Json::parse(world_.broadcast(dump_json(world_.is_main() ? folder_.read_ending() : Json())));
+  if (note.is_null() ||
+      note.at("conditions") != ending_conditions(settings_, roster_, note.at("stopped_by")))
+    return false;
+  if (world_.bitwise_or(world_.is_main() && !fs::exists(folder_.path() / weights_name)) != 0)
+    return false;
+
+  console::info(fmt::format(
+      "This run has ended already, so it takes no more steps. {}. Its results are in {}",
+      note.at("message").get<std::string>(), folder_.path().string()));
+  ending_note_ = note;
+  settings_.set("do_train", false);
+  for (const char* pass : {"do_eval", "do_predict"}) {
+    if (note.value(pass, false)) settings_.set(pass, false);
+  }
+  return true;
+}
+
+void Attempt::set_up() {
+  publish_arguments(plugins_.services, public_settings(settings_, roster_));
+  for (InstanceSpec& spec : roster_.callbacks()) plugins_.add_callback(std::move(spec));
+
+  fs::path checkpoint;
+  if (ending_note_.is_null()) {
+    if (world_.is_main())
+      checkpoint = choose_checkpoint(settings_, folder_, roster_, plugins_, !is_dry_run_);
+    checkpoint = world_.broadcast(checkpoint.string());
+  }
+  Run& run = run_.emplace(settings_, roster_, plugins_, world_, folder_,
+                          ending_note_.is_null() ? checkpoint : folder_.path());
+  publish_arguments(plugins_.services, run.public_settings());
+  if (world_.is_main()) check_best_metric(run);
+  if (settings_.flag("do_train")) keeper_.emplace(run, checkpoint);
+  if (!ending_note_.is_null()) {
+    plugins_.services.state.global_step = ending_note_.at("global_step");
+    plugins_.services.state.epoch = ending_note_.at("epoch");
+  }
+  if (world_.is_main()) {
+    roster_.warn_of_unused();
+    print_plan(run, checkpoint);
+    if (is_dry_run_) warn_of_unread_keys(settings_, plugins_.services, true);
+  }
+  if (is_dry_run_) return;
+
+  if (world_.is_main()) folder_.claim();
+  run.events.agree();  // output_dir now exists for all
+  if (keeper_) keeper_->take_over_folder();
+}
+
+Ending Attempt::train() {
+  has_training_begun_ = true;
+  TrainingResult result = Trainer(*run_, *keeper_).train();
+  run_->events.agree();
+  keeper_->write_trainer_state();
+  Json results = result.metrics.to_json();
+  results["train_samples"] = run_->plan.rows;
+  write_results("train", std::move(results));
+  if (result.ending.exit_code == 0) {
+    ending_note_ = {{"message", result.ending.message},
+                    {"stopped_by", result.stopped_by},
+                    {"conditions", ending_conditions(settings_, roster_, result.stopped_by)},
+                    {"global_step", run_->progress.global_step},
+                    {"epoch", run_->progress.epoch}};
+    if (world_.is_main()) folder_.write_ending(ending_note_);
+  }
+  run_->is_training_over = true;
+  return result.ending;
+}
+
+void Attempt::run_closing_passes() {
+  const auto finish = [&](const char* pass, const char* phase, const std::optional<Record>& metrics,
+                          int64_t rows) {
+    if (!metrics) {
+      throw Interrupted{fmt::format(
+          "Interrupted by {} during {}. {}", signals::name(run_->events.interrupt()), pass,
+          ending_note_.is_null()
+              ? "Run it again"
+              : "The model is saved: --resume_from_checkpoint auto does the rest")};
+    }
+    Json results = metrics->to_json();
+    results[fmt::format("{}_samples", phase)] = rows;
+    if (run_->network.model().task() == Task::causal_lm && results.contains("eval_loss")) {
+      const double perplexity = std::exp(number_from_json(results["eval_loss"]));
+      results["perplexity"] = json_number(perplexity);
+      console::info(fmt::format("Perplexity: {:.4g}", perplexity));
+    }
+    write_results(phase, std::move(results));
+    if (ending_note_.is_null() || !world_.is_main()) return;
+    ending_note_[pass] = true;
+    folder_.write_ending(ending_note_);
+  };
+  if (settings_.flag("do_eval"))
+    finish("do_eval", "eval", evaluate(*run_), run_->data.validation->size());
+  if (settings_.flag("do_predict"))
+    finish("do_predict", "test", predict(*run_), run_->data.test->size());
+}
+
+void Attempt::write_results(const char* phase, Json results) {
+  if (world_.is_main())
+    write_file_atomically(folder_.path() / fmt::format("{}_results.json", phase),
+                          dump_json(results, 2) + "\n");
+}
+
+int Attempt::end(Ending ending, bool is_shared) {
+  // A fault that all ranks meet, such as a bad file, is then told once, by rank 0.
+  if (!is_shared && !world_.is_main()) std::this_thread::sleep_for(std::chrono::seconds(1));
+  const bool has_failed = ending.reason == TRAINHOST_EXIT_FAILED;
+  if (has_failed && (world_.is_main() || !is_shared)) console::error(ending.message);
+  if (ending.exit_code != 0 && keeper_ && has_training_begun_ && ending_note_.is_null())
+    keeper_->rescue_best_model();
+  if (!has_failed && !ending.message.empty()) console::info(ending.message);
+
+  plugins_.end(ending);
+  if (plugins_.failure) {
+    console::error(plugins_.failure->what());
+    if (ending.exit_code == 0) ending.exit_code = 1;
+  }
+  if (!is_shared) world_.abort(ending.exit_code);
+  if (keeper_ && has_training_begun_ && !has_failed)
+    keeper_->rotate(!ending_note_.is_null());  // what plugins held until now
+  if (run_ && !is_dry_run_ && ending.exit_code == 0)
+    console::info("Results are in " + short_path(folder_.path()));
+  return ending.exit_code;
+}
+
+int run_command(const std::vector<std::string>& args) {
+  const std::optional<CommandLine> line = parse_command_line(args, version_text());
+  if (!line) return 0;
+  signals::install();
+  return Attempt(*line).run();
+}
+
+std::string version_text() {
+  return fmt::format("trainhost {} (plugin ABI {}.{}, checkpoint format {})\nLibTorch {}, {}",
+                     TRAINHOST_VERSION, TRAINHOST_ABI_MAJOR, TRAINHOST_ABI_MINOR, Manifest::format,
+                     TORCH_VERSION, cxx_library);
+}
+
+}  // namespace trainhost

@@ -1,0 +1,47 @@
+// One process's go at a run: set-up, training, the closing passes and an orderly end.
+#pragma once
+
+#include <optional>
+
+#include "host/loop/keeper.hpp"
+#include "host/loop/run.hpp"
+
+namespace trainhost {
+
+class Attempt {
+ public:
+  explicit Attempt(const CommandLine& line);
+
+  /// Reports its own failures, and returns the exit code.
+  int run();
+
+ private:
+  [[nodiscard]] Ending run_phases();
+  [[nodiscard]] bool has_ended_before();
+  void set_up();
+  [[nodiscard]] Ending train();
+  void run_closing_passes();
+  void write_results(const char* phase, Json results);
+  int end(Ending ending, bool is_shared);
+
+  bool is_dry_run_;
+  Settings settings_;
+  Roster roster_;
+  // Destroyed from the bottom up: the model and the data go before the plugins that made them.
+  PluginSet plugins_;
+  World world_;
+  RunFolder folder_;
+  std::optional<Run> run_;
+  std::optional<Keeper> keeper_;
+
+  Json ending_note_;  ///< of a run whose training is over
+  bool has_training_begun_ = false;
+};
+
+/// The lines that say what a run is about to do.
+void print_plan(Run& run, const fs::path& checkpoint);
+
+/// Warns of each key meant for plugins that the user changed and no plugin read.
+void warn_of_unread_keys(const Settings& settings, Services& services, bool only_model_and_data);
+
+}  // namespace trainhost

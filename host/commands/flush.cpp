@@ -1,0 +1,44 @@
+// trainhost flush: starts and ends a run's callbacks, so that they send what is still on disk.
+#include "host/checkpoint/run_folder.hpp"
+#include "host/commands/commands.hpp"
+#include "host/loop/run.hpp"
+#include "host/runtime/console.hpp"
+
+namespace trainhost {
+
+int flush_command(const std::vector<std::string>& args) {
+  const std::optional<CommandLine> line = parse_command_line(args, version_text());
+  if (!line) return 0;
+  signals::install();
+  Settings settings = Settings::load_without_checks(*line);
+  if (!fs::is_directory(settings.text("output_dir"))) {
+    throw InputError("trainhost flush needs the folder of an earlier run. Name it in --output_dir");
+  }
+  RunFolder folder(fs::canonical(settings.text("output_dir")));
+  settings.set("output_dir", folder.path().string());
+  settings.set("do_train", false);
+
+  const Roster roster(settings, *line);
+  PluginSet plugins;
+  Json arguments = public_settings(settings, roster);
+  arguments["flush_only"] = true;
+  plugins.services.arguments.set(arguments);
+  plugins.services.tensors_table = &TensorLender::table;
+  for (InstanceSpec& spec : roster.callbacks()) {
+    spec.on_error = OnError::fail;  // sending is all that this command is for
+    // The others have nothing to send, and may want a model.
+    if (spec.library->has_flag(TRAINHOST_PLUGIN_LOGGER) ||
+        spec.library->callbacks.on_exit != nullptr)
+      plugins.add(std::move(spec));
+  }
+  if (line->dry_run) return 0;
+
+  folder.claim();
+  plugins.start();
+  plugins.end({.message = "Flushed"});
+  if (!plugins.failure) return 0;
+  console::error(plugins.failure->what());
+  return 1;
+}
+
+}  // namespace trainhost

@@ -1,0 +1,243 @@
+#include "host/config/settings.hpp"
+
+#include <fmt/format.h>
+#include <trainhost/plugin.h>
+
+#include <algorithm>
+#include <trainhost/cpp/error.hpp>
+
+#include "host/config/keys.hpp"
+#include "host/config/typed.hpp"
+#include "host/runtime/console.hpp"
+#include "host/runtime/install_paths.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace trainhost {
+namespace {
+
+constexpr const char* command_line = "the command line";
+constexpr uintmax_t max_run_file_bytes = 1 << 20;
+
+Json default_of(const Key& key) {
+  return key.default_value == nullptr ? Json() : value_from_text(key.default_value, key.type);
+}
+
+std::string current_spelling(std::string key) {
+  std::ranges::replace(key, '-', '_');
+  for (const OldSpelling& old : old_spellings) {
+    if (key == old.name) return old.current;
+  }
+  return key;
+}
+
+/// Trainer takes a boolean for these text keys, and JSON text for an object.
+Json translate_trainer_forms(const std::string& key, Json value) {
+  const std::string word =
+      to_lower(value.is_string() ? value.get<std::string>() : dump_json(value));
+  if (key == "include_num_input_tokens_seen" && (word == "true" || word == "false")) {
+    return word == "true" ? "all" : "no";
+  }
+  if (key == "resume_from_checkpoint" && (word == "true" || word == "false")) {
+    return word == "true" ? Json("auto") : Json();
+  }
+  if (key == "lr_scheduler_kwargs" && value.is_string()) {
+    return value_from_text(value.get<std::string>(), TRAINHOST_TYPE_OBJECT);
+  }
+  if (key == "model" && value.is_string() && !word.starts_with('{')) return {{"type", value}};
+  if (key == "optimizer" && value.is_string() && !word.starts_with('{')) return {{"name", value}};
+  return value;
+}
+
+std::string check_range(const Key& key, const Json& value) {
+  if (!value.is_number()) return "";
+  if (value.get<double>() < key.minimum) return fmt::format("must be at least {}", key.minimum);
+  if (value.get<double>() > key.maximum) return fmt::format("must be at most {}", key.maximum);
+  return "";
+}
+
+}  // namespace
+
+Settings Settings::load_without_checks(const CommandLine& line) {
+  Settings settings;
+  for (const KeyGroup& group : key_groups()) {
+    for (const Key& key : group.keys) settings.values_[key.name] = default_of(key);
+  }
+  if (!line.run_file.empty()) {
+    settings.read_file(line.run_file);
+  } else if (fs::exists("trainhost.json")) {
+    settings.read_file("trainhost.json");
+  }
+  for (const auto& [name, text] : line.keys) {
+    const Key* key = find_key(current_spelling(name));
+    const uint32_t type = key == nullptr ? uint32_t{TRAINHOST_TYPE_NULL} : key->type;
+    settings.give(name, value_from_text(text, type), command_line);
+  }
+  console::configure(settings.text("log_level"), !settings.flag("disable_tqdm"));
+  return settings;
+}
+
+Settings Settings::load(const CommandLine& line) {
+  Settings settings = load_without_checks(line);
+  constexpr const char* sources[] = {"model",      "model_name_or_path", "config_name",
+                                     "train_file", "validation_file",    "test_file"};
+  if (std::ranges::none_of(sources, [&](const char* key) { return settings.is_set(key); })) {
+    settings.use_bundled_example();
+  }
+  for (const std::string& assignment : line.assignments) settings.assign_option(assignment);
+  if (!settings.inert_keys_.empty()) {
+    console::info("These keys make no difference in trainhost: " + join(settings.inert_keys_));
+  }
+  resolve_dependent_keys(settings);
+  return settings;
+}
+
+void Settings::read_file(const fs::path& path) {
+  const MappedFile file(path);
+  if (file.bytes().size() > max_run_file_bytes) {
+    throw InputError(path.string() +
+                     " is larger than the 1 MiB that a run file may have. Name "
+                     "data files with --train_file");
+  }
+  const std::string text = decode_text(file.bytes(), path.string());
+  const Json run = parse_json(text, path.string());
+  if (!run.is_object()) {
+    throw InputError(path.string() + " must hold one JSON object, such as {\"max_steps\": 100}");
+  }
+  run_file_folder_ = path.parent_path();
+  for (const auto& [key, value] : run.items()) {
+    const std::string_view before = std::string_view(text).substr(0, text.find('"' + key + '"'));
+    const std::string place =
+        fmt::format("{}, line {}", path.string(), std::ranges::count(before, '\n') + 1);
+    if (origins_.contains(current_spelling(key))) {
+      throw InputError(fmt::format("{}: {} is given twice, in two spellings. Keep one of them",
+                                   place, current_spelling(key)));
+    }
+    give(key, value, place);
+  }
+}
+
+void Settings::use_bundled_example() {
+  console::info(
+      "No model or data was given, so this trains the bundled example: handwritten digits");
+  const fs::path file = bundled_examples_dir() / "digits.json";
+  Json example = read_json_file(file);
+  example["train_file"] = (file.parent_path() / example["train_file"].get<std::string>()).string();
+  if (origins_.contains("eval_strategy") && text("eval_strategy") == "no") {
+    for (const char* key : {"plugins", "load_best_model_at_end", "metric_for_best_model"}) {
+      example.erase(key);
+    }
+  }
+  // An interval given without its strategy means what it does in any other run.
+  for (const std::string action : {"logging", "eval", "save"}) {
+    if (origins_.contains(action + "_steps")) example[action + "_strategy"] = "steps";
+  }
+  for (auto& [key, value] : example.items()) {
+    if (!origins_.contains(key)) {
+      values_[key] = value;
+    } else if (key == "plugins" && is_set(key)) {
+      value.update(values_[key], true);
+      values_[key] = value;
+    }
+  }
+}
+
+void Settings::give(std::string key, Json value, const std::string& origin) {
+  key = current_spelling(key);
+  const Key* known = find_key(key);
+  if (known == nullptr) {
+    give_foreign(key, value, origin);
+    return;
+  }
+  origins_[key] = origin;
+  value = translate_trainer_forms(key, std::move(value));
+  std::string problem = check_type(value, known->type, known->choices);
+  if (problem.empty()) problem = check_range(*known, value);
+  if (!problem.empty()) {
+    // An object may hold a plugin's secret.
+    const bool shows_value = known->type != TRAINHOST_TYPE_OBJECT && value.is_primitive();
+    refuse(key, problem + (shows_value ? ", not " + dump_json(value) : ""));
+  }
+  if ((known->traits & input_path) != 0 && value.is_string() && origin != command_line) {
+    value = locate(value);
+  }
+  if (value.is_null() || value == "") value = default_of(*known);
+  values_[key] = std::move(value);
+}
+
+void Settings::give_foreign(const std::string& key, const Json& value, const std::string& origin) {
+  const ForeignKey* foreign = find_foreign_key(key);
+  if (foreign == nullptr) {
+    std::vector<std::string> names;
+    for (const auto& [name, unused] : values_.items()) names.push_back(name);
+    const std::string nearest = suggest(key, names);
+    throw InputError(fmt::format("{}: unknown key \"{}\"{}", origin, key,
+                                 nearest.empty() ? ". trainhost --help lists the keys" : nearest));
+  }
+  const bool is_off = value.empty() || value == false || value == 0 || value == "";
+  const char* harmless = foreign->harmless_value;
+  if (foreign->advice != nullptr && !is_off &&
+      (harmless == nullptr || value != Json::parse(harmless))) {
+    throw InputError(fmt::format("{}: {} is not supported: {}", origin, key, foreign->advice));
+  }
+  inert_keys_.push_back(key);
+}
+
+void Settings::assign_option(const std::string& assignment) {
+  const size_t equals = assignment.find('=');
+  const size_t dot = assignment.find('.');
+  if (equals == std::string::npos || dot == 0 || dot >= equals - 1 || equals == 0) {
+    throw InputError("--set takes PLUGIN.OPTION=VALUE, such as early_stopping.patience=3");
+  }
+  const std::string owner = assignment.substr(0, dot);
+  const std::string option = assignment.substr(dot + 1, equals - dot - 1);
+  const std::string text = assignment.substr(equals + 1);
+  if (owner == "model" || owner == "data") {
+    values_[owner][option] = option == "type" ? Json(text) : Json{{untyped_text, text}};
+  } else if (owner == "optimizer" && option == "name") {
+    values_[owner][option] = text;
+  } else if (owner == "optimizer") {
+    Json& kwargs = values_[owner]["kwargs"];
+    if (!kwargs.is_null() && !kwargs.is_object())
+      refuse(owner, "must have an object as its kwargs");
+    kwargs[option] = value_from_text(text, TRAINHOST_TYPE_NULL);
+  }
+  // Other plugins' assignments are the roster's, which knows what is loaded.
+}
+
+std::string Settings::text(const std::string& key) const {
+  return is_set(key) ? (*this)[key].get<std::string>() : "";
+}
+
+bool Settings::was_changed(const std::string& key) const {
+  return origins_.contains(key) && (*this)[key] != default_of(*find_key(key));
+}
+
+std::string Settings::origin(const std::string& key) const {
+  const auto found = origins_.find(key);
+  return found == origins_.end() ? "" : found->second;
+}
+
+void Settings::refuse(const std::string& key, const std::string& problem) const {
+  const std::string place = origin(key);
+  throw InputError(fmt::format("{}{}{} {}", place, place.empty() ? "" : ": ", key, problem));
+}
+
+std::string Settings::locate(const std::string& path) const {
+  std::error_code unreadable;
+  const fs::path beside = run_file_folder_ / path;
+  return !path.empty() && path != "auto" && fs::exists(beside, unreadable) ? beside.string() : path;
+}
+
+Json Settings::without_plugin_options() const {
+  Json values = values_;
+  values["plugins"] = nullptr;
+  for (const char* key : {"model", "data", "optimizer"}) values[key] = nullptr;
+  // A URL may carry a password or a signature.
+  if (text("resume_from_checkpoint").find("://") != std::string::npos) {
+    values["resume_from_checkpoint"] = "(a URL)";
+  }
+  return values;
+}
+
+}  // namespace trainhost

@@ -1,0 +1,57 @@
+// The run's data sets, as their plugins serve them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <trainhost/torch/model.hpp>
+#include <vector>
+
+#include "host/plugins/plugin_set.hpp"
+#include "host/plugins/roster.hpp"
+
+namespace trainhost {
+
+class OpenFile;
+
+/// Some or all of the rows of one file.
+class DataSplit {
+ public:
+  DataSplit(std::string name, std::shared_ptr<OpenFile> file);
+
+  [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] const std::string& path() const;
+  [[nodiscard]] const Json& schema() const;
+  [[nodiscard]] Batch read(std::span<const int64_t> indices) const;
+  /// As a model sees it while it is built.
+  [[nodiscard]] Split view() const;
+
+  void keep_first(int64_t count) { size_ = std::min(size_, count); }
+  void keep_rows(std::vector<int64_t> rows);
+
+ private:
+  std::string name_;
+  std::shared_ptr<OpenFile> file_;
+  std::vector<int64_t> rows_;  ///< empty: the file's own
+  int64_t size_;
+};
+
+struct RunData {
+  std::optional<DataSplit> train, validation, test;
+  /// Of the data that the model is or was trained on; null if that is not known.
+  Json schema;
+  /// The reader's type and public options.
+  Json reader_options;
+
+  static RunData open(const Settings& settings, Roster& roster, PluginSet& plugins,
+                      const std::string& tokenizer_dir, const Json& saved_schema);
+};
+
+/// torch.randperm(count) under a new generator with this seed.
+std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed);
+
+/// data_seed if it is given, else seed.
+uint64_t data_seed(const Settings& settings);
+
+}  // namespace trainhost

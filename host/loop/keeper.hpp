@@ -1,0 +1,48 @@
+// What training leaves on disk: checkpoints, the best weights and the final model.
+#pragma once
+
+#include <optional>
+
+#include "host/checkpoint/store.hpp"
+#include "host/loop/run.hpp"
+
+namespace trainhost {
+
+/// Every rank calls each function, unless it says otherwise; rank 0 alone writes.
+class Keeper {
+ public:
+  /// Restores the run from `checkpoint` unless that is empty. Nothing on disk changes yet.
+  Keeper(Run& run, fs::path checkpoint);
+
+  /// The flags that were pending when the checkpoint was saved.
+  [[nodiscard]] Control pending_flags() const { return pending_; }
+  /// Makes output_dir this run's.
+  void take_over_folder();
+
+  /// Writes a checkpoint and fires the save event.
+  void save(bool keep);
+  /// Throws if a checkpoint being written in the background has failed. For any rank, at any time.
+  void poll();
+  void wait();
+
+  /// Writes the model into output_dir, with the best weights if the run asks for them.
+  void write_final_model();
+  /// The same after a failure or an interruption, if there are best weights. On this rank alone.
+  void rescue_best_model() noexcept;
+  void write_trainer_state();
+  /// Deletes what is over save_total_limit and no longer held. On this rank alone.
+  void rotate(bool is_over);
+
+ private:
+  [[nodiscard]] bool has_best() const { return loads_best_ && run_->progress.best_step >= 0; }
+  void write_model_files() const;
+
+  Run* run_;
+  fs::path resumed_from_;
+  Json identity_;
+  Control pending_;
+  bool loads_best_;
+  std::optional<CheckpointStore> store_;
+};
+
+}  // namespace trainhost

@@ -1,0 +1,32 @@
+// A run's state to the files of a checkpoint, and back.
+#pragma once
+
+#include <vector>
+
+#include "host/checkpoint/output_file.hpp"
+#include "host/loop/run.hpp"
+
+namespace trainhost {
+
+/// What a resumed run must find unchanged, besides its settings. Worked out once.
+Json data_identity(const Run& run);
+
+/// Every rank calls it, and rank 0 gets the files. With `copies`, training may go on meanwhile.
+std::vector<OutputFile> take_snapshot(Run& run, const Json& identity,
+                                      const OutputFile& trainer_state, bool copies);
+
+/// Whether the machine has the memory for take_snapshot's copies.
+bool has_room_for_copies(const Run& run);
+
+/// The keys of Trainer's trainer_state.json but log_history.
+Json trainer_state_of(Run& run, bool has_best_checkpoint);
+
+/// Brings back all but the weights, which the run was built with. A changed setting is reported or
+/// refused. Returns the flags that were raised and not yet acted on.
+Control restore_snapshot(Run& run, const Json& identity, const fs::path& checkpoint);
+
+/// Refuses the changes that a run cannot survive, and lists the others.
+void compare_settings(const Run& run, const Json& identity, const Json& saved,
+                      const fs::path& checkpoint);
+
+}  // namespace trainhost

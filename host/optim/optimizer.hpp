@@ -1,0 +1,65 @@
+// What the loop asks of an optimizer, built in or plugged in.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "host/model/network.hpp"
+
+namespace trainhost {
+
+struct OptimizerChoice {
+  std::string name;
+  Json kwargs;  ///< resolved, and without secrets
+  double rate = 0;
+  double weight_decay = 0;
+
+  [[nodiscard]] double decay_of(const Parameter& parameter) const {
+    return parameter.decays ? weight_decay : 0;
+  }
+};
+
+class Optimizer {
+ public:
+  /// From `optimizer`, or else from `optim`, learning_rate and adam_*.
+  static std::unique_ptr<Optimizer> make(const Settings& settings, Roster& roster,
+                                         PluginSet& plugins, Network& network);
+  virtual ~Optimizer() = default;
+
+  [[nodiscard]] const OptimizerChoice& choice() const { return choice_; }
+  /// Every tensor that a checkpoint must hold, as "<parameter>.<name>". Restored in place.
+  [[nodiscard]] const std::vector<NamedTensor>& state() const { return state_; }
+
+  /// Updates the parameters that have a gradient.
+  virtual void step(double rate) = 0;
+
+  /// Whether `fused_step` exists: it also scales the gradients as it reads them, and can clear
+  /// them.
+  [[nodiscard]] virtual bool is_fused() const { return false; }
+  virtual void fused_step(double /*rate*/, float /*gradient_scale*/, bool /*clears_gradients*/) {}
+
+  /// As in ext/optimizer.h.
+  virtual void before_evaluation() {}
+  virtual void after_evaluation() {}
+  virtual void before_save() {}
+  virtual void after_save() {}
+
+ protected:
+  explicit Optimizer(OptimizerChoice choice) : choice_(std::move(choice)) {}
+  void register_state(std::string name, at::Tensor tensor) {
+    state_.push_back({std::move(name), std::move(tensor)});
+  }
+
+ private:
+  OptimizerChoice choice_;
+  std::vector<NamedTensor> state_;
+};
+
+/// The keywords of a built-in optimizer with torch.optim's defaults; empty for any other name.
+std::vector<trainhost_option> builtin_optimizer_options(const std::string& name);
+std::unique_ptr<Optimizer> make_builtin_optimizer(OptimizerChoice choice, Network& network);
+std::unique_ptr<Optimizer> make_plugin_optimizer(OptimizerChoice choice, Instance& instance,
+                                                 Network& network);
+
+}  // namespace trainhost

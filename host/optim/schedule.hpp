@@ -1,0 +1,48 @@
+// The learning rate of each update, by transformers' rules.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "support/json.hpp"
+
+namespace trainhost {
+
+struct ScheduleShape {
+  std::string type;
+  Json kwargs;
+  double peak_rate = 0;
+  int64_t warmup_steps = 0;
+  int64_t total_steps = 0;
+};
+
+class Schedule {
+ public:
+  /// Throws an InputError for bad kwargs; `owner` opens its message.
+  Schedule(ScheduleShape shape, const std::string& owner);
+
+  /// Of the coming update.
+  [[nodiscard]] double rate() const;
+  void advance();
+  /// The rest of the schedule is rescaled to match.
+  void set_rate(double rate);
+  /// Only reduce_lr_on_plateau listens.
+  void observe(double metric);
+
+  [[nodiscard]] Json save() const;
+  void restore(const Json& saved);
+
+ private:
+  ScheduleShape shape_;
+  std::function<double(double step)> factor_;
+  int64_t step_ = 0;
+  double scale_ = 1;
+  std::optional<double> rate_for_one_update_;  ///< no scale can raise a rate of 0
+  std::optional<double> plateau_best_;
+  int64_t plateau_bad_evaluations_ = 0;
+  int64_t plateau_cooldown_ = 0;
+};
+
+}  // namespace trainhost

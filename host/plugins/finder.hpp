@@ -1,0 +1,37 @@
+// Where plugins are: the user's folders, then the bundled ones.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "host/plugins/library.hpp"
+
+namespace trainhost {
+
+class Finder {
+ public:
+  /// ./plugins, the folders of TRAINHOST_PLUGIN_PATH, and these.
+  explicit Finder(const std::vector<std::string>& plugin_dirs);
+
+  /// Every .so in the user's folders, each folder in name order.
+  [[nodiscard]] std::vector<std::filesystem::path> files_in_folders() const;
+  [[nodiscard]] static std::vector<std::filesystem::path> bundled_files();
+
+  /// Loads "wandb", "libwandb.so" or a path. Throws an InputError with the nearest name.
+  [[nodiscard]] const Library& load(const std::string& name_or_path) const;
+
+  /// The library whose `provides` has the longest pattern of that kind that matches `name`, among
+  /// `preferred` or else the bundled ones. Null if there is none.
+  [[nodiscard]] static const Library* provider(std::string_view kind, const std::string& name,
+                                               const std::vector<const Library*>& preferred);
+  /// All patterns of a kind, for a message.
+  [[nodiscard]] static std::vector<std::string> patterns(
+      std::string_view kind, const std::vector<const Library*>& preferred);
+
+ private:
+  std::vector<std::filesystem::path> folders_;
+};
+
+}  // namespace trainhost

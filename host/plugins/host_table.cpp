@@ -1,0 +1,184 @@
+#include "host/plugins/host_table.hpp"
+
+#include <fmt/format.h>
+#include <trainhost/ext/console.h>
+#include <trainhost/ext/holds.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "host/runtime/console.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace trainhost {
+namespace {
+
+constexpr size_t max_metric_name_bytes = 1024;
+constexpr uint32_t max_histogram_buckets = 1 << 16;
+
+const char* or_empty(const char* text) { return text == nullptr ? "" : text; }
+
+const trainhost_value* option(const trainhost_host* host, const char* name) noexcept {
+  return Instance::of(host).options().find(or_empty(name));
+}
+
+const trainhost_value* argument(const trainhost_host* host, const char* key) noexcept {
+  Services& services = Instance::of(host).services();
+  const std::string_view name = or_empty(key);
+  if (name.empty()) return services.arguments->root();
+  const std::lock_guard lock(services.mutex);
+  if (!services.arguments_read.contains(name)) services.arguments_read.emplace(name);
+  return services.arguments->find(name);
+}
+
+const trainhost_value* model_config(const trainhost_host* host) noexcept {
+  return Instance::of(host).services().model_config->root();
+}
+
+void log(const trainhost_host* host, uint32_t level, const char* message) noexcept {
+  console::log(level, fmt::format("{}: {}", host->instance_name, or_empty(message)));
+}
+
+void set_error(const trainhost_host* host, const char* message) noexcept {
+  Instance& caller = Instance::of(host);
+  if (caller.is_on_training_thread("set_error")) caller.fail(TRAINHOST_ERROR, or_empty(message));
+}
+
+void request_stop(const trainhost_host* host, const char* reason) noexcept {
+  Instance::of(host).services().request_stop(host->instance_name, or_empty(reason));
+}
+
+bool is_hosts_metric(std::string_view name) {
+  constexpr std::string_view names[] = {"loss",      "grad_norm",  "learning_rate",
+                                        "epoch",     "step",       "eval_loss",
+                                        "test_loss", "train_loss", "num_input_tokens_seen"};
+  return std::ranges::count(names, name) > 0;
+}
+
+void add_entry(Instance& caller, Record::Entry entry) {
+  Services& services = caller.services();
+  if (services.event == no_event || services.event == TRAINHOST_EVENT_EXIT) {
+    throw Error("metrics can be added from init_end until just before exit", TRAINHOST_WRONG_EVENT);
+  }
+  std::string& name = entry.name;
+  if (name.empty() || name.size() > max_metric_name_bytes ||
+      find_invalid_utf8(name) != std::string::npos) {
+    throw Error(
+        fmt::format("a metric's name must be 1 to {} bytes of UTF-8", max_metric_name_bytes));
+  }
+  const std::string prefix = std::string(services.metric_prefix) + "_";
+  if (prefix.size() > 1 && !name.starts_with(prefix) && name.find('/') == std::string::npos) {
+    name.insert(0, prefix);
+  }
+  const Record::Entry* earlier = services.added_metrics.find(name);
+  if (is_hosts_metric(name) || (earlier != nullptr && earlier->author != &caller)) {
+    throw Error(
+        fmt::format("the name {} is taken by the host or another plugin. Choose another", name));
+  }
+  entry.author = &caller;
+  services.added_metrics.add(std::move(entry));
+}
+
+trainhost_status add_metric(const trainhost_host* host, const char* name, double value) noexcept {
+  return serve(host, "add_metric",
+               [&](Instance& caller) { add_entry(caller, {required(name), value}); });
+}
+
+trainhost_status add_histogram(const trainhost_host* host, const char* name,
+                               const trainhost_histogram* histogram) noexcept {
+  return serve(host, "add_histogram", [&](Instance& caller) {
+    if (!TRAINHOST_HAS(trainhost_histogram, required(histogram), sum_of_squares) ||
+        histogram->bucket_count == 0 || histogram->bucket_count > max_histogram_buckets) {
+      throw Error(
+          fmt::format("it needs its struct_size and 1 to {} buckets", max_histogram_buckets));
+    }
+    Record::Entry entry{required(name), Services::none, TRAINHOST_METRIC_HISTOGRAM};
+    std::memcpy(&entry.histogram, histogram,
+                std::min(histogram->struct_size, TRAINHOST_HISTOGRAM_SIZE));
+    entry.histogram.struct_size = TRAINHOST_HISTOGRAM_SIZE;
+    entry.counts.assign(required(histogram->counts), histogram->counts + histogram->bucket_count);
+    add_entry(caller, std::move(entry));
+  });
+}
+
+trainhost_status latest_metric(const trainhost_host* host, const char* name,
+                               double* value) noexcept {
+  return serve(host, "latest_metric", [&](Instance& caller) {
+    const auto& latest = caller.services().latest_metrics;
+    const auto found = latest.find(std::string_view(required(name)));
+    if (found == latest.end())
+      throw Error(fmt::format("{} has not been logged", name), TRAINHOST_NOT_FOUND);
+    *required(value) = found->second;
+  });
+}
+
+trainhost_status ignore_event(const trainhost_host* host, uint32_t type) noexcept {
+  return serve(host, "ignore_event", [&](Instance& caller) {
+    if (type == TRAINHOST_EVENT_EXIT) throw Error("exit cannot be ignored");
+    if (type < caller.handlers.size()) caller.handlers[type] = nullptr;
+    caller.services().listeners_changed = true;
+  });
+}
+
+constexpr trainhost_holds_ext holds_table{
+    .struct_size = TRAINHOST_HOLDS_EXT_SIZE,
+    .hold =
+        [](const trainhost_host* host, const char* folder) noexcept {
+          return serve(host, "hold", [&](Instance& caller) {
+            const uint32_t event = caller.services().event;
+            // At other events, rotation may be under way in the background.
+            if (event != TRAINHOST_EVENT_SAVE && event != TRAINHOST_EVENT_INIT_END) {
+              throw Error("it works at init_end and save only", TRAINHOST_WRONG_EVENT);
+            }
+            if (!fs::is_directory(required(folder))) {
+              throw Error(fmt::format("there is no checkpoint {}", folder), TRAINHOST_NOT_FOUND);
+            }
+            caller.services().holds.hold(folder);
+          });
+        },
+    .release = [](const trainhost_host* host, const char* folder) noexcept -> trainhost_status {
+      const bool was_held = Instance::of(host).services().holds.release(or_empty(folder));
+      return was_held ? TRAINHOST_OK : TRAINHOST_NOT_FOUND;
+    }};
+
+constexpr trainhost_console_ext console_table{
+    .struct_size = TRAINHOST_CONSOLE_EXT_SIZE,
+    .width = [](const trainhost_host*) noexcept { return console::width(); },
+    .has_color = [](const trainhost_host*) noexcept -> uint32_t { return console::has_color(); },
+    .set_status =
+        [](const trainhost_host* host, const char* lines) noexcept {
+          console::set_status(host->host_data, or_empty(lines));
+        },
+    .print = [](const trainhost_host*,
+                const char* line) noexcept { console::print(or_empty(line)); }};
+
+const void* get_extension(const trainhost_host* host, const char* id) noexcept {
+  const std::string_view wanted = or_empty(id);
+  if (wanted == TRAINHOST_EXT_HOLDS) return &holds_table;
+  if (wanted == TRAINHOST_EXT_CONSOLE) return &console_table;
+  if (wanted == TRAINHOST_EXT_TENSORS) return Instance::of(host).services().tensors_table;
+  return nullptr;
+}
+
+}  // namespace
+
+trainhost_host make_host_table() {
+  return {.struct_size = TRAINHOST_HOST_SIZE,
+          .abi_major = TRAINHOST_ABI_MAJOR,
+          .abi_minor = TRAINHOST_ABI_MINOR,
+          .version = TRAINHOST_VERSION,
+          .get_extension = get_extension,
+          .option = option,
+          .argument = argument,
+          .model_config = model_config,
+          .log = log,
+          .set_error = set_error,
+          .request_stop = request_stop,
+          .add_metric = add_metric,
+          .add_histogram = add_histogram,
+          .latest_metric = latest_metric,
+          .ignore_event = ignore_event};
+}
+
+}  // namespace trainhost

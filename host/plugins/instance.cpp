@@ -1,0 +1,95 @@
+#include "host/plugins/instance.hpp"
+
+#include <fmt/format.h>
+
+#include "host/plugins/options.hpp"
+#include "host/runtime/console.hpp"
+
+namespace trainhost {
+
+Json InstanceSpec::public_options() const {
+  return trainhost::public_options(library->options, options);
+}
+
+Instance::Instance(InstanceSpec spec, Services& services)
+    : spec_(std::move(spec)),
+      services_(&services),
+      options_(spec_.options),
+      table_(make_host_table()) {
+  table_.host_data = this;
+  table_.instance_name = spec_.name.c_str();
+  table_.state = &services.state;
+  for (uint32_t type = 0; type < handlers.size(); ++type) handlers[type] = library().handler(type);
+  if (const auto create = library().plugin.create) {
+    call("create", [&] { return create(&table_, &self_); });
+  }
+}
+
+Instance::~Instance() {
+  if (const auto destroy = library().plugin.destroy) {
+    attempt("destroy", [&] {
+      destroy(self_);
+      return TRAINHOST_OK;
+    });
+  }
+  console::set_status(this, "");
+}
+
+void Instance::refuse_lack(const std::string& what) const {
+  throw InputError(fmt::format("the plugin {} lacks {}, which it was picked for. Choose another",
+                               library().path.string(), what));
+}
+
+trainhost_status Instance::fail(trainhost_status status, std::string message) {
+  error_ = std::move(message);
+  return status;
+}
+
+std::string Instance::error(const char* activity) const {
+  return error_.empty() ? fmt::format("{} failed, and the plugin gave no reason", activity)
+                        : error_;
+}
+
+bool Instance::is_on_training_thread(const char* function) const {
+  if (std::this_thread::get_id() == services_->training_thread) return true;
+  console::warn(
+      fmt::format("{}: {} was called from a thread of the plugin's own, and works only on "
+                  "the training thread",
+                  name(), function));
+  return false;
+}
+
+trainhost_status Instance::note_exception() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    return fail(TRAINHOST_ERROR, fmt::format("an exception escaped from it: {}", error.what()));
+  } catch (...) {
+    return fail(TRAINHOST_ERROR, "an exception escaped from it");
+  }
+}
+
+const char* event_name(uint32_t type) {
+  constexpr const char* names[] = {"init_end",
+                                   "train_begin",
+                                   "epoch_begin",
+                                   "step_begin",
+                                   "substep_end",
+                                   "gradients_ready",
+                                   "pre_optimizer_step",
+                                   "optimizer_step",
+                                   "step_end",
+                                   "epoch_end",
+                                   "log",
+                                   "evaluate_begin",
+                                   "prediction_step",
+                                   "evaluate",
+                                   "predict",
+                                   "save",
+                                   "train_end",
+                                   "exit"};
+  static_assert(std::size(names) == TRAINHOST_EVENT_COUNT);
+  return type < std::size(names) ? names[type] : "no event";
+}
+
+}  // namespace trainhost

@@ -1,0 +1,100 @@
+// One instance of a plugin, from create to destroy.
+#pragma once
+
+#include <trainhost/plugin.h>
+
+#include <array>
+#include <string>
+#include <trainhost/cpp/error.hpp>
+
+#include "host/plugins/library.hpp"
+#include "host/plugins/services.hpp"
+#include "host/runtime/signals.hpp"
+
+namespace trainhost {
+
+enum class OnError : uint8_t { fail, warn, disable };
+
+/// An instance that is yet to be made.
+struct InstanceSpec {
+  std::string name;
+  const Library* library = nullptr;
+  Json options;  ///< resolved
+  OnError on_error = OnError::fail;
+  bool is_from_folder = false;  ///< so it ends when its file is removed
+
+  /// What may be shown and saved.
+  [[nodiscard]] Json public_options() const;
+};
+
+class Instance {
+ public:
+  /// Calls create. Throws what `call` does.
+  Instance(InstanceSpec spec, Services& services);
+  ~Instance();
+  Instance(const Instance&) = delete;
+  Instance& operator=(const Instance&) = delete;
+
+  static Instance& of(const trainhost_host* host) {
+    return *static_cast<Instance*>(host->host_data);
+  }
+
+  [[nodiscard]] const InstanceSpec& spec() const { return spec_; }
+  [[nodiscard]] const std::string& name() const { return spec_.name; }
+  [[nodiscard]] const Library& library() const { return *spec_.library; }
+  [[nodiscard]] void* self() const { return self_; }
+  [[nodiscard]] Services& services() const { return *services_; }
+  [[nodiscard]] const ValueTree& options() const { return options_; }
+
+  /// Runs `body`, which calls the plugin and returns its status. An exception that escapes a faulty
+  /// plugin becomes TRAINHOST_ERROR.
+  template <class Body>
+  trainhost_status attempt(const char* activity, Body&& body) {
+    const signals::Calling calling(table_.instance_name, activity);
+    error_.clear();
+    try {
+      return body();
+    } catch (...) {
+      return note_exception();
+    }
+  }
+
+  /// Like `attempt`, but a failure throws an Error with the plugin's status, name and message.
+  template <class Body>
+  void call(const char* activity, Body&& body) {
+    const trainhost_status status = attempt(activity, body);
+    if (status != TRAINHOST_OK) throw Error(name() + ": " + error(activity), status);
+  }
+
+  /// The extension that the instance was picked for.
+  template <class Table>
+  [[nodiscard]] const Table& require(const char* id, uint32_t least_size) const {
+    const auto* table = library().extension<Table>(id, least_size);
+    if (table == nullptr) refuse_lack(id);
+    return *table;
+  }
+  [[noreturn]] void refuse_lack(const std::string& what) const;
+
+  /// Sets the error message and returns `status`.
+  trainhost_status fail(trainhost_status status, std::string message);
+  [[nodiscard]] std::string error(const char* activity) const;
+  /// For host functions: false, with a message printed, on any thread but the training one.
+  [[nodiscard]] bool is_on_training_thread(const char* function) const;
+
+  std::array<trainhost_handler, TRAINHOST_EVENT_COUNT> handlers{};
+
+ private:
+  trainhost_status note_exception();
+
+  InstanceSpec spec_;
+  Services* services_;
+  ValueTree options_;
+  trainhost_host table_;
+  void* self_ = &table_;
+  std::string error_;
+};
+
+/// The functions and extensions that plugins call; the instance's own fields are left empty.
+trainhost_host make_host_table();
+
+}  // namespace trainhost

@@ -1,0 +1,82 @@
+#include "host/plugins/options.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <trainhost/cpp/error.hpp>
+
+#include "host/config/settings.hpp"
+#include "host/config/typed.hpp"
+#include "support/text.hpp"
+
+namespace trainhost {
+namespace {
+
+void refuse_unknown(std::span<const trainhost_option> declared, const Json& given,
+                    const std::string& owner) {
+  std::vector<std::string> names;
+  for (const trainhost_option& option : declared) names.emplace_back(option.name);
+  for (const auto& [name, value] : given.items()) {
+    if (std::ranges::count(names, name) > 0) continue;
+    std::string advice = suggest(name, names);
+    if (advice.empty()) advice = names.empty() ? ". It has no options" : ". It has: " + join(names);
+    throw InputError(fmt::format("{}: unknown option \"{}\"{}", owner, name, advice));
+  }
+}
+
+std::string without_credentials(std::string url) {
+  const size_t scheme = url.find("://");
+  if (scheme == std::string::npos) return url;
+  url = url.substr(0, url.find('?'));
+  const size_t at = url.rfind('@', url.find('/', scheme + 3));
+  if (at != std::string::npos && at > scheme) url.erase(scheme + 3, at - scheme - 2);
+  return url;
+}
+
+}  // namespace
+
+Json typed_later(const std::string& text) { return {{untyped_text, text}}; }
+
+Json resolve_options(std::span<const trainhost_option> declared, const Json& given,
+                     const std::string& owner,
+                     const std::function<std::string(const std::string&)>& locate) {
+  refuse_unknown(declared, given, owner);
+  Json resolved = Json::object();
+  for (const trainhost_option& option : declared) {
+    Json value = given.contains(option.name) ? given[option.name] : Json();
+    if (value.contains(untyped_text)) {
+      value = value_from_text(value[untyped_text].get<std::string>(), option.type);
+    } else if ((option.flags & TRAINHOST_OPTION_PATH) != 0 && value.is_string() && locate) {
+      value = locate(value);
+    }
+    if (value.is_null() && option.default_value != nullptr) {
+      value = value_from_text(option.default_value, option.type);
+    }
+    if (value.is_null() && (option.flags & TRAINHOST_OPTION_REQUIRED) != 0) {
+      throw InputError(
+          fmt::format("{}: the option {} must be set. {}", owner, option.name, option.help));
+    }
+    if (const std::string problem = check_type(value, option.type, option.choices);
+        !problem.empty()) {
+      const bool shows_value =
+          (option.flags & TRAINHOST_OPTION_SECRET) == 0 && value.is_primitive();
+      throw InputError(fmt::format("{}: the option {} {}{}", owner, option.name, problem,
+                                   shows_value ? ", not " + dump_json(value) : ""));
+    }
+    resolved[option.name] = std::move(value);
+  }
+  return resolved;
+}
+
+Json public_options(std::span<const trainhost_option> declared, Json resolved) {
+  for (const trainhost_option& option : declared) {
+    if ((option.flags & TRAINHOST_OPTION_SECRET) != 0) {
+      resolved.erase(option.name);
+    } else if (Json& value = resolved[option.name]; value.is_string()) {
+      value = without_credentials(value);
+    }
+  }
+  return resolved;
+}
+
+}  // namespace trainhost

@@ -1,0 +1,49 @@
+#include "host/plugins/record.hpp"
+
+#include <algorithm>
+
+namespace trainhost {
+
+void Record::add(Entry entry) {
+  const auto same = std::ranges::find(entries_, entry.name, &Entry::name);
+  if (same == entries_.end()) {
+    entries_.push_back(std::move(entry));
+  } else {
+    *same = std::move(entry);
+  }
+}
+
+void Record::take(Record& other) {
+  for (Entry& entry : other.entries_) add(std::move(entry));
+  other.entries_.clear();
+}
+
+const Record::Entry* Record::find(std::string_view name) const {
+  const auto found = std::ranges::find(entries_, name, &Entry::name);
+  return found == entries_.end() ? nullptr : &*found;
+}
+
+Json Record::to_json() const {
+  Json numbers = Json::object();
+  for (const Entry& entry : entries_) {
+    if (entry.kind == TRAINHOST_METRIC_FLOAT) numbers[entry.name] = json_number(entry.value);
+    if (entry.kind == TRAINHOST_METRIC_COUNT)
+      numbers[entry.name] = static_cast<int64_t>(entry.value);
+  }
+  return numbers;
+}
+
+std::span<const trainhost_metric* const> Record::lend() {
+  lent_.clear();
+  lent_pointers_.clear();
+  for (Entry& entry : entries_) {
+    entry.histogram.counts = entry.counts.data();
+    const bool is_histogram = entry.kind == TRAINHOST_METRIC_HISTOGRAM;
+    lent_.push_back({TRAINHOST_METRIC_SIZE, entry.kind, entry.name.c_str(), entry.value,
+                     is_histogram ? &entry.histogram : nullptr});
+  }
+  for (const trainhost_metric& metric : lent_) lent_pointers_.push_back(&metric);
+  return lent_pointers_;
+}
+
+}  // namespace trainhost

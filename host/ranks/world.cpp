@@ -1,0 +1,148 @@
+#include "host/ranks/world.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "host/runtime/console.hpp"
+#include "support/files.hpp"
+
+namespace trainhost {
+namespace {
+
+struct Launch {
+  const char* variable = "";
+  long size = 1;
+};
+
+/// The largest world that the environment announces. SLURM_NTASKS is left out: a batch script has
+/// it too, and there a single process is fine.
+Launch announced_launch() {
+  Launch launch;
+  for (const char* name :
+       {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
+    const long size = std::strtol(environment(name).c_str(), nullptr, 10);
+    if (size > launch.size) launch = {name, size};
+  }
+  return launch;
+}
+
+[[noreturn]] void refuse_launcher(const Launch& launch, int joined) {
+  throw InputError(fmt::format(
+      "{} is {}, but {} found by MPI, so each copy would train alone into one folder. Start the "
+      "run "
+      "with MPICH's mpirun -n {}, or srun --mpi=pmi2, in place of torchrun or another launcher",
+      launch.variable, launch.size,
+      joined == 1 ? "no other rank is" : fmt::format("{} ranks are", joined), launch.size));
+}
+
+}  // namespace
+
+World::World(const Settings& settings, Roster& roster, Services& services) {
+  const Launch launch = announced_launch();
+  const bool has_pmix = !environment("PMIX_RANK").empty();
+  if (launch.size == 1 && !has_pmix) return;
+  const std::string name = settings.text("collective");
+  if (name == "mpi" && !has_pmix && environment("PMI_SIZE").empty()) refuse_launcher(launch, 1);
+
+  std::optional<InstanceSpec> spec = roster.find_provider("collective", name, "collective");
+  if (!spec)
+    settings.refuse("collective",
+                    fmt::format("is {}, and no plugin provides that. Build or load one", name));
+  instance_ = std::make_unique<Instance>(std::move(*spec), services);
+  table_ = &instance_->require<trainhost_collective_ext>(
+      TRAINHOST_EXT_COLLECTIVE, TRAINHOST_SIZE_THROUGH(trainhost_collective_ext, abort));
+  instance_->call("join", [&] { return table_->join(instance_->self(), &place_); });
+  if (launch.size > 1 && size() == 1) refuse_launcher(launch, size());
+
+  words_.resize(size());
+  services.state.rank = rank();
+  services.state.local_rank = local_rank();
+  services.state.world_size = size();
+  console::set_rank(rank());
+  if (!is_main()) console::configure(settings.text("log_level_replica"), false);
+}
+
+void World::start_sum(const DLTensor& tensor) {
+  instance_->call("start_sum", [&] { return table_->start_sum(instance_->self(), &tensor); });
+}
+
+void World::progress() {
+  if (table_->progress == nullptr) return;
+  instance_->call("progress", [&] { return table_->progress(instance_->self()); });
+}
+
+void World::wait() {
+  instance_->call("wait", [&] { return table_->wait(instance_->self()); });
+}
+
+void World::sum(std::span<double> values) {
+  if (size() == 1) return;
+  auto count = static_cast<int64_t>(values.size());
+  int64_t stride = 1;
+  start_sum({values.data(), {kDLCPU, 0}, 1, {kDLFloat, 64, 1}, &count, &stride, 0});
+  wait();
+}
+
+void World::broadcast(std::span<char> bytes) {
+  if (size() == 1) return;
+  instance_->call("broadcast", [&] {
+    return table_->broadcast(instance_->self(), bytes.data(), bytes.size(), 0);
+  });
+}
+
+std::string World::broadcast(std::string bytes) {
+  uint64_t length = bytes.size();
+  broadcast(std::span(reinterpret_cast<char*>(&length), sizeof length));
+  bytes.resize(length);
+  broadcast(std::span(bytes));
+  return bytes;
+}
+
+void World::gather_equal_parts(const void* mine, uint64_t size, void* all) {
+  instance_->call("all_gather",
+                  [&] { return table_->all_gather(instance_->self(), mine, size, all); });
+}
+
+std::vector<std::string> World::all_gather(std::string bytes) {
+  if (size() == 1) return {std::move(bytes)};
+  const uint64_t length = bytes.size();
+  gather_equal_parts(&length, sizeof length, words_.data());
+  const uint64_t longest = std::ranges::max(words_);
+  bytes.resize(longest);
+  std::string all(longest * size(), '\0');
+  gather_equal_parts(bytes.data(), longest, all.data());
+  std::vector<std::string> parts(size());
+  for (int each = 0; each < size(); ++each) parts[each] = all.substr(each * longest, words_[each]);
+  return parts;
+}
+
+uint64_t World::bitwise_or(uint64_t bits) {
+  if (size() == 1) return bits;
+  gather_equal_parts(&bits, sizeof bits, words_.data());
+  for (const uint64_t word : words_) bits |= word;
+  return bits;
+}
+
+int World::share_of_cores() {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  char machine[256] = {};
+  ::gethostname(machine, sizeof machine - 1);
+  // Ranks that a launcher has bound to cores of their own share with nobody.
+  const std::string place =
+      machine + std::string(reinterpret_cast<const char*>(&cores), sizeof cores);
+  const auto sharers = static_cast<int>(std::ranges::count(all_gather(place), place));
+  return std::max(1, CPU_COUNT(&cores) / sharers);
+}
+
+void World::abort(int exit_code) {
+  table_->abort(instance_->self(), exit_code);
+  std::_Exit(exit_code);
+}
+
+}  // namespace trainhost

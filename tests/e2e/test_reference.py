@@ -1,0 +1,50 @@
+"""Every run recorded from the real Trainer, through the real binary."""
+
+import json
+
+import pytest
+from harness import REFERENCE
+from pytest import approx
+
+CASES = sorted(path.name for path in (REFERENCE / "cases").iterdir())
+TOLERANCES = {
+    "epoch": 1e-9,
+    "learning_rate": 1e-9,
+    "loss": 1e-4,
+    "eval_loss": 1e-4,
+    "train_loss": 1e-4,
+    "grad_norm": 1e-3,
+}
+
+
+def weight_tolerance(name):
+    # The key third of this bias has a true gradient of zero, and Adam magnifies the rounding noise.
+    return 2e-2 if name.endswith("attn.c_attn.bias") else 2e-4
+
+
+@pytest.mark.parametrize("flags", [["--plugin", "trace"], ["--tuned_kernels", "false"]], ids=["tuned", "plain"])
+@pytest.mark.parametrize("case", CASES)
+def test_case(trainhost, case, flags):
+    import numpy as np
+    from safetensors.numpy import load_file
+
+    folder = REFERENCE / "cases" / case
+    expected = json.loads((folder / "expected.json").read_text())
+    result = trainhost.command(folder / "run.json", "--output_dir", "out", *flags)
+
+    if "trace" in flags:
+        assert result.events == expected["events"]
+    assert result.checkpoints == [int(name.split("-")[1]) for name in expected["checkpoints"]]
+    assert [sorted(row) for row in result.history] == [sorted(row) for row in expected["log_history"]]
+    for ours, theirs in zip(result.history, expected["log_history"], strict=True):
+        for key, value in theirs.items():
+            assert ours[key] == approx(value, rel=TOLERANCES.get(key, 0), abs=0), (key, theirs["step"])
+
+    state = result.state
+    assert (state["global_step"], state["best_global_step"]) == (expected["global_step"], expected["best_global_step"])
+    assert state["epoch"] == approx(expected["epoch"], rel=1e-9)
+    assert state["best_metric"] == approx(expected["best_metric"], rel=1e-4)
+    weights = load_file(result.out / "model.safetensors")
+    assert sorted(weights) == sorted(expected["final_weights"])
+    for name, norm in expected["final_weights"].items():
+        assert np.linalg.norm(weights[name].astype(np.float64)) == approx(norm, rel=weight_tolerance(name)), name
