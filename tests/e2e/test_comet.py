@@ -19,7 +19,7 @@ def server():
 
 def test_a_failed_and_resumed_run_sends_only_what_the_real_client_sends(trainhost, server):
     env = FakeComet.env(server) | SETTINGS | {"PROBE_ODD_METRICS": 1}
-    trainhost.run(tracked("comet"), *PROBE, env=env | {"PROBE_FAIL_AT": 5}, code=1)
+    trainhost.run(tracked("comet"), *PROBE, env=env | {"PROBE_FAIL_AT": 5}, code=1, do_eval=True)
     result = trainhost.run(tracked("comet"), *PROBE, env=env, resume_from_checkpoint="auto", do_eval=True)
     theirs, ours = json.loads(RECORDING.read_text())["requests"], shapes(server.served)
     assert len(ours) == 8

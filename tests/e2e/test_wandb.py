@@ -47,9 +47,10 @@ def advised_sync(result):
 
 
 def steady(values):
-    """Without what depends on the clock, and with NaN equal to itself."""
+    """Without what depends on the clock, with NaN equal to itself and 1 equal to 1.0."""
     moving = ("_runtime", "_timestamp", "_wandb", "_per_second", "/runtime")
-    return json.dumps({key: value for key, value in values.items() if not key.endswith(moving)}, sort_keys=True)
+    kept = json.dumps({key: value for key, value in values.items() if not key.endswith(moving)})
+    return json.dumps(json.loads(kept, parse_int=float), sort_keys=True)
 
 
 def assert_same_run(ours, theirs):
