@@ -1,11 +1,16 @@
 """PyTorch modules as users write them, and the plain PyTorch loop that trainhost must agree with."""
 
+import logging
 import warnings
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional as F
+
+# pytest listens to every logger that does not propagate, and export is slow while this one has a listener.
+logging.getLogger("torch.__trace").propagate = True
+logging.getLogger("torch.__trace").disabled = True
 
 CLASSES = 3
 ROWS = 19  # in batches of 4, the last has 3

@@ -91,7 +91,7 @@ def test_bert_classifier_matches_pytorch(trainhost, tmp_path):
 
     write_sentences(tmp_path / "long.jsonl", [4, 17, 5], label=lambda *_: 0)
     refused = trainhost.run(settings, out="long", validation_file="long.jsonl", code=2)
-    assert re.search(r"long.jsonl: example 2.*at most 16", refused.text)
+    assert re.search(r"validation example 2 of \S*long.jsonl, which has 17 tokens.*at most 16", refused.text)
 
 
 def test_bert_classifier_evaluates_without_dropout_and_predicts_without_labels(trainhost, tmp_path):
@@ -139,7 +139,7 @@ def odds_and_ends():
         forward,
         first=first,
         second=second,
-        norm=nn.BatchNorm1d(5, momentum=None),
+        norm=nn.BatchNorm1d(5),
         unused=nn.Linear(2, 2),
         frozen=nn.Parameter(torch.rand(3), requires_grad=False),
         average=nn.Buffer(torch.zeros(5)),
@@ -265,7 +265,7 @@ def test_columns_are_matched_by_name_or_by_the_run_file(trainhost, tmp_path):
 
     train["labels"][11] = 3
     save_file(train, tmp_path / "train.safetensors")
-    assert "example 12, which has 3 in labels" in trainhost.run(settings, out="label", code=2).text
+    assert re.search("example 12 of .*, which has 3 in labels", trainhost.run(settings, out="label", code=2).text)
 
 
 def test_a_run_resumes_exactly_and_its_folder_is_a_model(trainhost, tmp_path):

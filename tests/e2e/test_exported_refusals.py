@@ -92,13 +92,13 @@ def test_a_fixed_length_must_fit_every_text(trainhost, tmp_path):
     model = nn.Sequential(nn.Embedding(4, 2), nn.Flatten(), nn.Linear(12, 2))
     settings = export(model, tmp_path / "model.pt2", torch.ones(2, 6, dtype=torch.long))
     text = refusal(trainhost, settings, train_file="train.jsonl", validation_file="train.jsonl")
-    assert re.search("example 3, which has 5 tokens.*exactly 6", text)
+    assert re.search("example 3 of .*, which has 5 tokens.*exactly 6", text)
 
 
 @pytest.mark.parametrize(
     ("change", "keys", "message"),
     [
-        ({"labels": torch.arange(19) // 6}, {}, "example 19 has the label 3.*classes 0 to 2"),
+        ({"labels": torch.arange(19) // 6}, {}, "example 19 of .* has the label 3.*classes 0 to 2"),
         ({"labels": torch.rand(19)}, {}, r"shape \[2, 3\] and the labels have \[2\]; mse"),
         ({"labels": torch.full((19, 3), 2.0)}, {"loss": "bce"}, "label 2.*from 0 to 1"),
         ({"inputs": torch.zeros(19, 6)}, {}, r"shape \[2, 6\].*axis 1 to be exactly 5"),
@@ -173,6 +173,24 @@ def test_faulty_archives(trainhost, tmp_path, example, linear_file, name):
 
 def test_the_pickle_of_example_inputs_is_never_read(trainhost, tmp_path, example, linear_file):
     trainhost.run(rewritten(linear_file, tmp_path / "model.pt2", {"data/sample_inputs/model.pt": b"not a pickle"}))
+
+
+def test_the_device_of_the_export_becomes_that_of_the_run(trainhost, tmp_path, example):
+    model = module(lambda self, x: self.head(x + torch.arange(5, device=x.device)), head=nn.Linear(5, 3))
+    plain = trainhost.run(export(model, tmp_path / "model.pt2", example))
+    with zipfile.ZipFile(tmp_path / "model.pt2") as archive:
+        on_gpu = {name: archive.read(f"model/{name}").replace(b'"cpu"', b'"cuda"') for name in (GRAPH, WEIGHTS)}
+    assert b'"as_device": {"type": "cuda"' in on_gpu[GRAPH]
+    assert (
+        trainhost.run(rewritten(tmp_path / "model.pt2", tmp_path / "gpu.pt2", on_gpu), out="gpu").weights
+        == plain.weights
+    )
+
+
+def test_an_eval_file_must_fit(trainhost, tmp_path, example, linear_file):
+    settings = export(nn.Sequential(nn.Linear(5, 4), nn.BatchNorm1d(4)), tmp_path / "model.pt2", example)
+    assert "call model.eval()" in refusal(trainhost, settings, model={"eval_file": "model.pt2"})
+    assert "from the same module" in refusal(trainhost, settings, model={"eval_file": str(linear_file)})
 
 
 def test_files_of_other_kinds(trainhost, tmp_path, example, linear_file):

@@ -72,7 +72,8 @@ def test_an_optimizer_may_swap_the_weights_for_evaluation_and_saving(trainhost, 
     plugin = ("--plugin", fixture_plugin("averaging"))
     whole = trainhost.run(settings, *plugin)
     calls = "".join(re.findall(r"<\w+>", whole.text))
-    assert re.fullmatch(r"(<before_(evaluation|save)><after_\2>)+", calls)
+    # The final model's weights stay in place, for the closing evaluation too.
+    assert re.fullmatch(r"(<before_(evaluation|save)><after_\2>)+<before_save>", calls)
 
     history = []
     for _ in gradients(model, train):

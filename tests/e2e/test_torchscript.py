@@ -57,8 +57,8 @@ class Counting(nn.Module):
         self.register_buffer("rows", torch.zeros(()))
 
     def forward(self, x, labels, weight: float = 2.0):
+        logits = self.head(x.flatten(1)) * self.rows / 10  # so backward needs the old value
         self.rows = self.rows + x.size(0)
-        logits = self.head(x.flatten(1))
         return {"logits": logits, "loss": weight * F.cross_entropy(logits, labels)}
 
 

@@ -1,6 +1,4 @@
 // The input is read as each of a .pt2 archive's texts: a graph, a list of tensors and a guard.
-#include <cstdlib>
-
 #include "plugins/models/pt2/evaluation.hpp"
 #include "plugins/models/pt2/expression.hpp"
 #include "plugins/models/pt2/sizes.hpp"
@@ -11,8 +9,8 @@ using namespace trainhost;
 namespace {
 
 void check_slots(const pt2::Operand& operand, const pt2::Program& program) {
-  if (operand.kind == pt2::Operand::Kind::slot && operand.number >= program.slot_count)
-    std::abort();
+  const bool is_slot = operand.kind == pt2::Operand::Kind::slot;
+  require(!is_slot || operand.number < program.slot_count, "every slot exists");
   for (const pt2::Operand& item : operand.items) check_slots(item, program);
 }
 
@@ -20,7 +18,7 @@ void read_graph(std::string_view text) {
   const pt2::Program program = pt2::for_evaluation(pt2::parse_program(text, "model.pt2"));
   for (size_t i = 0; i < program.steps.size(); ++i) {
     const pt2::Step& step = program.steps[i];
-    if (step.destination != 0 && step.destination <= i) std::abort();
+    require(step.destination == 0 || step.destination > i, "jumps go forward");
     for (const auto& [name, operand] : step.inputs) check_slots(operand, program);
   }
   std::vector<pt2::Shape> shapes;
@@ -33,7 +31,7 @@ void read_graph(std::string_view text) {
 
 void read_tensors(std::string_view text) {
   for (const auto& [name, layout] : pt2::parse_tensor_layouts(text, "model.pt2")) {
-    if (layout.offset < 0 || layout.end < layout.offset) std::abort();
+    require(layout.offset >= 0 && layout.end >= layout.offset, "a tensor ends after it starts");
   }
 }
 

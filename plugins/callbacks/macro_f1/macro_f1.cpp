@@ -23,22 +23,23 @@ class MacroF1 {
 
   void on_init_end(Event& /*event*/) {
     const std::string task = host_.model_config()["data_schema"]["task"].text_or("");
-    if (task == "causal_lm" || host_.argument("loss").text_or("") == "mse") refuse_task();
+    if (task == "causal_lm" || loss() == "mse") refuse_task();
   }
 
   void on_evaluate_begin(Event& /*event*/) { counts_.clear(); }
 
   void on_prediction_step(Event& event) {
     const auto& tensors = host_.extension<trainhost_tensors_ext>(TRAINHOST_EXT_TENSORS);
-    DLTensor labels{};
+    DLTensor labels;
     const trainhost_status status = tensors.labels(host_.raw(), &labels);
     if (status == TRAINHOST_NOT_FOUND) return;  // predicting on a file without labels
     check(status);
-    DLTensor logits{};
+    DLTensor logits;
     check(tensors.predictions(host_.raw(), &logits));
     // With a logit for each label of a row, each is a class of its own that applies or does not.
     const bool is_multi_label = labels.ndim == 2 && logits.ndim == 2;
     const int64_t labels_a_row = is_multi_label ? labels.shape[1] : 1;
+    if (labels_a_row > 1 && loss() == "cross_entropy") refuse_task();  // probabilities
     if (labels.dtype.code == kDLFloat && labels.dtype.bits == 32) {
       count(elements<float>(logits), elements<float>(labels), labels_a_row);
     } else if (labels.dtype.code == kDLInt && labels.dtype.bits == 64) {
@@ -56,6 +57,11 @@ class MacroF1 {
     int64_t predicted = 0;
     int64_t actual = 0;
   };
+
+  [[nodiscard]] std::string loss() const {
+    const Value name = host_.model_config()["loss"];
+    return name.type() == TRAINHOST_TYPE_STRING ? name.text() : "";
+  }
 
   [[noreturn]] static void refuse_task() {
     throw InputError(

@@ -48,7 +48,7 @@ inline void expect_model_file(const std::string& path, ModelFile expected) {
 
 /// The file that the user named, or the one that a run's saved config.json names.
 inline std::string model_file_path(const Host& host, const ModelContext& context) {
-  const Value saved = host.model_config()["model_file"];
+  const Value saved = host.model_config()["model_name_or_path"];
   if (!context.path.empty() && !fs::is_directory(context.path)) return context.path;
   if (!saved.is_set()) {
     throw InputError("a model of the type " + context.type +
@@ -61,21 +61,22 @@ inline std::string model_file_path(const Host& host, const ModelContext& context
   return saved.text();
 }
 
-/// An option's value, or else the one that a run's saved config.json has.
-inline Value option_or_saved(const Host& host, const char* name) {
-  return host.option(name).is_set() ? host.option(name) : host.model_config()[name];
+/// An option's value, or else what a run's saved config.json has under `saved_name`.
+inline Value option_or_saved(const Host& host, const char* name, const char* saved_name) {
+  return host.option(name).is_set() ? host.option(name) : host.model_config()[saved_name];
 }
 
-/// A config.json with which the run's output_dir can be another run's model_name_or_path.
-inline std::string model_file_config(const Host& host, const char* type, const std::string& path,
-                                     std::initializer_list<const char*> options) {
-  Json config{{"model_type", type}, {"model_file", fs::absolute(path).string()}};
+inline Value chosen_columns(const Host& host) {
+  return option_or_saved(host, "columns", "columns");
+}
+
+/// A config.json with which the run's output_dir can be another run's model_name_or_path. Keys that
+/// end in _name_or_path may differ at a resume, as they will on another machine.
+inline Json model_file_config(const Host& host, const char* type, const std::string& path) {
+  Json config{{"model_type", type}, {"model_name_or_path", fs::absolute(path).string()}};
   if (const std::string loss = named_loss(host); !loss.empty()) config["loss"] = loss;
-  for (const char* name : options) {
-    const Value value = option_or_saved(host, name);
-    if (value.is_set()) config[name] = Json::parse(value.json());
-  }
-  return dump_json(config);
+  if (chosen_columns(host).is_set()) config["columns"] = Json::parse(chosen_columns(host).json());
+  return config;
 }
 
 /// Whether the run will evaluate or predict.

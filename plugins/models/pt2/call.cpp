@@ -44,28 +44,28 @@ IValue convert(IValue value, const c10::Type& type) {
   }
 }
 
-const c10::TypePtr& without_optional(const c10::TypePtr& type) {
+const c10::Type& without_optional(const c10::TypePtr& type) {
   const auto* optional = type->castRaw<c10::OptionalType>();
-  return optional != nullptr ? optional->getElementType() : type;
+  return optional != nullptr ? *optional->getElementType() : *type;
 }
 
 /// Lists are read without a look at their items' types, so those are checked here.
 bool is_item_of(const IValue& item, const c10::TypePtr& type) {
   if (item.isNone()) return type->kind() == TypeKind::OptionalType;
-  const bool wants_tensor = without_optional(type)->kind() == TypeKind::TensorType;
+  const bool wants_tensor = without_optional(type).kind() == TypeKind::TensorType;
   return wants_tensor ? item.isTensor() : item.isScalar();
 }
 
 IValue argument_value(const Operand& operand, const c10::Argument& formal, const Frame& frame) {
-  const c10::TypePtr& type = without_optional(formal.type());
-  const auto* list_type = type->castRaw<c10::ListType>();
+  const c10::Type& type = without_optional(formal.type());
+  const auto* list_type = type.castRaw<c10::ListType>();
   if (list_type == nullptr || operand.kind == Kind::none) {
-    return convert(value_of(operand, frame), *type);
+    return convert(value_of(operand, frame), type);
   }
   const c10::TypePtr& item_type = list_type->getElementType();
   c10::impl::GenericList list(item_type);
   const auto append = [&](const Operand& each) {
-    IValue item = convert(value_of(each, frame), *without_optional(item_type));
+    IValue item = convert(value_of(each, frame), without_optional(item_type));
     if (!is_item_of(item, item_type)) throw Error(formal.name() + " has an item of the wrong type");
     list.push_back(std::move(item));
   };
@@ -79,7 +79,7 @@ IValue argument_value(const Operand& operand, const c10::Argument& formal, const
 
 /// ATen takes these as bare numbers and indexes tables with them.
 void check_enumeration(const Operand& operand, const c10::Argument& formal) {
-  const TypeKind type = without_optional(formal.real_type())->kind();
+  const TypeKind type = without_optional(formal.real_type()).kind();
   const bool is_wrong = (type == TypeKind::ScalarTypeType && operand.kind != Kind::scalar_type) ||
                         (type == TypeKind::LayoutType && operand.kind != Kind::layout) ||
                         (type == TypeKind::MemoryFormatType && operand.kind != Kind::memory_format);
@@ -103,8 +103,10 @@ void check_batch_norm(const torch::jit::Stack& stack) {
 }
 
 void store(const Operand& output, IValue value, Frame& frame) {
-  if (output.kind == Kind::slot) frame.slots[output.number] = std::move(value);
-  if (output.kind != Kind::list) return;
+  if (output.kind != Kind::list) {
+    if (output.kind == Kind::slot) frame.slots[output.number] = std::move(value);
+    return;
+  }
   const c10::ArrayRef<IValue> items = value.toListRef();
   if (items.size() != output.items.size()) {
     throw Error(fmt::format("it gave {} tensors, and {} when it was exported", items.size(),

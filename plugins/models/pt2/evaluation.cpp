@@ -97,4 +97,12 @@ RecordedMode recorded_mode(const Program& program) {
   return mode;
 }
 
+bool updates_statistics(const Program& program) {
+  return std::ranges::any_of(program.steps, [](const Step& step) {
+    const bool is_on =
+        argument(step, "training").number != 0 || argument(step, "use_input_stats").number != 0;
+    return is_on && argument(step, "running_mean").kind != Kind::none;
+  });
+}
+
 }  // namespace trainhost::pt2

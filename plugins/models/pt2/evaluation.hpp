@@ -15,4 +15,7 @@ enum class RecordedMode : uint8_t { either, training, evaluation };
 /// What the dropout and norm layers show; `either` if there are none.
 RecordedMode recorded_mode(const Program& program);
 
+/// Whether a norm layer learns its running statistics from the batch.
+bool updates_statistics(const Program& program);
+
 }  // namespace trainhost::pt2

@@ -116,8 +116,8 @@ void Feed::check_batch_sizes(const Host& host, const Split& split) const {
         "{} cannot take {} of {} rows from {}: {}. Export it with an example of 2 rows or more and "
         "dynamic_shapes that give axis 0 of each input as torch.export.Dim.DYNAMIC, or {}",
         origin_, rows == usual ? "batches" : "the last batch", rows, split.path, misfit,
-        rows == usual ? fmt::format("change {}", batch_size_key(split))
-                      : "set dataloader_drop_last"));
+        rows == usual || split.name == "test" ? fmt::format("change {}", batch_size_key(split))
+                                              : "set dataloader_drop_last"));
   }
 }
 
@@ -135,7 +135,8 @@ std::vector<int64_t> batch_sizes(const Host& host, const Split& split) {
   std::vector<int64_t> sizes;
   if (split.size >= usual) sizes.push_back(usual);
   const int64_t last = split.size % usual;
-  if (last > 0 && !host.argument("dataloader_drop_last").boolean()) sizes.push_back(last);
+  const bool drops_last = split.name != "test" && host.argument("dataloader_drop_last").boolean();
+  if (last > 0 && !drops_last) sizes.push_back(last);
   return sizes;
 }
 

@@ -75,7 +75,7 @@ Operand read_operand(const Json& argument, const Scope& scope) {
   return {.kind = Kind::unknown, .text = tag};
 }
 
-void bind(const Json& names, const std::vector<Operand>& values, Scope& scope) {
+void name_values(const Json& names, const std::vector<Operand>& values, Scope& scope) {
   if (as_array(names).size() != values.size()) {
     throw std::invalid_argument("a graph has another number of values than its caller");
   }
@@ -125,7 +125,7 @@ Operand GraphReader::new_slot() { return {Kind::slot, program_->slot_count++}; }
 std::vector<Operand> GraphReader::read(const Json& graph, const std::vector<Operand>& inputs,
                                        const Region& region) {
   Scope scope;
-  bind(graph.at("inputs"), inputs, scope);
+  name_values(graph.at("inputs"), inputs, scope);
   for (const Json& node : as_array(graph.at("nodes"))) {
     auto target = node.at("target").get<std::string>();
     if (constexpr std::string_view prefix = "torch.ops."; target.starts_with(prefix)) {
@@ -191,7 +191,7 @@ void GraphReader::read_region(const Json& node, bool is_autocast, Scope& scope, 
     inputs.push_back(read_operand(argument_at(node, i), scope));
   }
   const std::vector<Operand> outputs = read(graph_at(node, graph_index), inputs, region);
-  if (!outputs.empty()) bind(flat_outputs(node), outputs, scope);
+  if (!outputs.empty()) name_values(flat_outputs(node), outputs, scope);
 }
 
 // cond(predicate, true_graph, false_graph, inputs)
@@ -221,7 +221,7 @@ void GraphReader::read_condition(const Json& node, Scope& scope, const Region& r
   steps[test].destination = steps.size();
   read_branch(2);
   steps[leave].destination = steps.size();
-  bind(names, results, scope);
+  name_values(names, results, scope);
 }
 
 }  // namespace trainhost::pt2

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <set>
 
 #include "archive.hpp"
@@ -122,7 +123,12 @@ std::vector<NamedTensor> Interpreter::run(const std::vector<at::Tensor>& inputs,
                                           at::Device device) const {
   Frame frame{std::vector<c10::IValue>(program_.slot_count),
               program_.inputs.empty() ? "cpu" : program_.inputs.front().device, device};
-  for (size_t i = 0; i < state_.size(); ++i) frame.slots[program_.state[i].slot] = state_[i];
+  for (size_t i = 0; i < state_.size(); ++i) {
+    // Backward may need the value that is overwritten below.
+    const auto is_this = [&](const at::Tensor& each) { return each.is_same(state_[i]); };
+    const bool needs_copy = !state_[i].requires_grad() && std::ranges::any_of(mutated_, is_this);
+    frame.slots[program_.state[i].slot] = needs_copy ? state_[i].clone() : state_[i];
+  }
   for (size_t i = 0; i < inputs.size(); ++i) frame.slots[program_.inputs[i].slot] = inputs[i];
   execute(frame);
 

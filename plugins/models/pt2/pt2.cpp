@@ -36,17 +36,18 @@ class ExportedModel final : public Adapter {
  public:
   ExportedModel(Host host, const ModelContext& context)
       : path_(model_file_path(host, context)),
-        config_(model_file_config(host, "pt2", path_, {"columns", "eval_file"})),
+        config_(model_file_config(host, "pt2", path_)),
         archive_(read_archive(path_)) {
     const Split& first = first_split(context);
     const Batch sample = read_rows(first, 0, 1);
-    const Value columns = option_or_saved(host, "columns");
+    const Value columns = chosen_columns(host);
     training_.emplace(archive_.program, archive_.tensors, path_, sample, columns);
     training_->feed.columns().report(host, sample);
     if (first.name == "train" && recorded_mode(archive_.program) == RecordedMode::evaluation) {
       host.warn(path_ + recorded_in_evaluation_mode);
     }
-    if (const Value file = option_or_saved(host, "eval_file"); file.is_set()) {
+    if (const Value file = option_or_saved(host, "eval_file", "eval_name_or_path"); file.is_set()) {
+      config_["eval_name_or_path"] = fs::absolute(file.text()).string();
       load_evaluation(host, file.text(), sample, columns);
     } else {
       evaluation_.emplace(for_evaluation(archive_.program), archive_.tensors, path_, sample,
@@ -69,7 +70,7 @@ class ExportedModel final : public Adapter {
     return as_weights(archive_.parameters, archive_.program.layer_norms);
   }
   [[nodiscard]] std::vector<Weight> buffers() override { return as_weights(archive_.buffers); }
-  [[nodiscard]] std::string config() const override { return config_; }
+  [[nodiscard]] std::string config() const override { return dump_json(config_); }
 
   void moved_to(at::Device device) override {
     device_ = device;
@@ -111,9 +112,13 @@ class ExportedModel final : public Adapter {
                       "values as in training, or the first of them",
                       path, path_));
     }
+    if (updates_statistics(other.program)) {
+      throw InputError(path +
+                       " has batch norm in training mode; call model.eval() and export it again");
+    }
     if (recorded_mode(other.program) == RecordedMode::training) {
-      host.warn(path + " has dropout or batch norm in training mode, and is evaluated so. Unless " +
-                "you mean that, call model.eval() and export it again");
+      host.warn(path +
+                " has dropout on. Unless you mean that, call model.eval() and export it again");
     }
     evaluation_.emplace(std::move(other.program), other.tensors, path, sample, columns);
   }
@@ -158,7 +163,7 @@ class ExportedModel final : public Adapter {
   }
 
   std::string path_;
-  std::string config_;
+  Json config_;
   Archive archive_;
   std::optional<Graph> training_;
   std::optional<Graph> evaluation_;

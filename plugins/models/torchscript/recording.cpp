@@ -73,6 +73,8 @@ Findings inspect(torch::jit::Graph& graph) {
   for (const Node* node : all_nodes(graph)) {
     const std::string name = node->kind().toQualString();
     if (name == "aten::save" || name == "aten::from_file") findings.file_operators.insert(name);
+    if (node->kind() == c10::prim::SetAttr)
+      findings.assigned_attributes.insert(node->s(c10::attr::name));
     // Inside a branch, a scripted module is testing its mode itself.
     if (node->owningBlock() != graph.block()) continue;
     const std::vector<size_t> switches = find_switches(*node);

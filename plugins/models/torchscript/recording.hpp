@@ -11,6 +11,7 @@ namespace trainhost::torchscript {
 /// What an inlined graph holds.
 struct Findings {
   std::set<std::string> file_operators;
+  std::set<std::string> assigned_attributes;
   std::set<std::string> random_operators;  ///< those that run in either mode and have no switch
   bool has_switches_on = false;            ///< dropout or batch norm fixed in training mode
   bool has_switches_off = false;           ///< likewise in evaluation mode

@@ -72,16 +72,17 @@ class ScriptedModel final : public Adapter {
  public:
   ScriptedModel(Host host, const ModelContext& context)
       : path_(model_file_path(host, context)),
-        config_(model_file_config(host, "torchscript", path_, {"columns"})),
+        config_(model_file_config(host, "torchscript", path_)),
         module_(load_module(path_)),
         graph_(module_.get_method("forward").graph()->copy()) {
     torch::jit::Inline(*graph_);
-    report_findings(host, context);
-    find_held_tensors();
+    const Findings found = inspect(*graph_);
+    report(found, host, context);
+    find_held_tensors(found.assigned_attributes);
     compile();
 
     const Batch sample = read_rows(first_split(context), 0, 1);
-    columns_.emplace(tensor_arguments(), sample, option_or_saved(host, "columns"));
+    columns_.emplace(tensor_arguments(), sample, chosen_columns(host));
     columns_->report(host, sample);
     const Batch labelled = labelled_sample(context);
     blank_label_ = labelled.columns.empty() ? at::zeros({}, at::kLong)
@@ -99,7 +100,7 @@ class ScriptedModel final : public Adapter {
   [[nodiscard]] std::vector<Weight> buffers() override {
     return as_weights(listed(module_.named_buffers()));
   }
-  [[nodiscard]] std::string config() const override { return config_; }
+  [[nodiscard]] std::string config() const override { return dump_json(config_); }
 
   void moved_to(at::Device device) override {
     for (const at::Tensor& tensor : state()) tensor.set_data(tensor.to(device));
@@ -108,12 +109,19 @@ class ScriptedModel final : public Adapter {
   }
 
  private:
-  /// A buffer, or a tensor that is a plain attribute.
-  struct HeldTensor {
+  /// `self.buffer = new` rebinds the attribute, and the host would go on saving the old tensor. So
+  /// forward gets a copy, which backward may also need, and its last value is written back.
+  struct AssignedBuffer {
     c10::intrusive_ptr<c10::ivalue::Object> owner;
     size_t slot;
     at::Tensor tensor;
-    bool is_buffer;
+
+    void lend() const { owner->setSlot(slot, tensor.clone()); }
+    void take_back() const {
+      const c10::NoGradGuard no_grad;
+      tensor.copy_(owner->getSlot(slot).toTensor());
+      owner->setSlot(slot, tensor);
+    }
   };
 
   template <class List>
@@ -144,8 +152,7 @@ class ScriptedModel final : public Adapter {
     return arguments;
   }
 
-  void report_findings(const Host& host, const ModelContext& context) const {
-    const Findings found = inspect(*graph_);
+  void report(const Findings& found, const Host& host, const ModelContext& context) const {
     if (!found.file_operators.empty()) {
       throw InputError(
           fmt::format("{} uses {}, and a model may not reach files. Take that out of "
@@ -173,13 +180,16 @@ class ScriptedModel final : public Adapter {
     }
   }
 
-  void find_held_tensors() {
+  void find_held_tensors(const std::set<std::string>& assigned_names) {
     for (const torch::jit::Module& module : module_.modules()) {
       const auto owner = module._ivalue();
+      const c10::ClassTypePtr type = module.type();
       for (size_t slot = 0; slot < module.num_slots(); ++slot) {
-        if (!owner->getSlot(slot).isTensor() || module.type()->is_parameter(slot)) continue;
-        held_.push_back(
-            {owner, slot, owner->getSlot(slot).toTensor(), module.type()->is_buffer(slot)});
+        if (!owner->getSlot(slot).isTensor() || type->is_parameter(slot)) continue;
+        held_.push_back(owner->getSlot(slot).toTensor());
+        if (type->is_buffer(slot) && assigned_names.contains(type->getAttributeName(slot))) {
+          assigned_.push_back({owner, slot, held_.back()});
+        }
       }
     }
   }
@@ -222,42 +232,28 @@ class ScriptedModel final : public Adapter {
   [[nodiscard]] std::vector<NamedTensor> run(const Batch& batch, bool training) override {
     module_.train(training);
     torch::jit::Stack stack = arguments(batch);
+    std::ranges::for_each(assigned_, &AssignedBuffer::lend);
     try {
       torch::jit::InterpreterState(training ? training_ : evaluation_).run(stack);
     } catch (const std::exception& error) {
       throw Error(cause_of(error));
     }
-    keep_buffers_in_place();
+    std::ranges::for_each(assigned_, &AssignedBuffer::take_back);
     std::vector<NamedTensor> results;
     list_tensors("", stack.at(0), results);
     return results;
   }
 
-  /// `self.buffer = new` rebinds the attribute, and the host would go on saving the old tensor.
-  void keep_buffers_in_place() const {
-    const c10::NoGradGuard no_grad;
-    for (const HeldTensor& held : held_) {
-      const c10::IValue& now = held.owner->getSlot(held.slot);
-      if (!held.is_buffer || !now.isTensor() || now.toTensor().is_same(held.tensor)) continue;
-      held.tensor.copy_(now.toTensor());
-      held.owner->setSlot(held.slot, held.tensor);
-    }
-  }
-
-  [[nodiscard]] std::vector<at::Tensor> state() override {
-    std::vector<at::Tensor> tensors;
-    tensors.reserve(held_.size());
-    for (const HeldTensor& held : held_) tensors.push_back(held.tensor);
-    return tensors;
-  }
+  [[nodiscard]] std::vector<at::Tensor> state() override { return held_; }
 
   std::string path_;
-  std::string config_;
+  Json config_;
   torch::jit::Module module_;
   std::shared_ptr<torch::jit::Graph> graph_;
   torch::jit::Code training_;
   torch::jit::Code evaluation_;
-  std::vector<HeldTensor> held_;
+  std::vector<at::Tensor> held_;  ///< buffers, and tensors that are plain attributes
+  std::vector<AssignedBuffer> assigned_;
   std::optional<ColumnMatch> columns_;
   at::Tensor blank_label_;  ///< one row's, for predicting with a model that takes labels
 };

@@ -86,7 +86,7 @@ class Adapter : public Model {
     }
     for (const ExtremeRow& row : find_extreme_rows(context, plan.needs_equal_lengths)) {
       attempt(row.split->read(std::vector<int64_t>(plan.rows, row.index)), plan.origin,
-              describe_row(row.split->path, row.index) + ", which has " + row.trait);
+              describe_row(*row.split, row.index) + ", which has " + row.trait);
     }
   }
 

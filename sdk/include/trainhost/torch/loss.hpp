@@ -59,9 +59,9 @@ class Objective {
           name + ". Remove it");
     }
     task_ = loss_ == Loss::mse ? Task::regression : Task::classification;
-    if (labels == nullptr || loss_ == Loss::mse) return;
-    if (loss_ == Loss::bce ? labels->numel() != labels->size(0) : is_numeric) task_ = Task::other;
-    if (loss_ == Loss::cross_entropy && repeats_input_ids(sample)) task_ = Task::causal_lm;
+    if (labels == nullptr || loss_ != Loss::cross_entropy) return;
+    if (is_numeric) task_ = Task::other;  // probabilities have no accuracy
+    if (repeats_input_ids(sample)) task_ = Task::causal_lm;
   }
 
   [[nodiscard]] Loss loss() const { return loss_; }
@@ -76,7 +76,7 @@ class Objective {
       const int64_t declared = declared_label_count(split);
       if (loss_ == Loss::cross_entropy && declared > 0 && declared <= classes) continue;
       survey(split, [&](const Batch& batch, int64_t first_row) {
-        if (const at::Tensor* labels = batch.find("labels")) check(*labels, split.path, first_row);
+        if (const at::Tensor* labels = batch.find("labels")) check(*labels, &split, first_row);
       });
       if (loss_ == Loss::cross_entropy && declared > classes) {
         throw InputError(c10::str(split.path, " has ", declared, " classes, and the model has ",
@@ -89,7 +89,7 @@ class Objective {
     const at::Tensor* column = batch.find("labels");
     if (column == nullptr) return batch.rows();
     if (loss_ == Loss::mse) return column->numel();
-    if (classes_ > 0) check(*column, "", 0);
+    if (classes_ > 0) check(*column, nullptr, 0);
     if (column->is_floating_point()) {
       return loss_ == Loss::bce ? column->numel() : column->numel() / column->size(-1);
     }
@@ -165,7 +165,7 @@ class Objective {
     return at::binary_cross_entropy_with_logits(logits, targets * counted, counted, {}, sum);
   }
 
-  void check(const at::Tensor& column, const std::string& path, int64_t first_row) const {
+  void check(const at::Tensor& column, const Split* split, int64_t first_row) const {
     const bool is_float = column.is_floating_point();
     const bool is_class = loss_ == Loss::cross_entropy && !is_float;
     const at::Tensor labels = column.to(is_float ? at::kFloat : at::kLong);
@@ -175,7 +175,7 @@ class Objective {
 
     const auto at = allowed.flatten().to(at::kByte).argmin().item<int64_t>();
     const int64_t row = first_row + at / (labels.numel() / labels.size(0));
-    const std::string place = path.empty() ? "a row of the data" : describe_row(path, row);
+    const std::string place = split == nullptr ? "a row of the data" : describe_row(*split, row);
     const std::string label =
         c10::str(place, " has the label ", labels.flatten()[at].item<double>());
     if (!is_class) {

@@ -52,8 +52,9 @@ void survey(const Split& split, Visit visit) {
   }
 }
 
-inline std::string describe_row(const std::string& path, int64_t index) {
-  return path + ": example " + std::to_string(index + 1);
+/// It names the split, because one that was held out of a file numbers its rows anew.
+inline std::string describe_row(const Split& split, int64_t index) {
+  return split.name + " example " + std::to_string(index + 1) + " of " + split.path;
 }
 
 struct ExtremeRow {
@@ -66,7 +67,8 @@ struct ExtremeRow {
 /// The rows most likely to overrun a table or a size limit: those with each integer column's
 /// greatest and most negative value, the longest text and, if asked, the shortest.
 inline std::vector<ExtremeRow> find_extreme_rows(const ModelContext& context, bool with_shortest) {
-  std::map<std::string, ExtremeRow> found;
+  // Lengths sort first, so that a row of the wrong length is blamed for that.
+  std::map<std::string, ExtremeRow, std::greater<>> found;
   for (const Split& split : context.splits) {
     const auto is_index = [](const NamedTensor& each) { return each.tensor.dtype() == at::kLong; };
     if (split.size == 0 || std::ranges::none_of(read_rows(split, 0, 1).columns, is_index)) continue;
