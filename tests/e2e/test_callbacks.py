@@ -10,8 +10,8 @@ from harness import TINY_LM, TINY_MLP, fixture_plugin
 QUIET = TINY_MLP | {"save_strategy": "no", "max_steps": 8}
 
 
-def scripted(**options):
-    return {"scripted": {"library": fixture_plugin("scripted"), **options}}
+def gated(**options):
+    return {"gated": {"library": fixture_plugin("gated"), **options}}
 
 
 def records(result):
@@ -32,7 +32,7 @@ def scored_run(scores, **early_stopping):
         "eval_strategy": "steps",
         "eval_steps": 1,
         "metric_for_best_model": "score",
-        "plugins": scripted(scores=scores) | {"early_stopping": early_stopping},
+        "plugins": gated(scores=scores) | {"early_stopping": early_stopping},
     }
 
 
@@ -115,7 +115,7 @@ def test_jsonl_holds_the_log_history(trainhost):
 
 def test_jsonl_stays_valid_whatever_is_logged(trainhost):
     metrics = {'odd "name"\\\n\t✓': 0.0, "undefined": None, "huge": 1e300}
-    first = records(trainhost.run(QUIET, plugins=scripted(metrics=metrics) | {"jsonl": {}}))[0]
+    first = records(trainhost.run(QUIET, plugins=gated(metrics=metrics) | {"jsonl": {}}))[0]
     assert {name: first[name] for name in metrics} == metrics | {"undefined": "NaN"}
 
 

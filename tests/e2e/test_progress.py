@@ -19,7 +19,7 @@ RUN = TINY_MLP | {
     "eval_steps": 20,
     "metric_for_best_model": "loss",
     "save_strategy": "no",
-    "plugins": {"scripted": {"library": fixture_plugin("scripted")}},
+    "plugins": {"gated": {"library": fixture_plugin("gated")}},
 }
 BAR = re.compile(r"(train|eval) +\d+% ")
 
@@ -27,7 +27,7 @@ BAR = re.compile(r"(train|eval) +\d+% ")
 class Terminal:
     """Runs trainhost on a pseudo-terminal. It stands still at each of `gates` until that is opened."""
 
-    def __init__(self, trainhost, gates=(), columns=100, env=None, redirect="", **settings):
+    def __init__(self, trainhost, gates=(), columns=120, env=None, redirect="", **settings):
         self.gates = {name: trainhost.folder / f"{name}.gate" for name in gates}
         for gate in self.gates.values():
             gate.touch()
@@ -69,7 +69,7 @@ def bars(lines):
 
 def test_one_bar_stays_below_the_log_and_the_evaluation_bar_vanishes(trainhost):
     terminal = Terminal(trainhost, gates=["step_begin-10", "prediction_step-20", "step_begin-30"])
-    lines = terminal.wait_for(r"^train  25% ━+─+ 10/40  \d+:\d\d left  loss \d\.\d{4}  [\d.k]+ (steps/s|s/step)")
+    lines = terminal.wait_for(r"^train  25% ━+╸?─+ 10/40  \d+:\d\d left  loss \d\.\d{4}  [\d.k]+ (steps/s|s/step)")
     assert bars(lines) == lines[-1:]
 
     terminal.gates["step_begin-10"].unlink()
@@ -84,7 +84,7 @@ def test_one_bar_stays_below_the_log_and_the_evaluation_bar_vanishes(trainhost):
     lines = terminal.finish()
     (final,) = bars(lines)
     assert re.fullmatch(r"train 100% ━+ 40/40  in \d+:\d\d  loss .*", final)
-    assert "warning: scripted: step_begin-30.gate" in lines
+    assert "warning: gated: step_begin-30.gate" in lines
     assert len([line for line in lines if re.fullmatch(r"step \d0  epoch 0\.\d\d  loss .* lr \S+", line)]) == 4
     assert len([line for line in lines if re.search(r"eval_loss \d\.\d{4} best", line)]) == 2
     assert b"\x1b[32m" in terminal.bytes
@@ -92,7 +92,7 @@ def test_one_bar_stays_below_the_log_and_the_evaluation_bar_vanishes(trainhost):
 
 def test_the_bar_follows_the_width_and_needs_no_colour_or_unicode(trainhost):
     terminal = Terminal(trainhost, gates=["step_begin-20"], env={"NO_COLOR": "1", "LANG": "C"})
-    assert len(terminal.wait_for(r"^train  50% =+>?\.+ 20/40 .* elapsed$")[-1]) < 100
+    assert len(terminal.wait_for(r"^train  50% =+>?\.+ 20/40 .* elapsed$")[-1]) < 120
     terminal.resize(44)
     assert len(terminal.wait_for(r"^train  50% ={5}\.{5} 20/40  \S+ left$")[-1]) < 44
     terminal.resize(14)

@@ -21,7 +21,7 @@ RUN = TINY_LM | {
         "tensorboard": {},
         "watch": {"every_steps": 11, "buckets": 4, "only": ["*wte*"]},
         "jsonl": {},
-        "scripted": {"library": fixture_plugin("scripted"), "metrics": {"zero": 0.0, "own/undefined": None}},
+        "gated": {"library": fixture_plugin("gated"), "metrics": {"zero": 0.0, "own/undefined": None}},
     },
 }
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -14,7 +14,7 @@ SAVED_TWICE = TINY_LM | {"max_steps": 11, "save_strategy": "epoch", "eval_strate
 
 
 def uploading(to, **options):
-    return {"uploader": {"to": str(to), **options}, "scripted": {"library": fixture_plugin("scripted")}}
+    return {"uploader": {"to": str(to), **options}, "gated": {"library": fixture_plugin("gated")}}
 
 
 def contents(folder):

@@ -27,7 +27,11 @@ size_t columns(std::string_view text) {
 std::string format_number(double value) {
   const double size = std::abs(value);
   if (std::isnan(value)) return "nan";
-  if (size >= 1e15 || (size > 0 && size < 1e-3)) return fmt::format("{:.2e}", value);
+  if (size >= 1e15 || (size > 0 && size < 1e-3)) {
+    std::string text = fmt::format("{:.1e}", value);
+    if (text[text.size() - 2] == '0') text.erase(text.size() - 2, 1);
+    return text;
+  }
   if (size >= 1e4) return fmt::format("{:.0f}", value);
   return fmt::format("{:.{}f}", value, size >= 100 ? 2 : 4);
 }

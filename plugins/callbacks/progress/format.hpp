@@ -25,7 +25,7 @@ struct Look {
 /// The columns that text takes, without its colour codes.
 size_t columns(std::string_view text);
 
-/// Four decimals where they say enough, so that a column of losses lines up; else 1.23e-05.
+/// "0.0123" or "1.2e-5": of one width, so that a column of losses lines up.
 std::string format_number(double value);
 /// "0:07", "12:03", "4:12:03", "2d 4:12:03".
 std::string format_duration(double seconds);

@@ -37,13 +37,14 @@ class Progress {
   void on_evaluate(Event&) { display_->end_evaluation(); }
   void on_predict(Event& event) {
     display_->end_evaluation();
-    display_->show(Record(event), false);
+    on_log(event);
   }
 
   void on_log(Event& event) {
     if (event.metric("train_loss")) end_training();
     const bool is_evaluation = *event->metric_prefix != '\0';
     Record record(event);
+    record.is_final = is_evaluation && !is_training_;
     if (is_evaluation && is_new_best(event)) record.new_best = best_model_metric_;
     // What follows an evaluation, such as a stop, must not be printed before it.
     display_->show(std::move(record), is_training_ && !is_evaluation);

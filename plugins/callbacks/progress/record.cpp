@@ -28,7 +28,7 @@ std::string value_text(const Record::Metric& metric) {
 /// The clock's figures crowd out what an evaluation found; trainer_state.json has them.
 bool is_clutter(std::string_view name) {
   const bool is_evaluation = name.starts_with("eval_") || name.starts_with("test_");
-  return name == "total_flos" ||
+  return name == "total_flos" || name == "train_steps_per_second" ||
          (is_evaluation && (name.ends_with("_runtime") || name.ends_with("_per_second")));
 }
 
@@ -59,13 +59,14 @@ Record::Record(const Event& event)
 }
 
 std::string Record::text(const Look& look) const {
-  std::string head = fmt::format("step {:>{}}", step, fmt::formatted_size("{}", max_steps));
+  std::string head =
+      is_final ? "final" : fmt::format("step {:>{}}", step, fmt::formatted_size("{}", max_steps));
   std::map<std::string_view, Fields> groups;
   for (const Metric& metric : metrics) {
     std::string_view name = metric.name;
     if (name == "epoch") {
       const size_t digits = fmt::formatted_size("{}.00", max_epochs);
-      if (max_steps > 0) head += fmt::format("  epoch {:>{}.2f}", metric.value, digits);
+      if (!is_final) head += fmt::format("  epoch {:>{}.2f}", metric.value, digits);
       continue;
     }
     const std::string_view group = name.substr(0, name.find('/') + 1);

@@ -27,7 +27,8 @@ struct Record {
   int64_t max_steps;
   int64_t max_epochs;
   std::vector<Metric> metrics;
-  std::string new_best;  ///< the metric that has just reached its best value, if any
+  bool is_final = false;  ///< of the finished model, whose weights may be an earlier step's
+  std::string new_best;   ///< the metric that has just reached its best value, if any
 };
 
 }  // namespace trainhost::progress

@@ -135,10 +135,10 @@ void Sender::finish(http::Seconds timeout, bool is_patient) {
   }
   std::string cause = refusal_.empty() ? worker_.trouble() : refusal_;
   if (cause.empty()) cause = fmt::format("flush_timeout, {:g} s, was too short", timeout.count());
-  throw Error(fmt::format(
-      "not uploaded: {}\nKept on disk: {}. A resumed run sends what is left, or run this with the "
-      "same environment:\n  {}",
-      cause, join({unsent.begin(), unsent.end()}), flush_command(host_)));
+  throw Error(
+      fmt::format("not uploaded: {}\nKept on disk: {}. To send what is left, run this with the "
+                  "same environment:\n  {}",
+                  cause, join({unsent.begin(), unsent.end()}), flush_command(host_)));
 }
 
 }  // namespace trainhost::uploader

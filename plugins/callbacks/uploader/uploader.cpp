@@ -39,8 +39,7 @@ class Uploader {
     number_option(host, "backlog", 1);
     if (host.option("keep").is_set()) number_option(host, "keep", 1);
     // The host also makes an instance just to fetch the checkpoint that a URL names.
-    const bool may_only_fetch =
-        host.argument("resume_from_checkpoint").json().find("://") != std::string::npos;
+    const bool may_only_fetch = host.argument("resume_from_checkpoint").text_or("auto") != "auto";
     if (!location_.empty() || !may_only_fetch) check_location();
   }
 
