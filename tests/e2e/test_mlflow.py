@@ -138,7 +138,7 @@ def test_a_backlog_past_the_servers_limits_with_answers_lost(trainhost, mlflow):
     with RecordingServer(mlflow.forward).open() as proxy:
         proxy.fault = lose_first_answers
         settings = tracked("mlflow", tracking_uri=proxy.url, experiment="backlog", tags=tags, flush_timeout=200)
-        result = trainhost.run(settings, *PROBE, env={"PROBE_ODD_METRICS": 1}, max_steps=200, save_strategy="no")
+        result = trainhost.run(settings, *PROBE, env={"PROBE_ODD_METRICS": 1}, max_steps=200, save_steps=200)
     (run,) = mlflow.runs("backlog")
     assert not waiting
     assert points(run, "loss") == losses(result)

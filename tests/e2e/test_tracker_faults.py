@@ -1,5 +1,6 @@
 """A service that misbehaves costs neither the run nor a record."""
 
+import base64
 import json
 import ssl
 import subprocess
@@ -147,6 +148,31 @@ def test_a_failing_upload_holds_up_no_metric_and_can_be_flushed(trainhost, untra
     assert [json.loads(files["manifest.json"])["global_step"] for files in checkpoints] == [4, 8, 12]
     assert model["model.safetensors"] == untracked.weights
     assert not (result.out / "unsent").exists()
+
+
+def test_a_run_that_only_evaluates_sends_the_backlog_to_its_own_run(trainhost, untracked):
+    service = FakeWandb()
+    with RecordingServer(service) as server:
+        env = service.env(server)
+        trained = trainhost.run(tracked("wandb", flush_timeout=0), env=env)
+        server.open()
+        only_evaluate = {"do_train": False, "do_eval": True, "model": None, "model_name_or_path": str(trained.out)}
+        trainhost.run(tracked("wandb"), env=env, **only_evaluate)
+    training, evaluation = service.runs.values()
+    assert service.losses() == losses(untracked)
+    assert (training.exit_codes, evaluation.exit_codes) == ([0], [0])
+    assert "eval/loss" in evaluation.summary
+
+
+def test_an_mlflow_password_from_its_file_wins_over_a_token(trainhost):
+    (trainhost.folder / "home/.mlflow").mkdir()
+    lines = f"[mlflow]\nmlflow_tracking_username = me\nmlflow_tracking_password = {KEY}\n"
+    (trainhost.folder / "home/.mlflow/credentials").write_text(lines)
+    with RecordingServer(FakeMlflow()).open() as server:
+        result = trainhost.run(tracked("mlflow"), env=FakeMlflow.env(server))
+    expected = "Basic " + base64.b64encode(f"me:{KEY}".encode()).decode()
+    assert {request.headers["authorization"] for request in server.served} == {expected}
+    assert_key_is_nowhere(result)
 
 
 def test_one_refused_record_costs_no_other(trainhost, untracked):

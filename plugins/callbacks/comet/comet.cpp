@@ -137,20 +137,23 @@ struct Comet : delivery::Tracker {
 std::vector<trainhost_option> options() {
   constexpr uint32_t text = TRAINHOST_TYPE_STRING;
   return delivery::tracker_options({
-      option("project", text, nullptr, "Else COMET_PROJECT_NAME, then Comet's default"),
-      option("workspace", text, nullptr, "Else COMET_WORKSPACE, then the key's default"),
+      option("project", text, nullptr,
+             "The project. If unset: COMET_PROJECT_NAME, or Comet's default"),
+      option("workspace", text, nullptr,
+             "The user or team. If unset: COMET_WORKSPACE, or the key's own"),
       option("name", text, nullptr,
-             "The experiment's visible name. Else run_name, then COMET_START_EXPERIMENT_NAME"),
+             "The experiment's visible name. If unset: run_name or COMET_START_EXPERIMENT_NAME"),
       option("tags", TRAINHOST_TYPE_LIST, nullptr,
-             "Else COMET_START_EXPERIMENT_TAGS, separated by commas"),
+             "Its tags. If unset: COMET_START_EXPERIMENT_TAGS, with commas between them"),
       option("experiment_key", text, nullptr,
-             "Else COMET_EXPERIMENT_KEY, then the checkpoint's, then a new one"),
+             "The experiment to log to. If unset: COMET_EXPERIMENT_KEY, the checkpoint's, or a new "
+             "one"),
       choice("resume", "allow|must|never", nullptr,
-             "Whether the experiment may already exist. Else by COMET_MODE, then allow"),
+             "Whether the experiment may already exist. If unset: as COMET_MODE says, or allow"),
       option("base_url", text, nullptr,
-             "The server. Else COMET_URL_OVERRIDE, the one in the key, then the hosted service"),
+             "The server. If unset: COMET_URL_OVERRIDE, the one in the key, or the hosted service"),
       option("api_key_path", text, nullptr,
-             "A file that holds the key. Else COMET_API_KEY, then ~/.comet.config",
+             "A file that holds the key. If unset: COMET_API_KEY or ~/.comet.config",
              TRAINHOST_OPTION_PATH),
   });
 }

@@ -115,17 +115,18 @@ struct Mlflow : delivery::Tracker {
 std::vector<trainhost_option> options() {
   constexpr uint32_t text = TRAINHOST_TYPE_STRING;
   return delivery::tracker_options({
-      option("tracking_uri", text, nullptr, "The server's address. Else MLFLOW_TRACKING_URI"),
+      option("tracking_uri", text, nullptr, "The server. If unset: MLFLOW_TRACKING_URI"),
       option("experiment", text, nullptr,
-             "Created if need be. Else MLFLOW_EXPERIMENT_NAME, MLFLOW_EXPERIMENT_ID, then Default"),
-      option("name", text, nullptr, "The run's visible name. Else run_name"),
-      option("tags", TRAINHOST_TYPE_OBJECT, nullptr, "Else MLFLOW_TAGS, as JSON"),
-      option(
-          "run_id", text, nullptr,
-          "An existing run to log to. Else MLFLOW_RUN_ID, then the checkpoint's, then a new one"),
+             "Its name; created if need be. If unset: MLFLOW_EXPERIMENT_NAME, "
+             "MLFLOW_EXPERIMENT_ID, or Default"),
+      option("name", text, nullptr, "The run's visible name. If unset: run_name"),
+      option("tags", TRAINHOST_TYPE_OBJECT, nullptr,
+             "The run's tags, by name. If unset: MLFLOW_TAGS, as JSON"),
+      option("run_id", text, nullptr,
+             "An existing run to log to. If unset: MLFLOW_RUN_ID, the checkpoint's, or a new one"),
       choice("resume", "allow|never", "allow", "Whether to continue the checkpoint's run"),
       choice("log_model", "false|end|checkpoint", nullptr,
-             "Upload the final model, or each checkpoint too. Else checkpoint if "
+             "Upload the final model, or each checkpoint too. If unset: checkpoint if "
              "HF_MLFLOW_LOG_ARTIFACTS is true"),
       delivery::max_backlog_option,
   });

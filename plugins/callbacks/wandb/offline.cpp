@@ -141,9 +141,7 @@ class OfflineSender : public delivery::Sender {
       chunks.add(Field::metric, metric_message(x_axis));
     }
     write(state, chunks);
-    context_.report(TRAINHOST_LEVEL_INFO, fmt::format("upload this run with: wandb sync {}{}",
-                                                      state.appends ? "--append " : "",
-                                                      shell_word((root_ / state.folder).string())));
+    context_.report(TRAINHOST_LEVEL_INFO, "logging offline to " + short_path(root_ / state.folder));
     return state;
   }
 
@@ -180,6 +178,9 @@ class OfflineSender : public delivery::Sender {
                Protobuf().integer(1, record.exit_code).integer(2, state.history.runtime));
     chunks.add(Field::final, {});
     write(state, chunks, /*ends_file=*/true);
+    context_.report(TRAINHOST_LEVEL_INFO, fmt::format("upload this run with: wandb sync {}{}",
+                                                      state.appends ? "--append " : "",
+                                                      shell_word((root_ / state.folder).string())));
   }
 
  private:
