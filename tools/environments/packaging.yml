@@ -1,0 +1,7 @@
+# Builds the conda package.
+name: trainhost-packaging
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - rattler-build
