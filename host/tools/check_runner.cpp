@@ -34,7 +34,8 @@ struct Verdict {
 class Scratch {
  public:
   Scratch() {
-    std::string name = fs::absolute(fs::temp_directory_path() / "trainhost-check-XXXXXX");
+    const std::string parent = environment("TMPDIR");
+    std::string name = fs::absolute(parent.empty() ? "/tmp" : parent) / "trainhost-check-XXXXXX";
     if (::mkdtemp(name.data()) == nullptr) throw_system_error("make", name);
     path_ = name;
     for (const char* part : {"home", "tmp", "work"}) fs::create_directory(path_ / part);

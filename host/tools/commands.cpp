@@ -61,15 +61,17 @@ int check_plugin_command(const std::vector<std::string>& args) {
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
   app.add_option("--data", request.data_file, "A file that a data plugin can read")
-      ->check(CLI::ExistingFile);
-  CLI::Option* only =
-      app.add_option("--only", request.only, "Run one check")->check(CLI::IsMember(names));
+      ->check(CLI::ExistingFile)
+      ->option_text("FILE");
+  CLI::Option* only = app.add_option("--only", request.only, "Run one check")
+                          ->check(CLI::IsMember(names))
+                          ->option_text("CHECK");
   app.add_flag("--in_process,--in-process", request.in_process,
                "Run that check in this process and with no time limit, for a debugger")
       ->needs(only);
-  app.add_option("--timeout", request.timeout_seconds, "Seconds for each check")
+  app.add_option("--timeout", request.timeout_seconds, "The time limit of each check")
       ->check(CLI::Range(0.001, 86400.0))
-      ->capture_default_str();
+      ->option_text("SECONDS [60]");
   return parse(app, args) ? run_checks(request) : 0;
 }
 

@@ -70,7 +70,13 @@ def test_each_header_compiles_alone(tmp_path, language):
 def witness(trainhost, **settings):
     """Runs the plugin that was built from the frozen headers, and returns what it saw at each event."""
     run = TINY_MLP | {"max_steps": 10, "gradient_accumulation_steps": 2, "logging_steps": 1, "save_strategy": "no"}
-    run |= {"max_eval_samples": 100, "metric_for_best_model": "loss", "test_file": str(DIGITS), "seed": 5}
+    run |= {
+        "max_eval_samples": 100,
+        "eval_strategy": "steps",
+        "eval_steps": 99,
+        "metric_for_best_model": "loss",
+        "seed": 5,
+    }
     result = trainhost.run(run, "--plugin", fixture_plugin("frozen_witness"), **settings)
     texts = ("event", "metric_prefix", "checkpoint_dir", "instance_name")
     rows = [json.loads(line) for line in (result.out / "witness.jsonl").read_text().splitlines()]
@@ -78,7 +84,8 @@ def witness(trainhost, **settings):
 
 
 def test_a_1_0_plugin_sees_what_1_0_promised(trainhost):
-    result, rows = witness(trainhost, do_predict=True, max_predict_samples=10)
+    (trainhost.folder / "few.csv").write_text("".join(DIGITS.read_text().splitlines(keepends=True)[:11]))
+    result, rows = witness(trainhost, do_predict=True, test_file="few.csv")
     update = "step_begin substep_end gradients_ready pre_optimizer_step optimizer_step step_end log"
     evaluation = "evaluate_begin prediction_step prediction_step log evaluate"
     order = f"init_end train_begin epoch_begin {update} {update} {evaluation} save {update} epoch_end log train_end"

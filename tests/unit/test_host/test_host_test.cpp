@@ -109,7 +109,7 @@ TEST_F(TestHost, LendsGradientsOnlyAtTheirEvents) {
   trainhost_test_add_parameter(test, "w", weights.data(), gradient.data(), 2);
   std::vector<std::string> allowed;
   act = [&](Host host, Event& event) {
-    DLTensor lent{};
+    DLTensor lent;
     const auto& tensors = host.extension<trainhost_tensors_ext>(TRAINHOST_EXT_TENSORS);
     if (tensors.gradient(host.raw(), "w", TRAINHOST_WRITE, &lent) != TRAINHOST_OK) return;
     allowed.emplace_back(event->name);

@@ -124,6 +124,12 @@ static inline trainhost_status trainhost_mock_rate(const trainhost_host* host, d
 static inline trainhost_status trainhost_mock_set_rate(const trainhost_host* host, double rate) {
   trainhost_test* test = trainhost_mock_of(host);
   if (trainhost_mock_on_wrong_thread(test, "set_learning_rate")) return TRAINHOST_WRONG_THREAD;
+  if (test->in_event && test->event.type == TRAINHOST_EVENT_OPTIMIZER_STEP) {
+    return trainhost_mock_refuse(host, TRAINHOST_WRONG_EVENT, "set the rate at step_end instead");
+  }
+  if (!__builtin_isfinite(rate) || rate < 0) {
+    return trainhost_mock_refuse(host, TRAINHOST_ERROR, "that is no learning rate");
+  }
   test->learning_rate = rate;
   return TRAINHOST_OK;
 }

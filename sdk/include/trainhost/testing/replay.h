@@ -25,14 +25,17 @@ static inline void trainhost_mock_send_record(trainhost_test* test, uint32_t typ
 
 /* Metrics for which no record is due go out in one of their own. */
 static inline void trainhost_mock_flush(trainhost_test* test) {
-  if (test->pending.count == 0) return;
-  trainhost_mock_send_record(test, TRAINHOST_EVENT_LOG, trainhost_mock_take_record(test));
+  for (int round = 0; round < 2 && test->pending.count > 0; ++round) { /* a log can add more */
+    trainhost_test_add_metric(test, "epoch", test->state.epoch);
+    trainhost_mock_send_record(test, TRAINHOST_EVENT_LOG, trainhost_mock_take_record(test));
+  }
+  memset(&test->pending, 0, sizeof test->pending);
 }
 
 static inline trainhost_status trainhost_test_log(trainhost_test* test) {
   trainhost_test_add_metric(test, "epoch", test->state.epoch);
   trainhost_mock_flush(test);
-  trainhost_mock_flush(test); /* what the plugin added at that event */
+
   return test->status;
 }
 
@@ -99,7 +102,9 @@ static inline trainhost_status trainhost_test_save(trainhost_test* test) {
   mkdir(folder, 0777);
   FILE* manifest = fopen(trainhost_mock_format(&test->memory, "%s/manifest.json", folder), "w");
   if (!manifest) return trainhost_mock_fail(test, TRAINHOST_ERROR, folder, strerror(errno));
-  fprintf(manifest, "{\"format\": 1, \"global_step\": %lld, \"keep\": false, \"files\": {}}\n",
+  fprintf(manifest,
+          "{\"format\": 1, \"run_id\": \"test\", \"global_step\": %lld, \"keep\": false,"
+          " \"files\": {}}\n",
           step);
   fclose(manifest);
   test->event.checkpoint_dir = folder;

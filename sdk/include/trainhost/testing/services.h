@@ -147,8 +147,9 @@ static inline void trainhost_mock_queue_histogram(trainhost_test* test, const ch
   trainhost_histogram* copy =
       (trainhost_histogram*)trainhost_mock_allocate(&test->memory, sizeof *copy);
   *copy = *histogram;
-  copy->counts = (const double*)(void*)trainhost_mock_copy(
-      &test->memory, histogram->counts, histogram->bucket_count * sizeof(double));
+  const size_t size = histogram->bucket_count * sizeof(double);
+  copy->counts =
+      (const double*)memcpy(trainhost_mock_allocate(&test->memory, size), histogram->counts, size);
   trainhost_mock_queue(test, name, TRAINHOST_METRIC_HISTOGRAM, __builtin_nan(""))->histogram = copy;
 }
 
