@@ -18,6 +18,8 @@ namespace {
 /// From this size on, malloc would map and unmap pages.
 constexpr size_t large_block = size_t{128} << 10;
 constexpr size_t huge_page = size_t{2} << 20;
+/// A step's sizes are not all in use at once, so keeping them all takes more than its peak.
+constexpr size_t least_headroom = size_t{128} << 20;
 
 /// It precedes the data, because LibTorch's deleters get only an address.
 struct alignas(64) Header {
@@ -97,7 +99,7 @@ class BlockCache {
     if (released_.contains(size)) recurring_.insert(size);
     const size_t needed = usage_.in_use + size;
     const size_t peak = std::max(usage_.peak, needed);
-    shrink_to(peak + peak / 4 - needed);
+    shrink_to(peak + std::max(peak / 2, least_headroom) - needed);
     if (void* block = map_pages(size)) return block;
     shrink_to(0);
     return map_pages(size);

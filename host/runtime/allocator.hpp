@@ -10,7 +10,8 @@ namespace trainhost {
 /// see every release.
 void install_caching_allocator();
 
-/// Bytes in large blocks. in_use + cached stays within 1.25 times the peak of in_use.
+/// Bytes in large blocks. in_use + cached passes the peak of in_use by at most half of it, or by
+/// 128 MiB if that is more.
 struct AllocatorUsage {
   size_t in_use = 0, cached = 0, peak = 0;
 };

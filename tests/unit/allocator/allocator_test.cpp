@@ -3,6 +3,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 #include <thread>
 #include <vector>
@@ -57,7 +58,7 @@ TEST(Allocator, GivesThreadsSeparateAlignedBlocksAndStaysBounded) {
       ASSERT_EQ(reinterpret_cast<uintptr_t>(bytes) % 64, 0);
       bytes[0] = bytes[size - 1] = mark;
       const AllocatorUsage usage = allocator_usage();
-      ASSERT_LE(usage.in_use + usage.cached, usage.peak + usage.peak / 4);
+      ASSERT_LE(usage.in_use + usage.cached, usage.peak + std::max(usage.peak / 2, 128 * mebibyte));
     }
   };
   install_caching_allocator();
