@@ -54,8 +54,14 @@ def check(name: str, trainhost: Trainhost) -> None:
     tokenizer = hf.AutoTokenizer.from_pretrained(name)
     lines = TEXT.read_text().splitlines(keepends=True)
     seam = round(len(lines) * EXAMPLE["validation_split_percentage"] / 100)
+    model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, **changes)
+    if model.loss_type is None:
+        # Trainer tells a causal model by its class's name. It misses GPT2LMHeadModel, counts each block's first token
+        # as a target, and so logs (block_size - 1) / block_size of the loss that the model itself gives.
+        print(f"{name}: setting loss_type, without which Trainer miscounts this model's targets")
+        model.loss_type = "ForCausalLM"
     trainer = hf.Trainer(
-        model=hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, **changes),
+        model=model,
         args=hf.TrainingArguments(str(trainhost.folder / "trainer"), use_cpu=True, disable_tqdm=True, **SHARED),
         train_dataset=blocks(tokenizer, lines[seam:]),
         eval_dataset=blocks(tokenizer, lines[:seam]),
@@ -90,6 +96,6 @@ if __name__ == "__main__":
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
     print(f"transformers {hf.__version__}, torch {torch.__version__}")
-    for model in sys.argv[1:] or MODELS:
+    for each in sys.argv[1:] or MODELS:
         with tempfile.TemporaryDirectory() as scratch:
-            check(model, Trainhost(Path(scratch)))
+            check(each, Trainhost(Path(scratch)))

@@ -92,7 +92,7 @@ def test_a_table_trains_as_its_csv_does(trainhost, form):
 
 def test_validation_columns_follow_the_training_order(trainhost, form):
     train = [{"b": 1, "a": True, "kind": "cat"}, {"b": 2, "a": False, "kind": "dog"}]
-    files = form.files(train, [{"kind": "dog", "A": True, "b": 3}])
+    files = form.files(train, [{"kind": " dog ", "A": True, "b": 3}])
     splits = spy_on(trainhost, form.reader, MLP, label_column="kind", do_eval=True, **files).splits
     assert splits["validation"].batches == [{"inputs": [[3, 1]], "labels": [1]}]
 

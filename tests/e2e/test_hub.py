@@ -36,9 +36,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.answer, self.seen, self.url = answer, [], f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, address, answer):
+        super().__init__((address, 0), Handler)
+        self.answer, self.seen, self.url = answer, [], f"http://{address}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):
@@ -53,7 +53,7 @@ class Hub:
         self.commits, self.refs = {FIRST: dict(FILES)}, {"main": FIRST}
         self.blobs, self.cuts, self.extra_headers = {}, [], {}
         self.gated, self.honours_range, self.damages = False, True, False
-        self.site, self.cdn = Server(self.resolve), Server(self.send_blob)
+        self.site, self.cdn = Server("127.0.0.1", self.resolve), Server("127.0.0.2", self.send_blob)
 
     def resolve(self, request):
         repository, _, rest = request.path.partition("/resolve/")

@@ -156,6 +156,7 @@ REFUSALS = [
     ("a.jsonl", GOOD + '{"input_ids": [1, 2], "Labels": [1, 2]}', 'line 3: the row has "Labels"'),
     ("a.jsonl", GOOD + '{"text": "a"}', 'line 3: the row lacks "input_ids"'),
     ("a.jsonl", GOOD + '{"input_ids": [1, 2\n', "line 3, column"),
+    ("a.jsonl", GOOD + '{"input_ids": [1, NaN]}', "nor NaN or Infinity"),
     ("a.jsonl", GOOD + "[1, 2]", "line 3: [1,2] is not an object"),
     ("a.jsonl", GOOD + '{"a": ' + "[" * 100_000, "line 3: it is nested more than 64 levels"),
     ("a.jsonl", '{\n "text": "a"\n}', "line 1: the row goes on past its line"),
@@ -186,6 +187,12 @@ def test_text_needs_a_tokenizer_and_blocks_that_fit_the_model(trainhost, tmp_pat
     assert "takes 64 tokens at most" in trainhost.run(model, train_file=file, block_size=65, code=2).text
     small = language_model(tmp_path / "small", tokenizer, vocab_size=100)
     assert "a.txt, line 1: the token id" in trainhost.run(small, train_file=file, code=2).text
+
+
+@pytest.mark.parametrize("option", ["classes", "padded_columns"])
+def test_an_option_that_text_cannot_use_is_refused(trainhost, tmp_path, model, option):
+    run = trainhost.run(model, train_file=saved(tmp_path, "a.txt", TEXT), data={option: ["a"]}, code=2)
+    assert f"data.{option} is set" in run.text
 
 
 def test_a_large_file_is_tokenized_once_and_again_only_when_it_must_be(trainhost, tmp_path, model, tokenizer):

@@ -17,7 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 fs::path home_folder() {
-  if (const std::string home = environment("HOME"); !home.empty()) return home;
+  if (std::string home = environment("HOME"); !home.empty()) return home;
   const passwd* user = ::getpwuid(::getuid());
   return user == nullptr ? "/" : user->pw_dir;
 }

@@ -39,7 +39,7 @@ class ProgressBar {
   const trainhost_console_ext* console_;
   std::string label_;
   uint64_t total_;
-  Clock::time_point drawn_;
+  Clock::time_point drawn_ = Clock::now();  ///< so a job that ends at once shows no bar
   Clock::time_point logged_ = Clock::now();
 };
 

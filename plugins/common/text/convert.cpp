@@ -94,7 +94,8 @@ class Converter {
   void refuse_new_keys(const Json& row) const {
     for (const auto& [key, value] : row.get_ref<const Json::object_t&>()) {
       if (std::ranges::count(layout_.fields, key, &Field::key) == 0 &&
-          std::ranges::count(layout_.other_keys, key) == 0 && !value.is_string()) {
+          std::ranges::count(layout_.other_keys, key) == 0 &&
+          (!value.is_string() || key.starts_with("label"))) {
         throw InputError(
             fmt::format("the row has \"{:.60}\", which the first row lacks. Give all "
                         "rows the same keys",
@@ -272,11 +273,12 @@ Facts Conversion::run(const std::function<Chunk()>& next, StoreWriter& writer) c
     }
   };
   // Chunk n goes to converter n mod threads, whose previous chunk is the oldest one running.
-  for (size_t count = 0; Chunk chunk = next(); ++count) {
+  size_t count = 0;
+  while (Chunk chunk = next()) {
     if (std::ssize(running) == threads) write_oldest();
     if (std::ssize(converters) < threads) converters.emplace_back(*this);
     running.push_back(std::async(std::launch::async, &Converter::convert,
-                                 &converters[count % threads], std::move(chunk)));
+                                 &converters[count++ % threads], std::move(chunk)));
   }
   while (!running.empty()) write_oldest();
   return facts;

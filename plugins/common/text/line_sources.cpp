@@ -83,6 +83,10 @@ Json parse_line(std::string_view line, const std::string& path, int64_t number) 
                       "one line, as `jq -c .` does",
                       path, number));
     }
+    const bool has_nan = line.find("NaN") != line.npos || line.find("Infinity") != line.npos;
+    if (has_nan && message.find("invalid literal") != message.npos) {
+      throw InputError(fmt::format("{}; nor NaN or Infinity, which Python writes", message));
+    }
     if (message.starts_with(path + ", line")) throw;
     throw InputError(fmt::format("{}, line {}{}", path, number, message.substr(path.size())));
   }

@@ -87,6 +87,17 @@ std::unique_ptr<Store> convert(const Host& host, const trainhost_data_request& r
   });
 }
 
+void refuse_idle_options(const Host& host, const Layout& layout) {
+  const bool has_classes = layout.kind == Kind::table || layout.find(Field::Type::row_label) >= 0;
+  if (!has_classes && host.option("classes").is_set()) {
+    throw InputError("data.classes is set, and the rows have no single label each. Leave it out");
+  }
+  const bool has_lists = layout.kind == Kind::columns && !layout.limits.is_language_model();
+  if (!has_lists && host.option("padded_columns").is_set()) {
+    throw InputError("data.padded_columns is set, and no such lists are read. Leave it out");
+  }
+}
+
 void report(const Host& host, const trainhost_data_request& request, const Layout& layout,
             const Store& store) {
   const Facts facts = store.facts();
@@ -118,6 +129,7 @@ std::unique_ptr<Dataset> Reader::open(const trainhost_data_request& request, Row
   Layout layout;
   try {
     layout = choose_layout(host_, request, rows.first_row, source.keys());
+    if (std::string_view(request.split) == "train") refuse_idle_options(host_, layout);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} {}: {}", rows.place, rows.first_place, error.what()));
   }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "plugins/common/tables/words.hpp"
+#include "support/text.hpp"
 
 namespace trainhost::rows {
 
@@ -14,7 +15,7 @@ void RowLabels::add(const Json& label, int64_t place) {
         fmt::format("{} {}: the label {:.60} {}", place_, place, dump_json(label), cause));
   };
   if (label.is_string() && width_ == 1) {
-    words_.push_back(label.get<std::string>());
+    words_.emplace_back(trim(label.get_ref<const std::string&>()));
   } else if (label.is_boolean()) {
     numbers_.push_back(label.get<bool>() ? 1 : 0);
   } else if (label.is_number() && std::isfinite(label.get<float>())) {

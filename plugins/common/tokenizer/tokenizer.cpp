@@ -50,7 +50,8 @@ void require_plain_bpe(const Json& model) {
   if (model.value("byte_fallback", false)) refuse("SentencePiece-style BPE (byte_fallback)");
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = member(model, key);
-    if (!value.is_null() && value != "" && value != 0) refuse(fmt::format("BPE with {}", key));
+    if (!value.is_null() && value != Json("") && value != 0)
+      refuse(fmt::format("BPE with {}", key));
   }
 }
 
