@@ -33,6 +33,15 @@ def folders(objects):
     return sorted({key.split("/")[0] for key in objects})
 
 
+def crc32c(data):
+    value = 0xFFFFFFFF
+    for byte in data:
+        value ^= byte
+        for _ in range(8):
+            value = value >> 1 ^ (0x82F63B78 if value & 1 else 0)
+    return value ^ 0xFFFFFFFF
+
+
 class PutServer(RecordingServer):
     """Keeps what is PUT, and a snapshot after each change: every state that a cut could leave."""
 
@@ -134,8 +143,9 @@ def test_a_url_names_a_run_or_one_checkpoint(trainhost, server):
 def test_a_remote_manifest_cannot_lead_out_of_the_folder(trainhost, remote, name):
     remote.mkdir()
     manifest = {"format": 1, "run_id": "a", "global_step": 3, "keep": False, "files": {name: {"size": 0, "crc32c": 0}}}
+    manifest["checksum"] = crc32c(json.dumps(manifest, sort_keys=True, separators=(",", ":")).encode())
     (remote / "manifest.json").write_text(json.dumps(manifest))
-    assert "outside its folder" in trainhost.run(RUN, resume_from_checkpoint=remote.as_uri(), code=2).text
+    assert "no file in its folder" in trainhost.run(RUN, resume_from_checkpoint=remote.as_uri(), code=2).text
 
 
 def test_a_fresh_run_leaves_another_runs_checkpoints_alone(trainhost, remote):

@@ -1,6 +1,4 @@
-// What a remote store can hand the uploader: its two documents, a manifest, and S3's XML.
-// Libraries: crypto curl
-#include "plugins/callbacks/uploader/checkpoint.hpp"
+// What a remote store can hand the uploader: its two documents, and S3's XML.
 #include "plugins/callbacks/uploader/index.hpp"
 #include "plugins/callbacks/uploader/xml.hpp"
 #include "tests/fuzz/fuzz.hpp"
@@ -14,12 +12,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     require(Index::parse(written, "file").text() == written, "an index reads back");
   });
   accept_or_refuse(data, size, [](std::string_view text) { Unfinished::parse(text, "file"); });
-  accept_or_refuse(data, size, [](std::string_view text) {
-    for (const auto& [name, file] : parse_manifest(text, "file").files) {
-      require((fs::path("folder") / name).lexically_normal().parent_path() == "folder",
-              "a name stays in its folder");
-    }
-  });
   return accept_or_refuse(data, size, [](std::string_view text) {
     require(xml_text(text, "Key").size() <= text.size(), "decoding makes nothing longer");
     require(xml_text("<Key>" + xml_escaped(text) + "</Key>", "Key") == text, "XML reads back");

@@ -1,41 +1,16 @@
-// A checkpoint's manifest, and its files on this machine.
+// A checkpoint's files on this machine.
 #pragma once
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "plugins/common/http/client.hpp"
-#include "support/files.hpp"
+#include "support/manifest.hpp"
 
 namespace trainhost::uploader {
-
-inline constexpr const char* manifest_name = "manifest.json";
-
-struct Fingerprint {
-  uint64_t size = 0;
-  uint32_t crc32c = 0;
-
-  void add(std::string_view bytes);
-  bool operator==(const Fingerprint&) const = default;
-};
-
-struct Manifest {
-  std::string run_id;
-  int64_t global_step = 0;
-  bool keep = false;
-  std::map<std::string, Fingerprint> files;
-  std::string sha256;  ///< of its own text, and so of the whole checkpoint
-};
-
-/// Throws an InputError that names `origin`; for one, if a name could lead out of its folder.
-Manifest parse_manifest(std::string_view text, const std::string& origin);
-
-/// Throws InputError unless `name` is that of one file or folder, with no path.
-void check_plain_name(const std::string& name, const std::string& origin);
 
 struct OpenFile {
   std::string name;
@@ -54,6 +29,7 @@ void read_pieces(const http::FileRange& file, const fs::path& path,
 /// Open files stay as they are even if the same step is saved again.
 struct OpenCheckpoint {
   Manifest manifest;
+  std::string manifest_sha256;  ///< stands for the whole checkpoint
   std::vector<OpenFile> files;  ///< in the order of sending: the manifest is last
 };
 

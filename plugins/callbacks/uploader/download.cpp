@@ -4,10 +4,10 @@
 
 #include <thread>
 
-#include "plugins/callbacks/uploader/checkpoint.hpp"
 #include "plugins/callbacks/uploader/index.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
 #include "plugins/common/delivery/worker.hpp"
+#include "support/manifest.hpp"
 
 namespace trainhost::uploader {
 namespace {
@@ -30,6 +30,8 @@ class Download {
       try {
         if (checkpoint(entry->name + "/")) return true;
         host_.warn(url(entry->name) + " has no manifest.json");
+      } catch (const NewerFormatError&) {
+        throw;
       } catch (const InputError& damage) {
         host_.warn(damage.what());
       }
@@ -44,7 +46,7 @@ class Download {
   bool checkpoint(const std::string& prefix) {
     const std::optional<std::string> text = read_text(prefix + manifest_name);
     if (!text) return false;
-    const Manifest manifest = parse_manifest(*text, url(prefix + manifest_name));
+    const Manifest manifest = Manifest::parse(*text, url(prefix + manifest_name));
     double bytes = 0;
     for (const auto& [name, file] : manifest.files) bytes += file.size;
     host_.info(fmt::format("downloading the checkpoint of step {} ({:.1f} MB) from {}",
@@ -61,7 +63,7 @@ class Download {
     FileWriter copy(path);
     Fingerprint found;
     const bool exists = store_->read(key, [&](std::string_view piece) {
-      found.add(piece);
+      found.extend(piece);
       if (found.size > expected.size) throw damaged();
       copy.write(piece);
     });

@@ -10,7 +10,7 @@ std::string folder_name(int64_t step) { return fmt::format("checkpoint-{}", step
 Index::Entry entry_for(const OpenCheckpoint& checkpoint) {
   const Manifest& manifest = checkpoint.manifest;
   Index::Entry entry{folder_name(manifest.global_step), manifest.global_step, manifest.keep,
-                     manifest.sha256};
+                     checkpoint.manifest_sha256};
   for (const OpenFile& file : checkpoint.files) entry.files.insert(file.name);
   return entry;
 }
@@ -65,8 +65,8 @@ bool Remote::prepare(Upload& upload) {
     Index trial = index_;
     trial.add(target, upload.is_late, settings_.limit);
     const Index::Entry* there = index_.find(target.name);
-    const bool is_there = there != nullptr && there->manifest_sha256 == target.manifest_sha256 &&
-                          (upload.is_late || index_.points_to(target.name));
+    const bool is_there =
+        upload.is_late && there != nullptr && there->manifest_sha256 == target.manifest_sha256;
     if (is_there || trial.find(target.name) == nullptr) {
       tidy();
       return false;

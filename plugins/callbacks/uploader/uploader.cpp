@@ -22,11 +22,6 @@ std::string without_closing_slash(std::string location) {
   return location;
 }
 
-Manifest read_manifest(const fs::path& checkpoint) {
-  const fs::path path = checkpoint / manifest_name;
-  return parse_manifest(read_file(path), path.string());
-}
-
 class Uploader {
  public:
   explicit Uploader(Host host)
@@ -56,7 +51,7 @@ class Uploader {
   void on_save(Event& event) {
     if (!sender_) return;
     const fs::path folder = event->checkpoint_dir;
-    sender_->add({.folder = folder, .keep = read_manifest(folder).keep});
+    sender_->add({.folder = folder, .keep = Manifest::read(folder).keep});
     // Only a failing handler lets on_error: fail end the run.
     if (!sender_->refusal().empty() && !std::exchange(has_failed_, true)) {
       throw Error(folder.filename().string() + " and later checkpoints stay on this machine");
@@ -110,7 +105,7 @@ class Uploader {
       const fs::path& folder = entry.path();
       if (!folder.filename().string().starts_with("checkpoint-")) continue;
       try {
-        const Manifest manifest = read_manifest(folder);
+        const Manifest manifest = Manifest::read(folder);
         if (manifest.global_step > last_step) continue;
         found[manifest.global_step] = {.folder = folder, .keep = manifest.keep, .is_late = true};
       } catch (const InputError& error) {

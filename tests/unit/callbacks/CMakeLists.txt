@@ -3,4 +3,4 @@ add_unit_test(callbacks
   SOURCES logging_test.cpp uploader_test.cpp
     ${callbacks}/progress/bar.cpp ${callbacks}/progress/format.cpp
     ${callbacks}/tensorboard/event_file.cpp ${callbacks}/watch/distribution.cpp
-  LIBRARIES uploader_parts)
+  LIBRARIES uploader_parts Crc32c::crc32c)

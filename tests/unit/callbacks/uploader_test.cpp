@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
+#include <trainhost/cpp/error.hpp>
+
 #include "plugins/callbacks/uploader/index.hpp"
 #include "plugins/callbacks/uploader/s3_account.hpp"
 #include "plugins/callbacks/uploader/xml.hpp"
