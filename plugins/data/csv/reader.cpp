@@ -22,7 +22,8 @@ class TableReader {
         layout_(find_layout(text, options, request)),
         columns_(choose_columns(layout_.header, options.columns, request)),
         numbers_(options.numbers),
-        schema_(request.trained) {
+        schema_(request.trained),
+        header_is_guessed_absent_(!options.header.has_value() && !layout_.header.is_in_file) {
     // A number and its delimiter take two bytes, so blank lines cannot inflate this.
     const size_t lines = std::ranges::count(text, '\n') + 1;
     features_.reserve(std::min(lines * columns_.features.size(), text.size() / 2));
@@ -139,7 +140,20 @@ class TableReader {
                        quote(*number)));
   }
 
+  /// A header of numbers, such as wavelengths, passes for data but for its one word.
+  void refuse_hidden_header() const {
+    constexpr size_t enough_rows = 20;
+    if (!header_is_guessed_absent_ || labels_.size() < enough_rows) return;
+    if (!tables::known_classes(request_).empty() || std::ranges::count(labels_, labels_[0]) > 1)
+      return;
+    refuse(label_spot(0),
+           fmt::format("no other row has the label {}, so this one could be a header. "
+                       "Set data.header to true or false",
+                       quote(labels_[0])));
+  }
+
   Array read_words() {
+    refuse_hidden_header();
     Array labels{request_.path, tables::int64, {rows()}};
     labels.own(number_words(labels_, request_, label_place(), schema_));
     return labels;
@@ -179,6 +193,7 @@ class TableReader {
   tables::Columns columns_;
   NumberReader numbers_;
   tables::Schema schema_;
+  bool header_is_guessed_absent_;
   std::vector<float> features_;
   std::vector<std::string> labels_;
   std::vector<size_t> row_numbers_;

@@ -1,4 +1,6 @@
 // The data plugin for .safetensors files.
+#include <algorithm>
+
 #include "plugins/data/safetensors/columns.hpp"
 #include "support/files.hpp"
 
@@ -9,8 +11,16 @@ TokenLimits read_limits(const Value& config) {
   const auto limit = [&](const char* key) {
     return config[key].type() == TRAINHOST_TYPE_INT ? config[key].integer() : 0;
   };
+  // Scaled RoPE stretches the length that the model was first trained for.
+  double stretch = 1;
+  for (const char* key : {"rope_scaling", "rope_parameters"}) {
+    const Value factor = config[key]["factor"];
+    if (factor.is_set()) stretch = std::max(stretch, factor.number());
+  }
+  const auto positions =
+      static_cast<double>(std::max(limit("max_position_embeddings"), limit("n_positions")));
   return {limit("vocab_size"), limit("type_vocab_size"),
-          std::max(limit("max_position_embeddings"), limit("n_positions"))};
+          static_cast<int64_t>(std::clamp<double>(positions * stretch, 0, INT32_MAX))};
 }
 
 struct SafetensorsPlugin {

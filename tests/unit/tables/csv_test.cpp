@@ -114,6 +114,14 @@ TEST(Csv, AFaultyFirstRowIsNotTakenForAHeader) {
   EXPECT_EQ(read("1,target\n2,other\n3,target\n", {.columns = {{"-1"}}})->size(), 3);
 }
 
+TEST(Csv, AHeaderOfNumbersIsNotTakenForData) {
+  std::string text = "400,410,kind\n";
+  for (int i = 0; i < 10; ++i) text += "1,2,cat\n3,4,dog\n";
+  EXPECT_EQ(read(text, {.columns = {{"kind"}}})->size(), 20);
+  EXPECT_EQ(read(text, {.header = false, .columns = {{"-1"}}})->size(), 21);
+  EXPECT_THAT([&] { read(text, {.columns = {{"-1"}}}); }, is_refused_with("could be a header"));
+}
+
 TEST(Csv, OtherSplitsFollowTheTrainingFile) {
   expect_clean(
       read_after(clean, "LABEL,note,Height,Width\ncat,x,2,1.5\ndog,,4000,-0.25\ncat,,6,3"));
