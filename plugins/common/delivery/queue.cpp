@@ -69,7 +69,7 @@ bool Queue::work() {
   } catch (const Json::exception& error) {
     give_up(*lane, fmt::format("{} is damaged: {}", lane->spool->folder().string(), error.what()));
   } catch (const Setback& setback) {
-    if (!leftover || setback.transient || worker_.cancellation().cancelled()) throw;
+    if (!leftover || setback.general || worker_.cancellation().cancelled()) throw;
     if (++lane->lasting_failures < max_lasting_failures) throw;
     give_up(*lane, setback.what());
   }

@@ -24,9 +24,9 @@ class Setback : public std::runtime_error {
   explicit Setback(const http::Response& response, const std::string& advice = "")
       : std::runtime_error(response.describe() + advice),
         wait(http::retry_after(response)),
-        transient(http::is_transient(response)) {}
+        general(http::is_transient(response) || response.status == 401) {}
   std::optional<Seconds> wait;
-  bool transient;  ///< false if it more likely needs somebody to act
+  bool general;  ///< any other request would have failed as well
 };
 
 /// Runs a job in the background, again and again. If the job throws, it is repeated after a

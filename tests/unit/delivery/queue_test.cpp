@@ -169,6 +169,18 @@ TEST_F(QueueTest, ALeftoverThatIsForbiddenDoesNotHoldUpTheRun) {
   EXPECT_THAT(service_.steps, ElementsAre(1));
 }
 
+TEST_F(QueueTest, ALeftoverKeepsItsPlaceWhileTheKeyIsRejected) {
+  int tries = 0;
+  service_.before_batch = [&](auto, auto&) {
+    if (++tries <= 3) throw Setback(http::Response{.status = 401});
+  };
+  leave({record_line(0)});
+  Queue queue(settings());
+  queue.push(record_line(1));
+  EXPECT_FALSE(queue.finish(ample).spools_remain);
+  EXPECT_THAT(service_.steps, ElementsAre(0, 1));
+}
+
 TEST_F(QueueTest, LeavesALiveSpoolAndANewerFormatAlone) {
   const auto live = Spool::create(folder_ / "spools", {{"id", "run"}});
   live->append(record_line(0));
