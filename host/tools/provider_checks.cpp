@@ -19,12 +19,16 @@ double sum_of_squares(const MadeUpRun::Parameter& parameter) {
   return std::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
 }
 
-/// One instance of a data plugin, with at most one open file.
+/// One instance of a data plugin, and one file as its train_file.
 class Reader {
  public:
-  Reader(const Subject& subject, const trainhost_data_ext& table)
-      : run_(subject, "out"), table_(table), tokenizer_(subject.arguments()["tokenizer_name"]) {
+  Reader(const Subject& subject, const trainhost_data_ext& table, fs::path path)
+      : run_(subject, "out"),
+        table_(table),
+        path_(std::move(path)),
+        tokenizer_(subject.arguments()["tokenizer_name"]) {
     trainhost_test_set_model_config(run_.get(), "null");
+    trainhost_test_set_argument(run_.get(), "train_file", dump_json(path_.string()).c_str());
     run_.create();
   }
   Reader(const Reader&) = delete;
@@ -34,11 +38,11 @@ class Reader {
   }
 
   /// Returns why the plugin refused the file, or "".
-  std::string open(const fs::path& path) {
-    fmt::print(stderr, "opening {}\n", path.filename().string());  // the last line before a crash
+  std::string open() {
+    fmt::print(stderr, "opening {}\n", path_.filename().string());  // the last line before a crash
     const std::string tokenizer = tokenizer_.is_string() ? tokenizer_.get<std::string>() : "";
     const trainhost_data_request request{.struct_size = TRAINHOST_DATA_REQUEST_SIZE,
-                                         .path = path.c_str(),
+                                         .path = path_.c_str(),
                                          .split = "train",
                                          .tokenizer_dir = tokenizer.c_str(),
                                          .training_schema = ""};
@@ -89,6 +93,7 @@ class Reader {
 
   MadeUpRun run_;
   const trainhost_data_ext& table_;
+  fs::path path_;
   Json tokenizer_;
   void* dataset_ = nullptr;
   bool is_open_ = false;
@@ -101,19 +106,19 @@ void offer_bad_files(const Subject& subject, const trainhost_data_ext& table,
     std::erase_if(name, [](char letter) { return letter == '*' || letter == '/'; });
     return fs::absolute(stem + name);
   };
-  if (Reader(subject, table).open(named("missing")).empty()) {
+  if (Reader(subject, table, named("missing")).open().empty()) {
     throw Error("it opens a file that does not exist");
   }
   std::string noise;
   for (int i = 1; i <= 4096; ++i) noise += static_cast<char>(i * i * 73 >> 3);
   FileWriter(named("empty")).write("");
   FileWriter(named("noise")).write(noise);
-  for (const char* stem : {"empty", "noise"}) Reader(subject, table).open(named(stem));
+  for (const char* stem : {"empty", "noise"}) Reader(subject, table, named(stem)).open();
 }
 
 void read_users_file(const Subject& subject, const trainhost_data_ext& table) {
-  Reader reader(subject, table);
-  if (const std::string refusal = reader.open(subject.request.data_file); !refusal.empty()) {
+  Reader reader(subject, table, subject.request.data_file);
+  if (const std::string refusal = reader.open(); !refusal.empty()) {
     throw Error("open: " + refusal);
   }
   if (reader.size() < 1) throw Error("it finds no rows in " + subject.request.data_file);

@@ -8,6 +8,7 @@
 
 #include "support/files.hpp"
 #include "support/json.hpp"
+#include "support/manifest.hpp"
 #include "support/text.hpp"
 
 namespace trainhost {
@@ -62,6 +63,13 @@ TEST_F(TestHost, SendsEventsInTheOrderOfTheAbi) {
             "init_end train_begin epoch_begin step_begin substep_end gradients_ready "
             "pre_optimizer_step optimizer_step step_end log evaluate_begin prediction_step "
             "prediction_step log evaluate save epoch_end log train_end exit");
+}
+
+TEST_F(TestHost, WritesAManifestThatTheHostReads) {
+  trainhost_test_start(test);
+  trainhost_test_step(test, 1);
+  trainhost_test_save(test);
+  EXPECT_EQ(Manifest::read(folder / "checkpoint-1").global_step, 1);
 }
 
 TEST_F(TestHost, FollowsRequestsAndVetoes) {

@@ -94,6 +94,16 @@ static inline trainhost_status trainhost_test_predict(trainhost_test* test, doub
   return test->status;
 }
 
+/* A manifest holds that of its other members, sorted and without spaces. */
+static inline uint32_t trainhost_mock_crc32c(const char* text) {
+  uint32_t crc = ~0u;
+  for (; *text; ++text) {
+    crc ^= (unsigned char)*text;
+    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1u ? 0x82F63B78u : 0);
+  }
+  return ~crc;
+}
+
 static inline trainhost_status trainhost_test_save(trainhost_test* test) {
   if (trainhost_test_save_state(test) != TRAINHOST_OK) return test->status;
   const long long step = test->state.global_step;
@@ -102,10 +112,10 @@ static inline trainhost_status trainhost_test_save(trainhost_test* test) {
   mkdir(folder, 0777);
   FILE* manifest = fopen(trainhost_mock_format(&test->memory, "%s/manifest.json", folder), "w");
   if (!manifest) return trainhost_mock_fail(test, TRAINHOST_ERROR, folder, strerror(errno));
-  fprintf(manifest,
-          "{\"format\": 1, \"run_id\": \"test\", \"global_step\": %lld, \"keep\": false,"
-          " \"files\": {}}\n",
-          step);
+  const char* body = trainhost_mock_format(
+      &test->memory,
+      "{\"files\":{},\"format\":1,\"global_step\":%lld,\"keep\":false,\"run_id\":\"test\"}", step);
+  fprintf(manifest, "{\"checksum\":%u,%s\n", trainhost_mock_crc32c(body), body + 1);
   fclose(manifest);
   test->event.checkpoint_dir = folder;
   return trainhost_test_send(test, TRAINHOST_EVENT_SAVE);
