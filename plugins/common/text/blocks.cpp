@@ -74,11 +74,11 @@ double tokenizer_limit(const trainhost_data_request& request) {
 }  // namespace
 
 int64_t choose_block_size(const Host& host, const trainhost_data_request& request) {
-  const int64_t positions = ModelLimits::of(host).positions;
+  const auto [vocabulary, positions, stated_positions] = ModelLimits::of(host);
   const double limit = tokenizer_limit(request);
   const Value asked = host.argument("block_size");
   if (!asked.is_set()) {
-    const int64_t room = positions > 0 ? positions : usual_block_size;
+    const int64_t room = stated_positions > 0 ? stated_positions : usual_block_size;
     return limit <= room ? static_cast<int64_t>(limit) : std::min(usual_block_size, room);
   }
   int64_t size = asked.integer();

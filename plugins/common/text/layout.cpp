@@ -231,8 +231,16 @@ ModelLimits ModelLimits::of(const Host& host) {
     return config[key].type() == TRAINHOST_TYPE_INT ? std::max<int64_t>(config[key].integer(), 0)
                                                     : 0;
   };
-  const int64_t positions = number("max_position_embeddings");
-  return {number("vocab_size"), positions > 0 ? positions : number("n_positions")};
+  int64_t stated = number("max_position_embeddings");
+  if (stated == 0) stated = number("n_positions");
+  double stretch = 1;
+  for (const char* key : {"rope_scaling", "rope_parameters"}) {
+    const Value factor = config[key]["factor"];
+    if (factor.type() == TRAINHOST_TYPE_INT || factor.type() == TRAINHOST_TYPE_FLOAT) {
+      stretch = std::max(stretch, factor.number());
+    }
+  }
+  return {number("vocab_size"), static_cast<int64_t>(std::min(stated * stretch, 0x1p62)), stated};
 }
 
 void ModelLimits::check_token(int64_t id) const {

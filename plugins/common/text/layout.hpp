@@ -15,7 +15,8 @@ inline constexpr int32_t ignored_label = -100;
 /// What the model's config allows; 0 where it does not say.
 struct ModelLimits {
   int64_t vocabulary = 0;
-  int64_t positions = 0;
+  int64_t positions = 0;         ///< the longest row, which scaled RoPE extends
+  int64_t stated_positions = 0;  ///< as the config gives it
 
   static ModelLimits of(const Host& host);
   [[nodiscard]] bool is_language_model() const { return vocabulary > 0; }
