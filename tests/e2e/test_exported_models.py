@@ -121,11 +121,12 @@ def test_language_model_with_tied_weights_and_a_no_grad_region(trainhost, tmp_pa
     assert half.logged("loss") == approx(result.logged("loss"), rel=0.05)
 
 
-def odds_and_ends():
+def odds_and_ends(stops_gradient):
     def forward(self, x):
         with torch.no_grad():
-            self.average.mul_(0.5).add_(x.mean(0), alpha=0.5) if self.training else None
-            scale = self.first.weight.abs().mean()
+            if self.training:
+                self.average.mul_(0.5).add_(x.mean(0), alpha=0.5)
+            scale = (self.first.weight if stops_gradient else self.frozen).abs().mean()
         with torch.autocast("cpu", enabled=False):
             h = self.norm(self.first(x - self.shift)) * scale * self.constant
         h = torch.cond(h.sum() > 0, lambda v: v.sin(), lambda v: v.cos(), (h,))
@@ -154,9 +155,10 @@ def test_buffers_constants_ties_branches_and_arithmetic_on_sizes(trainhost, tmp_
         return F.cross_entropy(model(batch["inputs"])["logits"], batch["labels"])
 
     train, validation = write_data(tmp_path, own.vectors)
-    model = odds_and_ends()
+    model = odds_and_ends(stops_gradient=not decompose)
     settings = export(model, tmp_path / "model.pt2", train["inputs"][:2], decompose=decompose)
     result = trainhost.run(settings, per_device_eval_batch_size=16, eval_strategy="steps", eval_steps=2)
+    assert ("forgets where no_grad" in result.text) == decompose
     assert result.logged("loss") == approx(own.train(model, own.batches(train), loss_of), abs=1e-4)
     torch.testing.assert_close(load_file(result.out / "model.safetensors"), dict(model.state_dict()), atol=5e-3, rtol=0)
     torch.testing.assert_close(load_file(result.out / "model.safetensors")["average"], model.average)

@@ -166,6 +166,7 @@ Program read_program(const Json& document, const std::string& origin) {
     if (limits.at("max_val").is_number_integer()) range.max = as_integer(limits["max_val"]);
   }
   program.guards = document.value("guards_code", std::vector<std::string>());
+  program.is_decomposed = document.value("verifiers", Json()) == Json::array({"ATEN"});
   return program;
 }
 

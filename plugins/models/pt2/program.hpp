@@ -92,6 +92,7 @@ struct Program {
   std::map<std::string, Range> ranges;
   std::vector<std::string> guards;  ///< conditions on the inputs' sizes, in Python
   std::set<std::string> layer_norms;
+  bool is_decomposed = false;  ///< lowered for inference, by run_decompositions()
 };
 
 /// Where a tensor lies in one of the archive's records.

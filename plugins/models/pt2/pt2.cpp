@@ -46,6 +46,10 @@ class ExportedModel final : public Adapter {
     if (first.name == "train" && recorded_mode(archive_.program) == RecordedMode::evaluation) {
       host.warn(path_ + recorded_in_evaluation_mode);
     }
+    if (first.name == "train" && archive_.program.is_decomposed) {
+      host.warn(path_ + " went through run_decompositions(), which forgets where no_grad " +
+                "and detach stop gradients. If the model uses either, export it without that call");
+    }
     if (const Value file = option_or_saved(host, "eval_file", "eval_name_or_path"); file.is_set()) {
       config_["eval_name_or_path"] = fs::absolute(file.text()).string();
       load_evaluation(host, file.text(), sample, columns);
