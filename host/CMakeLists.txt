@@ -4,7 +4,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # The part of the host that needs no LibTorch.
 add_library(trainhost_plugins STATIC
-  checkpoint/manifest.cpp checkpoint/run_folder.cpp checkpoint/start_point.cpp checkpoint/store.cpp
+  checkpoint/run_folder.cpp checkpoint/start_point.cpp checkpoint/store.cpp
   commands/completion.cpp commands/listings.cpp
   config/command_line.cpp config/dependent_keys.cpp config/keys.cpp config/settings.cpp config/typed.cpp
   loop/events.cpp loop/history.cpp loop/plan.cpp loop/progress.cpp
@@ -17,7 +17,7 @@ add_library(trainhost_plugins STATIC
 use_support(trainhost_plugins)
 target_include_directories(trainhost_plugins SYSTEM PRIVATE ${BOOST_DLL_INCLUDE_DIR})
 target_compile_definitions(trainhost_plugins PRIVATE BOOST_DLL_USE_STD_FS TRAINHOST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(trainhost_plugins PUBLIC trainhost_support PRIVATE CLI11::CLI11 Crc32c::crc32c ${CMAKE_DL_LIBS})
+target_link_libraries(trainhost_plugins PUBLIC trainhost_support PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_library(trainhost_flat_kernels STATIC optim/flat_kernels.cpp)
 target_include_directories(trainhost_flat_kernels PRIVATE ${PROJECT_SOURCE_DIR})
@@ -42,4 +42,5 @@ add_subdirectory(tools)
 add_executable(trainhost main.cpp)
 target_link_libraries(trainhost PRIVATE trainhost_loop trainhost_tools)
 set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(trainhost trainhost-check)
 install(TARGETS trainhost RUNTIME DESTINATION bin)

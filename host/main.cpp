@@ -1,3 +1,5 @@
+#include <cstdio>
+#include <cstdlib>
 #include <string>
 #include <trainhost/cpp/error.hpp>
 #include <vector>
@@ -8,6 +10,19 @@
 
 namespace trainhost {
 namespace {
+
+/// LibTorch takes a tenth of a second to unregister its operators. Exit handlers run in reverse, so
+/// this one comes after the plugins' static destructors and before LibTorch's.
+void skip_libtorch_teardown() {
+#ifndef __SANITIZE_ADDRESS__  // the leak check comes later still
+  ::on_exit(
+      [](int code, void* /*unused*/) {
+        std::fflush(nullptr);
+        std::_Exit(code);
+      },
+      nullptr);
+#endif
+}
 
 int dispatch(const std::vector<std::string>& args) {
   struct Command {
@@ -29,6 +44,7 @@ int dispatch(const std::vector<std::string>& args) {
 }  // namespace trainhost
 
 int main(int argc, char** argv) {
+  trainhost::skip_libtorch_teardown();
   try {
     return trainhost::dispatch({argv + 1, argv + argc});
   } catch (const trainhost::Error& error) {

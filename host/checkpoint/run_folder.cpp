@@ -10,8 +10,8 @@
 #include <ctime>
 #include <random>
 
-#include "host/checkpoint/manifest.hpp"
 #include "host/runtime/console.hpp"
+#include "support/manifest.hpp"
 
 namespace trainhost {
 namespace {

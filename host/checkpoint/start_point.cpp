@@ -4,9 +4,9 @@
 
 #include <ranges>
 
-#include "host/checkpoint/manifest.hpp"
 #include "host/plugins/fetch.hpp"
 #include "host/runtime/console.hpp"
+#include "support/manifest.hpp"
 
 namespace trainhost {
 namespace {

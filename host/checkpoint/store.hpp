@@ -7,8 +7,9 @@
 #include <vector>
 
 #include "host/checkpoint/holds.hpp"
-#include "host/checkpoint/manifest.hpp"
+#include "host/checkpoint/output_file.hpp"
 #include "host/checkpoint/run_folder.hpp"
+#include "support/manifest.hpp"
 
 namespace trainhost {
 

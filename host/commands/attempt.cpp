@@ -114,8 +114,12 @@ void Attempt::set_up() {
       checkpoint = choose_checkpoint(settings_, folder_, roster_, plugins_, !is_dry_run_);
     checkpoint = world_.broadcast(checkpoint.string());
   }
-  Run& run = run_.emplace(settings_, roster_, plugins_, world_, folder_,
-                          ending_note_.is_null() ? checkpoint : folder_.path());
+  const fs::path saved_weights = ending_note_.is_null() ? checkpoint : folder_.path();
+  Run& run = run_.emplace(settings_, roster_, plugins_, world_, folder_, !saved_weights.empty());
+  const fs::path weights = saved_weights.empty() ? run.source.weights : saved_weights;
+  // A run that resumes loads its weights with the rest, once its settings are known to fit.
+  const bool resumes = settings_.flag("do_train") && !checkpoint.empty();
+  if (!weights.empty() && !resumes) run.network.load_weights(weights);
   publish_arguments(plugins_.services, run.public_settings());
   if (world_.is_main()) check_best_metric(run);
   if (settings_.flag("do_train")) keeper_.emplace(run, checkpoint);

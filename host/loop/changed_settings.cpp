@@ -2,10 +2,10 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
-#include "host/checkpoint/manifest.hpp"
 #include "host/config/keys.hpp"
 #include "host/loop/snapshot.hpp"
 #include "host/runtime/console.hpp"
+#include "support/manifest.hpp"
 #include "support/text.hpp"
 
 namespace trainhost {

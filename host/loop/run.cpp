@@ -1,8 +1,8 @@
 #include "host/loop/run.hpp"
 
-#include "host/checkpoint/manifest.hpp"
 #include "host/checkpoint/tensor_file.hpp"
 #include "host/runtime/console.hpp"
+#include "support/manifest.hpp"
 
 namespace trainhost {
 namespace {
@@ -30,7 +30,7 @@ Schedule make_schedule(const Settings& settings, const Plan& plan, double peak_r
 }  // namespace
 
 Run::Run(const Settings& run_settings, Roster& run_roster, PluginSet& run_plugins, World& run_world,
-         RunFolder& run_folder, const fs::path& weights)
+         RunFolder& run_folder, bool has_saved_weights)
     : settings(run_settings),
       roster(run_roster),
       plugins(run_plugins),
@@ -39,7 +39,8 @@ Run::Run(const Settings& run_settings, Roster& run_roster, PluginSet& run_plugin
       device(Device::set_up(settings, world)),
       source(ModelSource::resolve(settings, roster, plugins.services)),
       data(open_data(settings, roster, plugins, source)),
-      network(settings, source, data, weights.empty() ? source.weights : weights, device, plugins),
+      network(settings, source, data, has_saved_weights || !source.weights.empty(), device,
+              plugins),
       events(settings, plugins, world) {
   if (settings.flag("do_train")) {
     plan = Plan::make(settings, data.train->size(), world.size());

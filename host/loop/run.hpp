@@ -16,9 +16,9 @@ namespace trainhost {
 
 struct Run {
   /// Opens the data and builds the model and, if the run trains, the optimizer. It writes nothing.
-  /// `weights` replace those of the model's source unless it is empty.
+  /// The caller loads the weights: the source's, or with `has_saved_weights` the run's own.
   Run(const Settings& run_settings, Roster& run_roster, PluginSet& run_plugins, World& run_world,
-      RunFolder& run_folder, const fs::path& weights);
+      RunFolder& run_folder, bool has_saved_weights);
 
   /// Copies the progress into the state that plugins read.
   void publish_state();

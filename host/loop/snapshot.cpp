@@ -198,6 +198,7 @@ std::vector<OutputFile> take_snapshot(Run& run, const Json& identity,
 Control restore_snapshot(Run& run, const Json& identity, const fs::path& checkpoint) {
   const Json resume = read_json_file(checkpoint / "resume.json");
   compare_settings(run, identity, resume, checkpoint);
+  run.network.load_weights(checkpoint);
   run.progress = Progress::from_json(resume.at("progress"));
   run.schedule->restore(resume.at("schedule"));
   run.plugins.services.state.resumed_step = run.progress.global_step;

@@ -21,8 +21,8 @@ bool has_room_for_copies(const Run& run);
 /// The keys of Trainer's trainer_state.json but log_history.
 Json trainer_state_of(Run& run, bool has_best_checkpoint);
 
-/// Brings back all but the weights, which the run was built with. A changed setting is reported or
-/// refused. Returns the flags that were raised and not yet acted on.
+/// Brings the run back. A changed setting is reported or refused.
+/// Returns the flags that were raised and not yet acted on.
 Control restore_snapshot(Run& run, const Json& identity, const fs::path& checkpoint);
 
 /// Refuses the changes that a run cannot survive, and lists the others.

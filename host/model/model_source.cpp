@@ -23,8 +23,8 @@ constexpr const char* tokenizer_files[] = {"tokenizer.json",
                                            "chat_template.jinja"};
 
 bool looks_like_hub_id(const std::string& name) {
-  constexpr std::string_view file_endings[] = {".json", ".safetensors", ".pt2",
-                                               ".pt",   ".ts",          ".so"};
+  constexpr std::string_view file_endings[] = {".json", ".safetensors", ".pt2", ".pt",
+                                               ".pth",  ".torchscript", ".ts",  ".so"};
   return !name.starts_with('/') && !name.starts_with('.') && !name.starts_with('~') &&
          !name.ends_with('/') && std::ranges::count(name, '/') <= 1 &&
          std::ranges::none_of(file_endings,

@@ -52,10 +52,10 @@ std::unique_ptr<Model> build(const ModelSource& source, const RunData& data, boo
 }  // namespace
 
 Network::Network(const Settings& settings, const ModelSource& source, const RunData& data,
-                 const fs::path& weights, const Device& device, PluginSet& plugins)
+                 bool awaits_weights, const Device& device, PluginSet& plugins)
     : name_(source.plugin.name),
       device_(device),
-      model_(build(source, data, !weights.empty(), plugins)) {
+      model_(build(source, data, awaits_weights, plugins)) {
   for (Weight& weight : model_->parameters()) parameters_.push_back({std::move(weight)});
   buffers_ = model_->buffers();
   config_ = parse_json(model_->config(), name_ + "'s config");
@@ -66,11 +66,11 @@ Network::Network(const Settings& settings, const ModelSource& source, const RunD
         fmt::format("is not something that the model plugin {} can do. Turn it off", name_));
   }
   freeze(settings);
-  place(weights.empty(), settings.flag("do_train"));
+  place(!awaits_weights, settings.flag("do_train"));
   if (settings.flag("do_train") && trainable_.empty()) {
     settings.refuse("freeze", "and the model leave no parameter to train. Freeze less");
   }
-  if (!weights.empty()) load_weights(weights);
+
   model_->moved_to(device_.where);
   plugins.services.model_config.set(config_);
 }

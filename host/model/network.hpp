@@ -20,9 +20,9 @@ struct Parameter : Weight {
 
 class Network {
  public:
-  /// Builds the model, freezes and places it, and loads `weights` unless that is empty.
+  /// Builds the model, freezes and places it. With `awaits_weights`, load_weights must follow.
   Network(const Settings& settings, const ModelSource& source, const RunData& data,
-          const std::filesystem::path& weights, const Device& device, PluginSet& plugins);
+          bool awaits_weights, const Device& device, PluginSet& plugins);
 
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] const Device& device() const { return device_; }

@@ -50,9 +50,10 @@ void request_stop(const trainhost_host* host, const char* reason) noexcept {
 }
 
 bool is_hosts_metric(std::string_view name) {
-  constexpr std::string_view names[] = {"loss",      "grad_norm",  "learning_rate",
-                                        "epoch",     "step",       "eval_loss",
-                                        "test_loss", "train_loss", "num_input_tokens_seen"};
+  constexpr std::string_view names[] = {
+      "loss",          "grad_norm",  "learning_rate",   "epoch",
+      "step",          "eval_loss",  "test_loss",       "train_loss",
+      "train_runtime", "total_flos", "skipped_updates", "num_input_tokens_seen"};
   return std::ranges::count(names, name) > 0;
 }
 

@@ -42,8 +42,9 @@ std::list<Loaded>& loaded_libraries() {
 
 std::string explain_loader_error(std::string reason) {
   const auto mentions = [&](const char* text) { return reason.find(text) != std::string::npos; };
-  if (const size_t start = reason.find("dlerror: "); start != std::string::npos) {
-    reason = reason.substr(start + 9, reason.rfind(')') - start - 9);
+  // Boost wraps the loader's own words: "... message: WORDS): Bad file descriptor".
+  if (const size_t label = reason.find("message: "); label != std::string::npos) {
+    reason = reason.substr(0, reason.rfind("): ")).substr(label + std::strlen("message: "));
   }
   if (mentions("libtorch") || mentions("libc10") || mentions("N3c10") || mentions("N2at") ||
       mentions("N5torch")) {

@@ -1,4 +1,4 @@
-#include "host/checkpoint/manifest.hpp"
+#include "support/manifest.hpp"
 
 #include <crc32c/crc32c.h>
 #include <fmt/format.h>

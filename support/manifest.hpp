@@ -6,7 +6,7 @@
 #include <string>
 #include <trainhost/cpp/error.hpp>
 
-#include "host/checkpoint/output_file.hpp"
+#include "support/files.hpp"
 
 namespace trainhost {
 

@@ -1,0 +1,216 @@
+"""Run files and flags."""
+
+import json
+import subprocess
+
+import pytest
+from harness import DIGITS, ROOT, TINY_LM, TINY_MLP
+from pytest import approx
+from scripts import ROWS
+
+
+def test_help_and_version(trainhost):
+    text = trainhost.command("--help").text
+    assert text.index("Checkpoints:") < text.index("--save_total_limit") < text.index("Hardware:")
+    assert "plugin ABI 1." in trainhost.command("--version").text
+
+
+def test_the_manuals_reference_is_current(trainhost):
+    assert trainhost.command("reference").text == (ROOT / "docs/reference.md").read_text(), (
+        "trainhost reference > docs/reference.md"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "offers"), [("trainhost --save_str", "--save_strategy"), ("trainhost --plugin tensor", "tensorboard")]
+)
+def test_bash_completion(trainhost, words, offers):
+    script = trainhost.command("completion", "bash").text
+    ask = f'COMP_WORDS=({words}); COMP_CWORD={words.count(" ")}; _trainhost; echo "${{COMPREPLY[@]}}"'
+    assert subprocess.check_output(["bash", "-c", f"{script}\n{ask}"], text=True).split() == [offers]
+
+
+def test_dry_run_writes_nothing(trainhost):
+    result = trainhost.run(TINY_LM, "--dry_run", report_to="tensorboard", max_steps=7)
+    assert "7 steps of 4 rows" in result.text
+    assert not result.out.exists()
+
+
+def test_flags_win_in_every_spelling(trainhost):
+    flags = [
+        "--max-steps=3",
+        "--logging_first_step",
+        "--do_eval",
+        "True",
+        "--learning_rate",
+        ".5",
+        "--report_to",
+        "jsonl",
+        "trace",
+    ]
+    result = trainhost.run(ROWS, *flags, "--set", "model.hidden=5,6", max_steps=9)
+    assert (result.state["global_step"], result.logged("learning_rate")) == (3, [0.5])
+    assert result.json("config.json")["hidden"] == [5, 6]
+    assert result.events and (result.out / "metrics.jsonl").exists() and (result.out / "eval_results.json").exists()
+
+
+def test_trainhost_json_is_the_default_and_paths_start_beside_it(trainhost):
+    (trainhost.folder / "project").mkdir()
+    (trainhost.folder / "project/data.csv").write_bytes(DIGITS.read_bytes())
+    run = TINY_MLP | {"train_file": "data.csv", "max_steps": 2, "output_dir": "out"}
+    (trainhost.folder / "project/run.json").write_text(json.dumps(run))
+    assert trainhost.command("project/run.json").state["global_step"] == 2
+    (trainhost.folder / "trainhost.json").write_text(
+        json.dumps(run | {"train_file": "project/data.csv", "output_dir": "b"})
+    )
+    assert trainhost.command(out="b").state["global_step"] == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_run_file_saved_on_windows(trainhost, encoding):
+    text = json.dumps(ROWS | {"max_steps": 2, "output_dir": "résultats"}, indent=1, ensure_ascii=False).replace(
+        "\n", "\r\n"
+    )
+    (trainhost.folder / "run.json").write_bytes(text.encode(encoding))
+    assert trainhost.command("run.json", out="résultats").state["global_step"] == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"learning_rte": 1}, 'out.json, line 1: unknown key "learning_rte". Did you mean "learning_rate"?'),
+        ({"max_steps": "ten"}, 'max_steps must be a whole number, not "ten"'),
+        ({"per_device_train_batch_size": 0}, "must be at least 1, not 0"),
+        ({"eval_strategy": "often"}, "must be one of no, steps, epoch"),
+        ({"deepspeed": "ds.json"}, "deepspeed is not supported"),
+        ({"fsdp": ["full_shard"]}, "fsdp is not supported"),
+        ({"save_steps": 2.5, "save_strategy": "steps"}, "whole number of steps"),
+        ({"bf16": True, "fp16": True}, "Keep one"),
+        ({"load_best_model_at_end": True}, "needs evaluations"),
+        (
+            {"eval_strategy": "epoch", "metric_for_best_model": "acuracy"},
+            "an evaluation here gives: eval_loss, eval_accuracy",
+        ),
+        ({"optimizer": {"name": "adamx"}}, "Choose from adamw"),
+        ({"optimizer": {"name": "sgd", "kwargs": {"momentun": 0.9}}}, 'Did you mean "momentum"?'),
+        ({"optimizer": {"name": "sgd", "lr": 0.1}}, "must have this form"),
+        ({"lr_scheduler_type": "cosine", "lr_scheduler_kwargs": {"cycles": 2}}, 'Did you mean "num_cycles"?'),
+        ({"freeze": ["nothing.*"]}, "matches no parameter"),
+        ({"freeze": "*"}, "no parameter to train"),
+        ({"model": {"type": "bert"}}, "torch.export"),
+        ({"data": None, "train_file": "absent.csv"}, "absent.csv does not exist"),
+        ({"dataloader_drop_last": True, "per_device_train_batch_size": 41}, "leaves no batch"),
+        ({"do_predict": True}, "Set test_file"),
+    ],
+)
+def test_refused_before_anything_is_written(trainhost, settings, words):
+    result = trainhost.run(ROWS, code=2, **settings)
+    assert words in result.text
+    assert not result.out.exists()
+
+
+def test_bad_json_and_bad_flags(trainhost):
+    (trainhost.folder / "run.json").write_text('{\n  "seed": 1,\n}')
+    assert "run.json, line 3, column 1: not valid JSON" in trainhost.command("run.json", code=2).text
+    assert 'Did you mean "num_train_epochs"?' in trainhost.command("--epochs", "3", code=2).text
+    assert "--seed needs a value" in trainhost.command("--seed", code=2).text
+
+
+def test_no_key_is_ignored_in_silence(trainhost):
+    settings = {"dataloader_num_workers": 4, "torch_compile": True, "fsdp": "", "block_size": 64, "eval_steps": 5}
+    text = trainhost.run(ROWS, evaluation_strategy="epoch", **settings).text
+    assert "make no difference in trainhost: dataloader_num_workers, fsdp, torch_compile" in text
+    assert "block_size has no effect" in text and "eval_steps has no effect, because eval_strategy is epoch" in text
+
+
+def test_freezing(trainhost):
+    from safetensors.numpy import load_file
+
+    result = trainhost.run(TINY_LM, freeze=["transformer.h.0", "*.wpe.weight"], max_steps=3, weight_decay=0.1)
+    before, after = (
+        load_file(f"{TINY_LM['model_name_or_path']}/model.safetensors"),
+        load_file(result.out / "model.safetensors"),
+    )
+    unchanged = {name for name in after if (before[name] == after[name]).all()}
+    assert unchanged == {name for name in after if ".h.0." in name or ".wpe." in name}
+
+
+@pytest.mark.parametrize(
+    ("name", "kwargs"),
+    [
+        ("SGD", {"lr": 0.1, "momentum": 0.5, "dampening": 0.3, "weight_decay": 0.1}),
+        ("SGD", {"maximize": True}),
+        ("Adam", {"amsgrad": True, "weight_decay": 0.1, "decoupled_weight_decay": True}),
+        ("AdamW", {"weight_decay": 0.5}),
+        ("RMSprop", {"lr": 0.001, "eps": 1e-5, "weight_decay": 0.1}),
+        ("Adagrad", {"eps": 1e-5, "weight_decay": 0.1}),
+    ],
+)
+def test_optimizers_follow_torch(trainhost, name, kwargs):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    ids = torch.randint(48, (4, 12), generator=torch.Generator().manual_seed(0))
+    (trainhost.folder / "rows.jsonl").write_text("".join(json.dumps({"input_ids": row}) + "\n" for row in ids.tolist()))
+    settings = {"max_steps": 5, "logging_steps": 1, "lr_scheduler_type": "constant", "max_grad_norm": 0}
+    result = trainhost.run(TINY_LM, train_file="rows.jsonl", optimizer={"name": name, "kwargs": kwargs}, **settings)
+
+    model = AutoModelForCausalLM.from_pretrained(TINY_LM["model_name_or_path"])
+    matrices, vectors = ([p for p in model.parameters() if p.dim() == axes] for axes in (2, 1))
+    optimizer = getattr(torch.optim, name)([{"params": matrices}, {"params": vectors, "weight_decay": 0}], **kwargs)
+    losses = []
+    for _ in range(5):
+        loss = model(ids, labels=ids).loss
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    assert result.logged("loss") == approx(losses, rel=1e-4)
+
+
+def test_smoothed_loss_does_not_grow_with_accumulation(trainhost):
+    settings = {"label_smoothing_factor": 0.1, "max_steps": 3, "logging_steps": 1}
+    split = trainhost.run(TINY_LM, per_device_train_batch_size=2, gradient_accumulation_steps=4, **settings)
+    whole = trainhost.run(TINY_LM, out="whole", per_device_train_batch_size=8, **settings)
+    assert split.logged("loss") == approx(whole.logged("loss"), rel=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_stays_near_fp32(trainhost, precision):
+    settings = {"max_steps": 4, "logging_steps": 1, "learning_rate": 1e-4}
+    full, mixed = trainhost.run(TINY_LM, out="full", **settings), trainhost.run(TINY_LM, f"--{precision}", **settings)
+    assert mixed.logged("loss") != full.logged("loss")
+    assert mixed.logged("loss") == approx(full.logged("loss"), rel=1e-2)
+
+
+def test_evaluation_and_prediction_alone(trainhost):
+    import math
+
+    trained = trainhost.run(TINY_LM, max_steps=3, do_eval=True)
+    alone = {"model_name_or_path": str(trained.out), "validation_file": TINY_LM["validation_file"], "do_eval": True}
+    result = trainhost.run(
+        alone, "--plugin", "trace", out="alone", do_predict=True, test_file=TINY_LM["validation_file"]
+    )
+    metrics = result.json("eval_results.json")
+    assert metrics["eval_loss"] == trained.json("eval_results.json")["eval_loss"]
+    assert metrics["eval_loss"] == approx(result.json("test_results.json")["test_loss"], rel=1e-6)
+    assert metrics["perplexity"] == approx(math.exp(metrics["eval_loss"]))
+    assert result.events[-1] == "predict 0" and "train_begin 0" not in result.events
+
+    def rows(path):
+        with open(path) as lines:
+            return [json.loads(line) for line in lines]
+
+    lengths = [len(row["input_ids"]) for row in rows(TINY_LM["validation_file"])]
+    assert [len(row["prediction"]) for row in rows(result.out / "predictions.jsonl")] == lengths
+
+
+def test_trainer_reads_our_state(trainhost):
+    from transformers import TrainerState
+
+    result = trainhost.run(TINY_LM, max_steps=4, eval_strategy="steps", eval_steps=2, load_best_model_at_end=True)
+    state = TrainerState.load_from_json(result.out / "checkpoint-4/trainer_state.json")
+    assert (state.global_step, state.best_model_checkpoint) == (
+        4,
+        str(result.out / f"checkpoint-{state.best_global_step}"),
+    )

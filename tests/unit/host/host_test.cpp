@@ -1,0 +1,176 @@
+// Seeded properties of the host's pure parts.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "host/config/keys.hpp"
+#include "host/config/typed.hpp"
+#include "host/loop/history.hpp"
+#include "host/loop/progress.hpp"
+#include "host/optim/schedule.hpp"
+#include "host/plugins/control.hpp"
+#include "support/manifest.hpp"
+#include "support/safetensors.hpp"
+#include "support/text.hpp"
+
+namespace trainhost {
+namespace {
+
+using rc::gen::inRange;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(Control, MergeIsTheFormulaInAnyOrder) {
+  EXPECT_TRUE(rc::check([](std::vector<std::pair<uint8_t, uint8_t>> answers) {
+    uint32_t requests = 0;
+    uint32_t vetoes = 0;
+    for (const auto& [request, veto] : answers) {
+      requests |= request;
+      vetoes |= veto;
+    }
+    for (int order = 0; order < 3; ++order) {
+      Control merged;
+      for (const auto& [request, veto] : answers) merged.merge({request, veto});
+      for (uint32_t flag = 1; flag < 256; flag <<= 1)
+        RC_ASSERT(merged.wants(flag) == ((requests & ~vetoes & flag) != 0));
+      order == 0 ? std::reverse(answers.begin(), answers.end())
+                 : std::sort(answers.begin(), answers.end());
+    }
+  }));
+}
+
+ScheduleShape any_shape() {
+  ScheduleShape shape{*rc::gen::elementOf(split(find_key("lr_scheduler_type")->choices, "|")),
+                      nullptr, 0.5};
+  shape.total_steps = *inRange(2, 200);
+  shape.warmup_steps = *inRange<int64_t>(0, shape.total_steps);
+  if (shape.type == "cosine_with_min_lr") shape.kwargs = {{"min_lr_rate", 0.1}};
+  if (shape.type == "warmup_stable_decay")
+    shape.kwargs = {
+        {"num_decay_steps", *inRange<int64_t>(0, shape.total_steps - shape.warmup_steps)}};
+  return shape;
+}
+
+TEST(Schedule, RisesToThePeakAndNeverAfter) {
+  EXPECT_TRUE(rc::check([] {
+    const ScheduleShape shape = any_shape();
+    Schedule schedule(shape, "");
+    double previous = 0;
+    for (int64_t step = 0; step <= shape.total_steps; ++step, schedule.advance()) {
+      const double rate = schedule.rate();
+      RC_ASSERT(rate >= 0 && rate <= shape.peak_rate);
+      RC_ASSERT((step <= shape.warmup_steps ? rate >= previous : rate <= previous));
+      if (step == shape.warmup_steps) RC_ASSERT(std::abs(rate - shape.peak_rate) < 1e-12);
+      previous = rate;
+    }
+  }));
+}
+
+TEST(Schedule, RestoredThroughTextItGoesOnTheSame) {
+  EXPECT_TRUE(rc::check([] {
+    const ScheduleShape shape = any_shape();
+    Schedule unbroken(shape, "");
+    Schedule resumed(shape, "");
+    for (int64_t step = 0; step < shape.total_steps; ++step) {
+      const double metric = *inRange(0, 4);
+      const bool sets_rate = *inRange(0, 30) == 0;
+      for (Schedule* each : {&unbroken, &resumed}) {
+        each->advance();
+        each->observe(metric);
+        if (sets_rate) each->set_rate(0.1);
+      }
+      const Json saved = Json::parse(dump_json(resumed.save()));
+      resumed = Schedule(shape, "");
+      resumed.restore(saved);
+      RC_ASSERT(resumed.rate() == unbroken.rate());
+    }
+  }));
+}
+
+TEST(Progress, KeepsEveryBitAndNonFiniteNumbers) {
+  EXPECT_TRUE(rc::check([](double sum, int64_t step) {
+    Progress progress{.global_step = step, .window_loss_sum = sum, .grad_norm = INFINITY};
+    const Progress read = Progress::from_json(Json::parse(dump_json(progress.to_json())));
+    RC_ASSERT(read.global_step == step && read.window_loss_sum == sum);
+    RC_ASSERT(std::isinf(read.grad_norm) && std::isnan(read.best_metric));
+  }));
+}
+
+TEST(Manifest, RoundTripsAndNoticesAnyChangedCharacter) {
+  EXPECT_TRUE(rc::check([](uint64_t size, uint32_t crc, bool keep) {
+    const Manifest manifest{"0123", *inRange(0, 1'000'000), keep, {{"a.bin", {size, crc}}}};
+    std::string text = manifest.to_text();
+    const Manifest read = Manifest::parse(text, "m");
+    RC_ASSERT(read.files == manifest.files && read.keep == keep &&
+              read.global_step == manifest.global_step);
+    char& victim = text[*inRange<size_t>(0, text.size())];
+    RC_PRE(victim != ' ' && victim != '\n');
+    victim ^= 1;
+    RC_ASSERT_THROWS_AS(Manifest::parse(text, "m"), InputError);
+  }));
+}
+
+TEST(Manifest, NoNameLeadsOutOfTheFolder) {
+  for (const char* name : {"../x", "/etc/x", "a/b", "..", ""}) {
+    const std::string text = Manifest{"0", 1, false, {{name, {}}}}.to_text();
+    EXPECT_THAT([&] { Manifest::parse(text, "m"); },
+                ThrowsMessage<InputError>(HasSubstr("no file in its folder")));
+  }
+}
+
+TEST(Safetensors, RoundTripsAndRefusesAnyTruncation) {
+  EXPECT_TRUE(rc::check([](const std::vector<std::string>& contents) {
+    std::vector<StoredTensor> tensors;
+    std::string data;
+    for (const std::string& bytes : contents) {
+      tensors.push_back({std::to_string(1000 + tensors.size()), "U8", {std::ssize(bytes)}, bytes});
+      data += bytes;
+    }
+    const std::string file = safetensors_header(tensors) + data;
+    const std::vector<StoredTensor> read = parse_safetensors(file, "f");
+    RC_ASSERT(read.size() == tensors.size());
+    for (const StoredTensor& each : read)
+      RC_ASSERT(each.bytes == contents.at(std::stoi(each.name) - 1000));
+    RC_ASSERT_THROWS_AS(parse_safetensors(file.substr(0, *inRange<size_t>(0, file.size())), "f"),
+                        InputError);
+  }));
+}
+
+TEST(History, IsWholeAfterSpillingAndASnapshotStaysAsItWas) {
+  History history(testing::TempDir());
+  for (int step = 0; step < 50'000; ++step) history.append({{"step", step}});
+  const OutputFile snapshot = history.trainer_state({{"epoch", 1}});
+  for (int step = 0; step < 50'000; ++step) history.append({{"later", step}});
+  const Json state = Json::parse(snapshot.bytes());
+  ASSERT_EQ(state["log_history"].size(), 50'000U);
+  for (int step = 0; step < 50'000; ++step) ASSERT_EQ(state["log_history"][step]["step"], step);
+}
+
+TEST(Keys, EveryDefaultFitsItsOwnRules) {
+  for (const KeyGroup& group : key_groups()) {
+    for (const Key& key : group.keys) {
+      EXPECT_EQ(find_key(key.name), &key) << key.name << " is defined twice";
+      EXPECT_EQ(find_foreign_key(key.name), nullptr) << key.name;
+      if (key.default_value == nullptr) continue;
+      Json value = value_from_text(key.default_value, key.type);
+      EXPECT_EQ(check_type(value, key.type, key.choices), "") << key.name;
+      EXPECT_TRUE(!value.is_number() || (value >= key.minimum && value <= key.maximum)) << key.name;
+    }
+  }
+}
+
+TEST(Json, NamesThePlaceAndNeverQuotesTheInput) {
+  EXPECT_THAT(
+      [] { parse_json("{\n \"a\": 1,\n \"a\": 2}", "f"); },
+      ThrowsMessage<InputError>(HasSubstr("f, line 3, column 2: the key \"a\" is given twice")));
+  EXPECT_THAT([] { parse_json(std::string(100'000, '['), "f"); },
+              ThrowsMessage<InputError>(HasSubstr("64 levels")));
+  EXPECT_THAT([] { parse_json("{\"key\": \"hunter2\n\"}", "f"); },
+              ThrowsMessage<InputError>(testing::Not(HasSubstr("hunter2"))));
+}
+
+}  // namespace
+}  // namespace trainhost
