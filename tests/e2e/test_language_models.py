@@ -32,8 +32,11 @@ def load(folder):
 
 
 def evaluate(trainhost, folder, *args, **settings):
-    rows = trainhost.folder / "rows.jsonl"
-    rows.write_text("".join(json.dumps({"input_ids": row}) + "\n" for row in IDS))
+    import numpy as np
+    from safetensors.numpy import save_file
+
+    rows = trainhost.folder / "ids.safetensors"
+    save_file({"input_ids": np.array(IDS)}, rows)
     base = {"model_name_or_path": str(folder), "validation_file": str(rows), "do_train": False, "do_eval": True}
     return trainhost.run(base, *args, out="evaluation", **settings).json("eval_results.json")["eval_loss"]
 
