@@ -26,10 +26,12 @@ int flush_command(const std::vector<std::string>& args) {
   plugins.services.tensors_table = &TensorLender::table;
   for (InstanceSpec& spec : roster.callbacks()) {
     spec.on_error = OnError::fail;  // sending is all that this command is for
-    // The others have nothing to send, and may want a model.
-    if (spec.library->has_flag(TRAINHOST_PLUGIN_LOGGER) ||
-        spec.library->callbacks.on_exit != nullptr)
-      plugins.add(std::move(spec));
+    if (spec.library->has_flag(TRAINHOST_PLUGIN_FLUSHES)) plugins.add(std::move(spec));
+  }
+  if (plugins.instances().empty()) {
+    throw InputError(
+        "trainhost flush has no plugin that sends anything. Name the run file, or the plugin in "
+        "--plugin");
   }
   if (line->dry_run) return 0;
 

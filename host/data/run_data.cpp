@@ -50,7 +50,7 @@ class OpenFile {
 
   [[nodiscard]] Batch read(std::span<const int64_t> indices) const {
     Filling filling{reader_, static_cast<int64_t>(indices.size())};
-    const trainhost_batch batch{TRAINHOST_BATCH_SIZE, 0, &filling, add_column};
+    const trainhost_batch batch{TRAINHOST_BATCH_STRUCT_SIZE, 0, &filling, add_column};
     reader_->call("read",
                   [&] { return table_->read(handle_, indices.data(), indices.size(), &batch); });
     if (filling.batch.columns.empty())
@@ -111,7 +111,7 @@ class Opener {
     const std::string schema = data_->schema.is_null() ? "" : dump_json(data_->schema);
     auto file = std::make_shared<OpenFile>(
         reader_for(key),
-        trainhost_data_request{TRAINHOST_DATA_REQUEST_SIZE, 0, path.c_str(), split,
+        trainhost_data_request{TRAINHOST_DATA_REQUEST_STRUCT_SIZE, 0, path.c_str(), split,
                                tokenizer_dir_.c_str(), schema.c_str(), validation_percentage});
     if (file->size <= 0)
       settings_->refuse(

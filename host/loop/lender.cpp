@@ -152,20 +152,20 @@ struct TensorLender::Functions {
     return with_lender(host, "device_memory", [&](Instance&, TensorLender& lender) {
       const at::Device device = lender.network_->device().where;
       if (device.is_cpu()) throw Error("this run is on the CPU", TRAINHOST_NOT_FOUND);
-      if (!TRAINHOST_HAS(trainhost_device_memory, required(out), peak_reserved))
+      if (!TRAINHOST_HAS(trainhost_device_memory, required(out), peak_reserved_bytes))
         throw Error("set struct_size first");
       const auto stats = at::accelerator::getDeviceStats(device.index());
       constexpr auto all_pools = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);
-      out->allocated = stats.allocated_bytes[all_pools].current;
-      out->peak_allocated = stats.allocated_bytes[all_pools].peak;
-      out->reserved = stats.reserved_bytes[all_pools].current;
-      out->peak_reserved = stats.reserved_bytes[all_pools].peak;
+      out->allocated_bytes = stats.allocated_bytes[all_pools].current;
+      out->peak_allocated_bytes = stats.allocated_bytes[all_pools].peak;
+      out->reserved_bytes = stats.reserved_bytes[all_pools].current;
+      out->peak_reserved_bytes = stats.reserved_bytes[all_pools].peak;
     });
   }
 };
 
 const trainhost_tensors_ext TensorLender::table{
-    .struct_size = TRAINHOST_TENSORS_EXT_SIZE,
+    .struct_size = TRAINHOST_TENSORS_EXT_STRUCT_SIZE,
     .parameter = Functions::parameter,
     .weights = Functions::weights,
     .gradient = Functions::gradient,
@@ -178,8 +178,8 @@ const trainhost_tensors_ext TensorLender::table{
 TensorLender::TensorLender(Services& services, Network& network, Schedule* schedule)
     : services_(&services), network_(&network), schedule_(schedule) {
   for (const Parameter& each : network.parameters()) {
-    infos_.push_back({TRAINHOST_PARAMETER_INFO_SIZE, each.tensor.requires_grad(), each.name.c_str(),
-                      each.tensor.numel()});
+    infos_.push_back({TRAINHOST_PARAMETER_INFO_STRUCT_SIZE, each.tensor.requires_grad(),
+                      each.name.c_str(), each.tensor.numel()});
     by_name_[each.name] = &each;
     for (const std::string& alias : each.aliases) by_name_[alias] = &each;
   }

@@ -23,19 +23,23 @@ class PluginOptimizer : public Optimizer {
     register_state("step", update_count_);
     for (const Parameter* each : network.trainable()) {
       pointers_.push_back(&parameters_.emplace_back(trainhost_optimizer_parameter{
-          TRAINHOST_OPTIMIZER_PARAMETER_SIZE, each->decays ? 0U : 1U, each->name.c_str(),
+          TRAINHOST_OPTIMIZER_PARAMETER_STRUCT_SIZE, each->decays ? 0U : 1U, each->name.c_str(),
           lend(each->tensor), lend(each->gradient), choice().decay_of(*each), 0}));
     }
-    const trainhost_optimizer_setup setup{
-        TRAINHOST_OPTIMIZER_SETUP_SIZE, 0, this, pointers_.data(), pointers_.size(), add_state};
+    const trainhost_optimizer_setup setup{TRAINHOST_OPTIMIZER_SETUP_STRUCT_SIZE,
+                                          0,
+                                          this,
+                                          pointers_.data(),
+                                          pointers_.size(),
+                                          add_state};
     instance.call("setup", [&] { return table_->setup(instance.self(), &setup); });
   }
 
   void step(double rate) override {
     for (size_t i = 0; i < parameters_.size(); ++i)
       parameters_[i].has_gradient = network_->trainable()[i]->has_gradient;
-    const trainhost_update update{TRAINHOST_UPDATE_SIZE, 0, ++*update_count_.data_ptr<int64_t>(),
-                                  rate};
+    const trainhost_update update{TRAINHOST_UPDATE_STRUCT_SIZE, 0,
+                                  ++*update_count_.data_ptr<int64_t>(), rate};
     network_->device().synchronize();
     instance_->call("step", [&] { return table_->step(instance_->self(), &update); });
   }

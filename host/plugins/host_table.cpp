@@ -96,8 +96,8 @@ trainhost_status add_histogram(const trainhost_host* host, const char* name,
     }
     Record::Entry entry{required(name), Services::none, TRAINHOST_METRIC_HISTOGRAM};
     std::memcpy(&entry.histogram, histogram,
-                std::min(histogram->struct_size, TRAINHOST_HISTOGRAM_SIZE));
-    entry.histogram.struct_size = TRAINHOST_HISTOGRAM_SIZE;
+                std::min(histogram->struct_size, TRAINHOST_HISTOGRAM_STRUCT_SIZE));
+    entry.histogram.struct_size = TRAINHOST_HISTOGRAM_STRUCT_SIZE;
     entry.counts.assign(required(histogram->counts), histogram->counts + histogram->bucket_count);
     add_entry(caller, std::move(entry));
   });
@@ -123,7 +123,7 @@ trainhost_status ignore_event(const trainhost_host* host, uint32_t type) noexcep
 }
 
 constexpr trainhost_holds_ext holds_table{
-    .struct_size = TRAINHOST_HOLDS_EXT_SIZE,
+    .struct_size = TRAINHOST_HOLDS_EXT_STRUCT_SIZE,
     .hold =
         [](const trainhost_host* host, const char* folder) noexcept {
           return serve(host, "hold", [&](Instance& caller) {
@@ -144,7 +144,7 @@ constexpr trainhost_holds_ext holds_table{
     }};
 
 constexpr trainhost_console_ext console_table{
-    .struct_size = TRAINHOST_CONSOLE_EXT_SIZE,
+    .struct_size = TRAINHOST_CONSOLE_EXT_STRUCT_SIZE,
     .width = [](const trainhost_host*) noexcept { return console::width(); },
     .has_color = [](const trainhost_host*) noexcept -> uint32_t { return console::has_color(); },
     .set_status =
@@ -165,7 +165,7 @@ const void* get_extension(const trainhost_host* host, const char* id) noexcept {
 }  // namespace
 
 trainhost_host make_host_table() {
-  return {.struct_size = TRAINHOST_HOST_SIZE,
+  return {.struct_size = TRAINHOST_HOST_STRUCT_SIZE,
           .abi_major = TRAINHOST_ABI_MAJOR,
           .abi_minor = TRAINHOST_ABI_MINOR,
           .version = TRAINHOST_VERSION,

@@ -66,7 +66,7 @@ std::vector<Instance*> PluginSet::instances() const {
 }
 
 trainhost_event PluginSet::blank_event(uint32_t type) const {
-  return {.struct_size = TRAINHOST_EVENT_SIZE,
+  return {.struct_size = TRAINHOST_EVENT_STRUCT_SIZE,
           .type = type,
           .name = event_name(type),
           .state = &services.state,
@@ -130,7 +130,7 @@ bool PluginSet::deliver(Member& member, const trainhost_event& event) {
   Instance& instance = *member.instance;
   const trainhost_handler handler = instance.handlers[event.type];
   if (handler == nullptr) return true;
-  trainhost_control answer{.struct_size = TRAINHOST_CONTROL_SIZE};
+  trainhost_control answer{.struct_size = TRAINHOST_CONTROL_STRUCT_SIZE};
   services.event = event.type;
   trainhost_status status =
       instance.attempt(event.name, [&] { return handler(instance.self(), &event, &answer); });
@@ -243,7 +243,7 @@ SavedStates PluginSet::save_states() {
     const trainhost_state_ext* table = state_extension(instance);
     if (table == nullptr) continue;
     SavedState state{instance.library().id(), table->format_version};
-    const trainhost_writer writer{TRAINHOST_WRITER_SIZE, 0, &state.bytes, append_bytes};
+    const trainhost_writer writer{TRAINHOST_WRITER_STRUCT_SIZE, 0, &state.bytes, append_bytes};
     const int64_t before = coarse_nanoseconds();
     const trainhost_status status =
         instance.attempt("saving its state", [&] { return table->save(instance.self(), &writer); });

@@ -27,8 +27,7 @@ Json Record::to_json() const {
   Json numbers = Json::object();
   for (const Entry& entry : entries_) {
     if (entry.kind == TRAINHOST_METRIC_FLOAT) numbers[entry.name] = json_number(entry.value);
-    if (entry.kind == TRAINHOST_METRIC_COUNT)
-      numbers[entry.name] = static_cast<int64_t>(entry.value);
+    if (entry.kind == TRAINHOST_METRIC_INT) numbers[entry.name] = static_cast<int64_t>(entry.value);
   }
   return numbers;
 }
@@ -39,7 +38,7 @@ std::span<const trainhost_metric* const> Record::lend() {
   for (Entry& entry : entries_) {
     entry.histogram.counts = entry.counts.data();
     const bool is_histogram = entry.kind == TRAINHOST_METRIC_HISTOGRAM;
-    lent_.push_back({TRAINHOST_METRIC_SIZE, entry.kind, entry.name.c_str(), entry.value,
+    lent_.push_back({TRAINHOST_METRIC_STRUCT_SIZE, entry.kind, entry.name.c_str(), entry.value,
                      is_histogram ? &entry.histogram : nullptr});
   }
   for (const trainhost_metric& metric : lent_) lent_pointers_.push_back(&metric);

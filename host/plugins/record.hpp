@@ -28,7 +28,7 @@ class Record {
   void add(Entry entry);
   void add(std::string name, double value) { add({std::move(name), value}); }
   void add_count(std::string name, int64_t count) {
-    add({std::move(name), static_cast<double>(count), TRAINHOST_METRIC_COUNT});
+    add({std::move(name), static_cast<double>(count), TRAINHOST_METRIC_INT});
   }
   /// Moves in the entries of `other`.
   void take(Record& other);

@@ -45,7 +45,7 @@ class PublishedValue {
 struct Services {
   static constexpr double none = std::numeric_limits<double>::quiet_NaN();
 
-  trainhost_state state{.struct_size = TRAINHOST_STATE_SIZE,
+  trainhost_state state{.struct_size = TRAINHOST_STATE_STRUCT_SIZE,
                         .world_size = 1,
                         .resumed_step = -1,
                         .loss = none,

@@ -23,7 +23,7 @@ const trainhost_value* ValueTree::add(const Json& json, const std::string& key) 
       node.items.push_back(add(item, json.is_object() ? name : ""));
     }
   }
-  value.struct_size = TRAINHOST_VALUE_SIZE;
+  value.struct_size = TRAINHOST_VALUE_STRUCT_SIZE;
   value.text = node.text.c_str();
   value.json = node.json.c_str();
   value.key = node.key.c_str();

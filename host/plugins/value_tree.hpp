@@ -12,12 +12,12 @@
 
 namespace trainhost {
 
-/// Owns a trainhost_value and all that it points to. Moving it keeps the pointers valid.
+/// Owns a trainhost_value and all that it points to.
 class ValueTree {
  public:
   explicit ValueTree(const Json& json) { add(json, ""); }
-  ValueTree(ValueTree&&) = default;
-  ValueTree& operator=(ValueTree&&) = default;
+  ValueTree(const ValueTree&) = delete;
+  ValueTree& operator=(const ValueTree&) = delete;
 
   [[nodiscard]] const trainhost_value* root() const { return &nodes_.front().value; }
   /// A member of the root, or null.

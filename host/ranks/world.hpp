@@ -49,7 +49,7 @@ class World {
 
   std::unique_ptr<Instance> instance_;
   const trainhost_collective_ext* table_ = nullptr;
-  trainhost_world place_{.struct_size = TRAINHOST_WORLD_SIZE, .size = 1, .local_size = 1};
+  trainhost_world place_{.struct_size = TRAINHOST_WORLD_STRUCT_SIZE, .size = 1, .local_size = 1};
   std::vector<uint64_t> words_;  ///< one for each rank
 };
 

@@ -65,7 +65,7 @@ void MadeUpRun::set_up_optimizer() {
     const auto view = [&](auto& values) {
       return trainhost_test_tensor(get(), values.data(), kDLFloat, 32, 2 - int(is_bias), shape);
     };
-    lent_[i] = {.struct_size = TRAINHOST_OPTIMIZER_PARAMETER_SIZE,
+    lent_[i] = {.struct_size = TRAINHOST_OPTIMIZER_PARAMETER_STRUCT_SIZE,
                 .group = is_bias,
                 .name = parameters[i].name,
                 .weights = view(parameters[i].weights),
@@ -75,7 +75,7 @@ void MadeUpRun::set_up_optimizer() {
     lent_pointers_[i] = &lent_[i];
   }
   const trainhost_optimizer_setup setup{
-      .struct_size = TRAINHOST_OPTIMIZER_SETUP_SIZE,
+      .struct_size = TRAINHOST_OPTIMIZER_SETUP_STRUCT_SIZE,
       .host_data = this,
       .parameters = lent_pointers_.data(),
       .parameter_count = lent_pointers_.size(),
@@ -104,7 +104,7 @@ void MadeUpRun::step(double loss) {
     }
   }
   if (optimizer() != nullptr && std::isfinite(loss)) {
-    const trainhost_update update{.struct_size = TRAINHOST_UPDATE_SIZE,
+    const trainhost_update update{.struct_size = TRAINHOST_UPDATE_STRUCT_SIZE,
                                   .number = test_->state.global_step + 1,
                                   .learning_rate = test_->learning_rate};
     returned("step", optimizer()->step(test_->self, &update));

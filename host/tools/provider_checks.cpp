@@ -41,7 +41,7 @@ class Reader {
   std::string open() {
     fmt::print(stderr, "opening {}\n", path_.filename().string());  // the last line before a crash
     const std::string tokenizer = tokenizer_.is_string() ? tokenizer_.get<std::string>() : "";
-    const trainhost_data_request request{.struct_size = TRAINHOST_DATA_REQUEST_SIZE,
+    const trainhost_data_request request{.struct_size = TRAINHOST_DATA_REQUEST_STRUCT_SIZE,
                                          .path = path_.c_str(),
                                          .split = "train",
                                          .tokenizer_dir = tokenizer.c_str(),
@@ -61,7 +61,7 @@ class Reader {
   /// Each column's bytes, from memory that was first filled with `filler`.
   std::map<std::string, std::string> read(const std::vector<int64_t>& indices, char filler) {
     Columns columns{std::ssize(indices), filler};
-    const trainhost_batch batch{TRAINHOST_BATCH_SIZE, 0, &columns, add_column};
+    const trainhost_batch batch{TRAINHOST_BATCH_STRUCT_SIZE, 0, &columns, add_column};
     const trainhost_status status = table_.read(dataset_, indices.data(), indices.size(), &batch);
     if (columns.has_bad_shape) throw Error("a column's shape[0] is not the number of rows");
     run_.returned("read", status);

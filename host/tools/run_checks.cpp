@@ -25,7 +25,7 @@ void evaluation_only_run(MadeUpRun& run) {
   run.create();
   trainhost_test_send(run.get(), TRAINHOST_EVENT_INIT_END);
   const double counts[] = {1, 2, 1};
-  const trainhost_histogram histogram{TRAINHOST_HISTOGRAM_SIZE, 3, counts, -1, 1, 0, 2};
+  const trainhost_histogram histogram{TRAINHOST_HISTOGRAM_STRUCT_SIZE, 3, counts, -1, 1, 0, 2};
   trainhost_mock_queue_histogram(run.get(), "check/histogram", &histogram);
   trainhost_test_evaluate(run.get(), 2);
   trainhost_test_predict(run.get(), 2);

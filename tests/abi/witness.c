@@ -58,12 +58,13 @@ static void note_settings(const Witness* witness) {
 
 static trainhost_status use_services(Witness* witness, const trainhost_event* event) {
   static const double counts[] = {1, 7};
-  static const trainhost_histogram histogram = {TRAINHOST_HISTOGRAM_SIZE, 2, counts, 0, 1, 7, 7};
+  static const trainhost_histogram histogram = {
+      TRAINHOST_HISTOGRAM_STRUCT_SIZE, 2, counts, 0, 1, 7, 7};
   const trainhost_host* host = witness->host;
   const trainhost_tensors_ext* tensors = host->get_extension(host, TRAINHOST_EXT_TENSORS);
   const trainhost_holds_ext* holds = host->get_extension(host, TRAINHOST_EXT_HOLDS);
   const trainhost_parameter_info* first = tensors->parameter(host, 0);
-  trainhost_device_memory memory = {TRAINHOST_DEVICE_MEMORY_SIZE};
+  trainhost_device_memory memory = {TRAINHOST_DEVICE_MEMORY_STRUCT_SIZE};
   DLTensor one = {0}, other = {0};
   double value = 0;
   trainhost_status status = TRAINHOST_OK;
@@ -151,17 +152,17 @@ static trainhost_status load(void* self, uint32_t version, const void* bytes, ui
 }
 
 static const void* get_extension(const char* id) {
-  static const trainhost_state_ext state = {TRAINHOST_STATE_EXT_SIZE, 7, save, load};
+  static const trainhost_state_ext state = {TRAINHOST_STATE_EXT_STRUCT_SIZE, 7, save, load};
   return strcmp(id, TRAINHOST_EXT_STATE) == 0 ? &state : NULL;
 }
 
 const trainhost_plugin* trainhost_plugin_entry(uint32_t host_major, uint32_t host_minor) {
   (void)host_major;
   (void)host_minor;
-  static const trainhost_option sizes = {TRAINHOST_OPTION_SIZE, TRAINHOST_TYPE_LIST, "sizes",
+  static const trainhost_option sizes = {TRAINHOST_OPTION_STRUCT_SIZE, TRAINHOST_TYPE_LIST, "sizes",
                                          "[1, 2.5]", "Any list"};
   static const trainhost_option* const options[] = {&sizes, NULL};
-  static const trainhost_callbacks callbacks = {TRAINHOST_CALLBACKS_SIZE,
+  static const trainhost_callbacks callbacks = {TRAINHOST_CALLBACKS_STRUCT_SIZE,
                                                 0,
                                                 on_event,
                                                 on_event,

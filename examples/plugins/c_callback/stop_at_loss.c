@@ -23,7 +23,7 @@ static trainhost_status on_log(void* self, const trainhost_event* event,
 }
 
 static const trainhost_option target = {
-    .struct_size = TRAINHOST_OPTION_SIZE,
+    .struct_size = TRAINHOST_OPTION_STRUCT_SIZE,
     .type = TRAINHOST_TYPE_FLOAT,
     .name = "target",
     .default_value = "0.1",
@@ -32,7 +32,7 @@ static const trainhost_option target = {
 static const trainhost_option* const options[] = {&target, NULL};
 
 static const trainhost_callbacks callbacks = {
-    .struct_size = TRAINHOST_CALLBACKS_SIZE,
+    .struct_size = TRAINHOST_CALLBACKS_STRUCT_SIZE,
     .on_log = on_log,
 };
 

@@ -86,7 +86,7 @@ static const char* describe(void* dataset) {
 }
 
 static const void* get_extension(const char* id) {
-  static const trainhost_data_ext table = {.struct_size = TRAINHOST_DATA_EXT_SIZE,
+  static const trainhost_data_ext table = {.struct_size = TRAINHOST_DATA_EXT_STRUCT_SIZE,
                                            .open = open_images,
                                            .close = free,
                                            .size = count_images,

@@ -161,8 +161,9 @@ std::vector<trainhost_option> options() {
 }  // namespace
 }  // namespace trainhost::comet
 
-TRAINHOST_PLUGIN(trainhost::comet::Comet, {.id = "comet",
-                                           .version = TRAINHOST_VERSION,
-                                           .description = "Logs to Comet",
-                                           .flags = TRAINHOST_PLUGIN_LOGGER,
-                                           .options = trainhost::comet::options()})
+TRAINHOST_PLUGIN(trainhost::comet::Comet,
+                 {.id = "comet",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Logs to Comet",
+                  .flags = TRAINHOST_PLUGIN_LOGGER | TRAINHOST_PLUGIN_FLUSHES,
+                  .options = trainhost::comet::options()})

@@ -95,7 +95,7 @@ class Jsonl {
       if (metric->kind == TRAINHOST_METRIC_HISTOGRAM) {
         append_histogram(line_, *metric->histogram);
       } else {
-        append_number(line_, metric->value, metric->kind == TRAINHOST_METRIC_COUNT);
+        append_number(line_, metric->value, metric->kind == TRAINHOST_METRIC_INT);
       }
     }
     line_ += "}\n";

@@ -135,8 +135,9 @@ std::vector<trainhost_option> options() {
 }  // namespace
 }  // namespace trainhost::mlflow
 
-TRAINHOST_PLUGIN(trainhost::mlflow::Mlflow, {.id = "mlflow",
-                                             .version = TRAINHOST_VERSION,
-                                             .description = "Logs to an MLflow tracking server",
-                                             .flags = TRAINHOST_PLUGIN_LOGGER,
-                                             .options = trainhost::mlflow::options()})
+TRAINHOST_PLUGIN(trainhost::mlflow::Mlflow,
+                 {.id = "mlflow",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Logs to an MLflow tracking server",
+                  .flags = TRAINHOST_PLUGIN_LOGGER | TRAINHOST_PLUGIN_FLUSHES,
+                  .options = trainhost::mlflow::options()})

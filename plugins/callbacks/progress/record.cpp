@@ -54,7 +54,7 @@ Record::Record(const Event& event)
   metrics.reserve(event.metrics().size());
   for (const trainhost_metric* metric : event.metrics()) {
     if (metric->kind >= TRAINHOST_METRIC_HISTOGRAM || is_clutter(metric->name)) continue;
-    metrics.push_back({metric->name, metric->value, metric->kind == TRAINHOST_METRIC_COUNT});
+    metrics.push_back({metric->name, metric->value, metric->kind == TRAINHOST_METRIC_INT});
   }
 }
 

@@ -115,14 +115,14 @@ class Telemetry {
   }
 
   void report_device_memory() const {
-    trainhost_device_memory memory{.struct_size = TRAINHOST_DEVICE_MEMORY_SIZE};
+    trainhost_device_memory memory{.struct_size = TRAINHOST_DEVICE_MEMORY_STRUCT_SIZE};
     const trainhost_status status = tensors_.device_memory(host_.raw(), &memory);
     if (status == TRAINHOST_NOT_FOUND) return;
     check(status);
-    host_.add_metric("train_info/cuda_memory_allocated", memory.allocated);
-    host_.add_metric("train_info/cuda_memory_allocated_peak", memory.peak_allocated);
-    host_.add_metric("train_info/cuda_memory_reserved", memory.reserved);
-    host_.add_metric("train_info/cuda_memory_reserved_peak", memory.peak_reserved);
+    host_.add_metric("train_info/cuda_memory_allocated", memory.allocated_bytes);
+    host_.add_metric("train_info/cuda_memory_allocated_peak", memory.peak_allocated_bytes);
+    host_.add_metric("train_info/cuda_memory_reserved", memory.reserved_bytes);
+    host_.add_metric("train_info/cuda_memory_reserved_peak", memory.peak_reserved_bytes);
   }
 
   Host host_;

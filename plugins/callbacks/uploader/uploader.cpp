@@ -67,7 +67,7 @@ class Uploader {
 
   static const void* extension(std::string_view id) {
     static const trainhost_fetch_ext table{
-        TRAINHOST_FETCH_EXT_SIZE, 0,
+        TRAINHOST_FETCH_EXT_STRUCT_SIZE, 0,
         [](void* self, const trainhost_fetch_request* request, const char** folder) {
           return call<Uploader>(self, [&](Uploader& plugin) { *folder = plugin.fetch(*request); });
         }};
@@ -165,6 +165,6 @@ TRAINHOST_PLUGIN(trainhost::uploader::Uploader,
                   .version = TRAINHOST_VERSION,
                   .description = "Copies checkpoints to S3, Google Cloud Storage, an HTTP server "
                                  "or a folder, and resumes from there",
-                  .flags = TRAINHOST_PLUGIN_LOGGER,
+                  .flags = TRAINHOST_PLUGIN_LOGGER | TRAINHOST_PLUGIN_FLUSHES,
                   .provides = "fetch:s3 fetch:gs fetch:file fetch:http fetch:https",
                   .options = trainhost::uploader::options()})

@@ -201,5 +201,5 @@ TRAINHOST_PLUGIN(trainhost::wandb::Wandb,
                  {.id = "wandb",
                   .version = TRAINHOST_VERSION,
                   .description = "Logs to Weights & Biases, online or offline",
-                  .flags = TRAINHOST_PLUGIN_LOGGER,
+                  .flags = TRAINHOST_PLUGIN_LOGGER | TRAINHOST_PLUGIN_FLUSHES,
                   .options = trainhost::wandb::options()})

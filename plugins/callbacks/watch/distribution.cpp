@@ -40,7 +40,7 @@ Distribution::Distribution(std::span<const float> values, uint32_t buckets) {
 }
 
 trainhost_histogram Distribution::histogram() const {
-  return {.struct_size = TRAINHOST_HISTOGRAM_SIZE,
+  return {.struct_size = TRAINHOST_HISTOGRAM_STRUCT_SIZE,
           .bucket_count = static_cast<uint32_t>(counts_.size()),
           .counts = counts_.data(),
           .min = min_,

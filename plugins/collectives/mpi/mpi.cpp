@@ -43,7 +43,7 @@ class Mpi {
 
   static const void* extension(std::string_view id) {
     static constexpr trainhost_collective_ext table{
-        .struct_size = TRAINHOST_COLLECTIVE_EXT_SIZE,
+        .struct_size = TRAINHOST_COLLECTIVE_EXT_STRUCT_SIZE,
         .join =
             [](void* self, trainhost_world* world) {
               return call<Mpi>(self, [&](Mpi& mpi) { mpi.join(*world); });

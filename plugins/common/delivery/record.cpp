@@ -88,7 +88,7 @@ void encode_metrics(std::string& line, const Event& event, bool with_histograms)
   begin_line(line, "metrics", event);
   line += R"(,"metrics":{)";
   for (const trainhost_metric* metric : event.metrics()) {
-    const bool whole = metric->kind == TRAINHOST_METRIC_COUNT;
+    const bool whole = metric->kind == TRAINHOST_METRIC_INT;
     const bool number = whole || metric->kind == TRAINHOST_METRIC_FLOAT;
     const bool histogram = with_histograms && metric->kind == TRAINHOST_METRIC_HISTOGRAM;
     if (!number && !histogram) continue;

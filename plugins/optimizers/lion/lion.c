@@ -93,7 +93,7 @@ static trainhost_status step(void* self, const trainhost_update* update) {
 
 static const void* get_extension(const char* id) {
   static const trainhost_optimizer_ext table = {
-      .struct_size = TRAINHOST_OPTIMIZER_EXT_SIZE, .setup = set_up, .step = step};
+      .struct_size = TRAINHOST_OPTIMIZER_EXT_STRUCT_SIZE, .setup = set_up, .step = step};
   return strcmp(id, TRAINHOST_EXT_OPTIMIZER) == 0 ? &table : NULL;
 }
 
@@ -101,7 +101,7 @@ const trainhost_plugin* trainhost_plugin_entry(uint32_t host_major, uint32_t hos
   (void)host_major;
   (void)host_minor;
   static const trainhost_option betas = {
-      TRAINHOST_OPTION_SIZE, TRAINHOST_TYPE_LIST, "betas", "[0.9, 0.99]",
+      TRAINHOST_OPTION_STRUCT_SIZE, TRAINHOST_TYPE_LIST, "betas", "[0.9, 0.99]",
       "The momentum's share of the update's direction, and of the next momentum"};
   static const trainhost_option* const options[] = {&betas, NULL};
   static const trainhost_plugin plugin = {

@@ -195,7 +195,7 @@ struct Hub {
   }
 
   static const void* extension(std::string_view id) {
-    static const trainhost_fetch_ext table{TRAINHOST_FETCH_EXT_SIZE, 0, fetch};
+    static const trainhost_fetch_ext table{TRAINHOST_FETCH_EXT_STRUCT_SIZE, 0, fetch};
     return id == TRAINHOST_EXT_FETCH ? &table : nullptr;
   }
 };

@@ -68,7 +68,7 @@ template <class T>
 TRAINHOST_LOCAL const void* data_extension(std::string_view id) {
   using detail::OpenDataset;
   static const trainhost_data_ext table{
-      TRAINHOST_DATA_EXT_SIZE,
+      TRAINHOST_DATA_EXT_STRUCT_SIZE,
       0,
       [](void* self, const trainhost_data_request* request, void** dataset) {
         return call<T>(self, [&](T& plugin) {

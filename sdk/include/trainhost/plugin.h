@@ -4,7 +4,7 @@
  * nothing of the host's. Optional abilities live in ext/ and are asked for by id.
  *
  * Rules that hold everywhere unless a comment says otherwise:
- *  - Growth. A struct starts with struct_size, set from its *_SIZE macro, and only ever grows at
+ *  - Growth. A struct starts with struct_size, set from its *_STRUCT_SIZE macro, and only grows at
  *    its end; zero in a new field means the old behaviour. Appending is a minor change. Moving,
  *    removing or redefining anything, the order of events included, is a major change. Before
  *    reading a field newer than your required_host_minor, test it with TRAINHOST_HAS.
@@ -58,7 +58,8 @@ enum {
 /* ---- Options and arguments ------------------------------------------------------------------- */
 
 enum {
-  TRAINHOST_TYPE_NULL = 0, /* as a value: not set. As an option's type: any JSON value */
+  TRAINHOST_TYPE_NULL = 0, /* of a value that is not set */
+  TRAINHOST_TYPE_ANY = 0,  /* of an option that takes any JSON value */
   TRAINHOST_TYPE_BOOL = 1,
   TRAINHOST_TYPE_INT = 2,
   TRAINHOST_TYPE_FLOAT = 3,
@@ -79,7 +80,7 @@ typedef struct trainhost_value {
   const struct trainhost_value* const* items; /* LIST and OBJECT */
   uint64_t item_count;
 } trainhost_value;
-#define TRAINHOST_VALUE_SIZE TRAINHOST_SIZE_THROUGH(trainhost_value, item_count)
+#define TRAINHOST_VALUE_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_value, item_count)
 
 enum {
   TRAINHOST_OPTION_REQUIRED = 1u << 0,
@@ -98,7 +99,7 @@ typedef struct trainhost_option {
   const char* choices; /* STRING only: "a|b|c", or NULL for any text */
   uint32_t flags;
 } trainhost_option;
-#define TRAINHOST_OPTION_SIZE TRAINHOST_SIZE_THROUGH(trainhost_option, flags)
+#define TRAINHOST_OPTION_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_option, flags)
 
 /* ---- Metrics --------------------------------------------------------------------------------- */
 
@@ -112,11 +113,11 @@ typedef struct trainhost_histogram {
   double sum;
   double sum_of_squares;
 } trainhost_histogram;
-#define TRAINHOST_HISTOGRAM_SIZE TRAINHOST_SIZE_THROUGH(trainhost_histogram, sum_of_squares)
+#define TRAINHOST_HISTOGRAM_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_histogram, sum_of_squares)
 
 enum {
   TRAINHOST_METRIC_FLOAT = 0,
-  TRAINHOST_METRIC_COUNT = 1, /* a whole number, best written without a fraction */
+  TRAINHOST_METRIC_INT = 1, /* a whole number, best written without a fraction */
   TRAINHOST_METRIC_HISTOGRAM = 2
 };
 
@@ -129,11 +130,11 @@ typedef struct trainhost_metric {
   double value; /* may be NaN or infinite */
   const trainhost_histogram* histogram;
 } trainhost_metric;
-#define TRAINHOST_METRIC_SIZE TRAINHOST_SIZE_THROUGH(trainhost_metric, histogram)
+#define TRAINHOST_METRIC_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_metric, histogram)
 
 /* ---- Events ---------------------------------------------------------------------------------- */
 
-/* init_end, train_begin, [save]
+/* init_end, train_begin, [EVAL] [save], or ACT if the run resumes
  * each epoch:    epoch_begin
  *   each update: step_begin, [substep_end after each batch but the last], gradients_ready,
  *                pre_optimizer_step, optimizer_step, step_end, ACT
@@ -144,7 +145,12 @@ typedef struct trainhost_metric {
  * EVAL    = evaluate_begin, prediction_step for each batch, log, evaluate
  * PREDICT = evaluate_begin, prediction_step for each batch, predict
  *
- * A skipped update has no optimizer_step. A run that only evaluates has no train_begin. */
+ * Do not count on an end for each begin:
+ *  - exit can follow any event, and a run that only evaluates has no train_begin;
+ *  - a stop at substep_end abandons the update, and a skipped update has no optimizer_step;
+ *  - a signal cuts EVAL or PREDICT short;
+ *  - a resumed run repeats epoch_begin in mid-epoch, and a plugin added to a live run joins there.
+ * A further log, of metrics that plugins have added, can come wherever no update is under way. */
 enum {
   TRAINHOST_EVENT_INIT_END = 0, /* the first event: output_dir exists, saved state is restored */
   TRAINHOST_EVENT_TRAIN_BEGIN = 1,
@@ -190,12 +196,12 @@ typedef struct trainhost_state {
   int64_t save_steps;
   int64_t num_samples_seen;      /* over all ranks and attempts */
   int64_t num_input_tokens_seen; /* likewise; 0 for data without input_ids */
-  double loss;                   /* of the latest update; NaN before the first */
+  double loss;                   /* the update's, from gradients_ready on; NaN before the first */
   double loss_scale;             /* 1 without fp16 */
   double best_metric;            /* NaN while there is none */
   int64_t best_global_step;      /* -1 while there is none */
 } trainhost_state;
-#define TRAINHOST_STATE_SIZE TRAINHOST_SIZE_THROUGH(trainhost_state, best_global_step)
+#define TRAINHOST_STATE_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_state, best_global_step)
 
 /* Fields that do not belong to the event are zero, or "" for text. */
 typedef struct trainhost_event {
@@ -213,7 +219,7 @@ typedef struct trainhost_event {
   uint32_t exit_reason;       /* exit */
   int32_t exit_code;          /* exit: what the process will return */
 } trainhost_event;
-#define TRAINHOST_EVENT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_event, exit_code)
+#define TRAINHOST_EVENT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_event, exit_code)
 
 enum {
   TRAINHOST_LOG = 1u << 0,
@@ -236,7 +242,7 @@ typedef struct trainhost_control {
   uint32_t request;
   uint32_t veto;
 } trainhost_control;
-#define TRAINHOST_CONTROL_SIZE TRAINHOST_SIZE_THROUGH(trainhost_control, veto)
+#define TRAINHOST_CONTROL_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_control, veto)
 
 /* On failure call host->set_error first; the instance's on_error then decides what happens. */
 typedef trainhost_status (*trainhost_handler)(void* self, const trainhost_event* event,
@@ -265,7 +271,7 @@ typedef struct trainhost_callbacks {
   trainhost_handler on_train_end;
   trainhost_handler on_exit;
 } trainhost_callbacks;
-#define TRAINHOST_CALLBACKS_SIZE TRAINHOST_SIZE_THROUGH(trainhost_callbacks, on_exit)
+#define TRAINHOST_CALLBACKS_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_callbacks, on_exit)
 
 /* ---- Host services --------------------------------------------------------------------------- */
 
@@ -320,8 +326,10 @@ struct trainhost_host {
    * due, or from the log event itself, it goes out in one of its own at the same step. Added
    * between evaluate_begin and that evaluation's log, it is one of the evaluation's metrics, which
    * metric_for_best_model can name; a name with no slash then gains the metric_prefix if it lacks
-   * it. Not at exit. The host's own names, and one that another instance has added to the record,
-   * are refused; an instance's second value replaces its first. */
+   * it. Not at exit. The loop's own names (loss, eval_loss, grad_norm, learning_rate, epoch and the
+   * like), and one that another instance has added to the record, are refused. An instance's second
+   * value replaces its first, and a plugin's accuracy the host's. From the log event, a name that
+   * the record already has is dropped. */
   trainhost_status (*add_metric)(const trainhost_host* host, const char* name, double value);
   trainhost_status (*add_histogram)(const trainhost_host* host, const char* name,
                                     const trainhost_histogram* histogram);
@@ -335,14 +343,17 @@ struct trainhost_host {
    * that the host does not know is accepted. */
   trainhost_status (*ignore_event)(const trainhost_host* host, uint32_t event_type);
 };
-#define TRAINHOST_HOST_SIZE TRAINHOST_SIZE_THROUGH(trainhost_host, ignore_event)
+#define TRAINHOST_HOST_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_host, ignore_event)
 
 /* ---- The plugin ------------------------------------------------------------------------------ */
 
 enum {
   TRAINHOST_PLUGIN_LOGGER = 1u << 0,     /* it only observes: on_error defaults to warn, not fail */
   TRAINHOST_PLUGIN_EVERY_RANK = 1u << 1, /* callbacks otherwise run on rank 0 alone */
-  TRAINHOST_PLUGIN_READS_PREDICTIONS = 1u << 2 /* see ext/tensors.h */
+  TRAINHOST_PLUGIN_READS_PREDICTIONS = 1u << 2, /* see ext/tensors.h */
+  /* It can send what an earlier run left on disk. `trainhost flush` sends it init_end and exit
+   * alone, with no model and with the argument flush_only true; a failure means "still unsent". */
+  TRAINHOST_PLUGIN_FLUSHES = 1u << 3
 };
 
 typedef struct trainhost_plugin {
@@ -381,11 +392,11 @@ typedef struct trainhost_plugin {
 
   uint32_t flags;
 } trainhost_plugin;
-#define TRAINHOST_PLUGIN_SIZE TRAINHOST_SIZE_THROUGH(trainhost_plugin, flags)
+#define TRAINHOST_PLUGIN_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_plugin, flags)
 
 /* Opens a C initialiser: static const trainhost_plugin p = {TRAINHOST_PLUGIN_HEAD, .id = "x"}; */
-#define TRAINHOST_PLUGIN_HEAD                                             \
-  .struct_size = TRAINHOST_PLUGIN_SIZE, .abi_major = TRAINHOST_ABI_MAJOR, \
+#define TRAINHOST_PLUGIN_HEAD                                                    \
+  .struct_size = TRAINHOST_PLUGIN_STRUCT_SIZE, .abi_major = TRAINHOST_ABI_MAJOR, \
   .abi_minor = TRAINHOST_ABI_MINOR
 
 #define TRAINHOST_EXPORT __attribute__((visibility("default")))

@@ -41,13 +41,14 @@ namespace trainhost {
 
 constexpr trainhost_option option(const char* name, uint32_t type, const char* default_value,
                                   const char* help, uint32_t flags = 0) {
-  return {TRAINHOST_OPTION_SIZE, type, name, default_value, help, nullptr, flags};
+  return {TRAINHOST_OPTION_STRUCT_SIZE, type, name, default_value, help, nullptr, flags};
 }
 
 /// A text option that takes one of "a|b|c".
 constexpr trainhost_option choice(const char* name, const char* choices, const char* default_value,
                                   const char* help) {
-  return {TRAINHOST_OPTION_SIZE, TRAINHOST_TYPE_STRING, name, default_value, help, choices, 0};
+  return {
+      TRAINHOST_OPTION_STRUCT_SIZE, TRAINHOST_TYPE_STRING, name, default_value, help, choices, 0};
 }
 
 /// The fields of trainhost_plugin that an author chooses.
@@ -147,7 +148,7 @@ TRAINHOST_LOCAL const trainhost_callbacks* callbacks() {
   } else if constexpr (requires { &T::on_event; }) { \
     table.slot = handle<T, &T::on_event>;            \
   }                                                  \
-  if (table.slot != nullptr) table.struct_size = TRAINHOST_CALLBACKS_SIZE
+  if (table.slot != nullptr) table.struct_size = TRAINHOST_CALLBACKS_STRUCT_SIZE
   TRAINHOST_BIND(on_init_end);
   TRAINHOST_BIND(on_train_begin);
   TRAINHOST_BIND(on_epoch_begin);
@@ -177,7 +178,7 @@ TRAINHOST_LOCAL const trainhost_callbacks* callbacks() {
 template <class T>
 TRAINHOST_LOCAL const trainhost_state_ext* state_extension() {
   static const trainhost_state_ext table{
-      TRAINHOST_STATE_EXT_SIZE, T::state_version,
+      TRAINHOST_STATE_EXT_STRUCT_SIZE, T::state_version,
       [](void* self, const trainhost_writer* writer) {
         return call<T>(self, [&](T& object) {
           const std::string bytes = object.save_state();
@@ -212,7 +213,7 @@ class Descriptor {
   explicit Descriptor(Info info) : info_(std::move(info)) {
     for (const trainhost_option& each : info_.options) options_.push_back(&each);
     options_.push_back(nullptr);
-    raw_ = {.struct_size = TRAINHOST_PLUGIN_SIZE,
+    raw_ = {.struct_size = TRAINHOST_PLUGIN_STRUCT_SIZE,
             .abi_major = TRAINHOST_ABI_MAJOR,
             .abi_minor = TRAINHOST_ABI_MINOR,
             .required_host_minor = info_.required_host_minor,

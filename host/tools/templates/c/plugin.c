@@ -72,7 +72,7 @@ static trainhost_status load(void* self, uint32_t version, const void* bytes, ui
 
 static const void* get_extension(const char* id) {
   static const trainhost_state_ext state = {
-      .struct_size = TRAINHOST_STATE_EXT_SIZE,
+      .struct_size = TRAINHOST_STATE_EXT_STRUCT_SIZE,
       .format_version = STATE_VERSION,
       .save = save,
       .load = load,
@@ -84,7 +84,7 @@ const trainhost_plugin* trainhost_plugin_entry(uint32_t host_major, uint32_t hos
   (void)host_major;
   (void)host_minor;
   static const trainhost_option decay = {
-      .struct_size = TRAINHOST_OPTION_SIZE,
+      .struct_size = TRAINHOST_OPTION_STRUCT_SIZE,
       .type = TRAINHOST_TYPE_FLOAT,
       .name = "decay",
       .default_value = "0.9",
@@ -92,7 +92,7 @@ const trainhost_plugin* trainhost_plugin_entry(uint32_t host_major, uint32_t hos
   };
   static const trainhost_option* const options[] = {&decay, NULL};
   static const trainhost_callbacks callbacks = {
-      .struct_size = TRAINHOST_CALLBACKS_SIZE,
+      .struct_size = TRAINHOST_CALLBACKS_STRUCT_SIZE,
       .on_step_end = on_step_end,
       .on_log = on_log,
   };

@@ -26,7 +26,7 @@ class Event {
   [[nodiscard]] std::optional<double> metric(std::string_view name) const {
     for (const trainhost_metric* each : metrics()) {
       const bool is_number =
-          each->kind == TRAINHOST_METRIC_FLOAT || each->kind == TRAINHOST_METRIC_COUNT;
+          each->kind == TRAINHOST_METRIC_FLOAT || each->kind == TRAINHOST_METRIC_INT;
       if (is_number && name == each->name) return each->value;
     }
     return std::nullopt;

@@ -23,7 +23,7 @@ typedef struct trainhost_world {
   int32_t local_size;
   uint32_t reads_device_memory; /* 0: the host passes only CPU tensors */
 } trainhost_world;
-#define TRAINHOST_WORLD_SIZE TRAINHOST_SIZE_THROUGH(trainhost_world, reads_device_memory)
+#define TRAINHOST_WORLD_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_world, reads_device_memory)
 
 typedef struct trainhost_collective_ext {
   uint32_t struct_size;
@@ -51,7 +51,7 @@ typedef struct trainhost_collective_ext {
   /* Ends every rank's process. Called by one rank, in place of destroy. */
   void (*abort)(void* self, int32_t exit_code);
 } trainhost_collective_ext;
-#define TRAINHOST_COLLECTIVE_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_collective_ext, abort)
+#define TRAINHOST_COLLECTIVE_EXT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_collective_ext, abort)
 
 #ifdef __cplusplus
 }

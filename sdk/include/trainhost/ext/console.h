@@ -29,7 +29,7 @@ typedef struct trainhost_console_ext {
   /* Writes one line to standard output as it is. */
   void (*print)(const trainhost_host* host, const char* line);
 } trainhost_console_ext;
-#define TRAINHOST_CONSOLE_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_console_ext, print)
+#define TRAINHOST_CONSOLE_EXT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_console_ext, print)
 
 #ifdef __cplusplus
 }

@@ -27,18 +27,19 @@ typedef struct trainhost_fetch_request {
   const char* location;  /* an id or URL; "" for the instance's own latest checkpoint */
   const char* directory; /* CHECKPOINT: an empty folder to fill, which the host then verifies */
 } trainhost_fetch_request;
-#define TRAINHOST_FETCH_REQUEST_SIZE TRAINHOST_SIZE_THROUGH(trainhost_fetch_request, directory)
+#define TRAINHOST_FETCH_REQUEST_STRUCT_SIZE \
+  TRAINHOST_SIZE_THROUGH(trainhost_fetch_request, directory)
 
 typedef struct trainhost_fetch_ext {
   uint32_t struct_size;
   uint32_t reserved;
 
-  /* Blocks until done, and sets *folder to where the files are, valid until the next call on this
-   * instance. NOT_FOUND means that the location was reached and holds nothing. */
+  /* Blocks until done, and sets *directory to where the files are, valid until the next call on
+   * this instance. NOT_FOUND means that the location was reached and holds nothing. */
   trainhost_status (*fetch)(void* self, const trainhost_fetch_request* request,
-                            const char** folder);
+                            const char** directory);
 } trainhost_fetch_ext;
-#define TRAINHOST_FETCH_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_fetch_ext, fetch)
+#define TRAINHOST_FETCH_EXT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_fetch_ext, fetch)
 
 #ifdef __cplusplus
 }

@@ -24,7 +24,7 @@ typedef struct trainhost_model_ext {
    * trainhost::Model, which the host deletes before destroy. */
   trainhost_status (*build)(void* self, const void* context, void** model);
 } trainhost_model_ext;
-#define TRAINHOST_MODEL_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_model_ext, build)
+#define TRAINHOST_MODEL_EXT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_model_ext, build)
 
 #ifdef __cplusplus
 }

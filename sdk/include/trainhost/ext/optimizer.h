@@ -25,7 +25,7 @@ typedef struct trainhost_optimizer_parameter {
   double weight_decay;   /* its group's */
   uint32_t has_gradient; /* during step: 0 if it took no part in this update, so leave it alone */
 } trainhost_optimizer_parameter;
-#define TRAINHOST_OPTIMIZER_PARAMETER_SIZE \
+#define TRAINHOST_OPTIMIZER_PARAMETER_STRUCT_SIZE \
   TRAINHOST_SIZE_THROUGH(trainhost_optimizer_parameter, has_gradient)
 
 typedef struct trainhost_optimizer_setup trainhost_optimizer_setup;
@@ -41,7 +41,8 @@ struct trainhost_optimizer_setup {
   const DLTensor* (*add_state)(const trainhost_optimizer_setup* setup, uint64_t index,
                                const char* name);
 };
-#define TRAINHOST_OPTIMIZER_SETUP_SIZE TRAINHOST_SIZE_THROUGH(trainhost_optimizer_setup, add_state)
+#define TRAINHOST_OPTIMIZER_SETUP_STRUCT_SIZE \
+  TRAINHOST_SIZE_THROUGH(trainhost_optimizer_setup, add_state)
 
 typedef struct trainhost_update {
   uint32_t struct_size;
@@ -49,7 +50,7 @@ typedef struct trainhost_update {
   int64_t number; /* from 1; skipped updates do not count */
   double learning_rate;
 } trainhost_update;
-#define TRAINHOST_UPDATE_SIZE TRAINHOST_SIZE_THROUGH(trainhost_update, learning_rate)
+#define TRAINHOST_UPDATE_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_update, learning_rate)
 
 typedef struct trainhost_optimizer_ext {
   uint32_t struct_size;
@@ -64,13 +65,15 @@ typedef struct trainhost_optimizer_ext {
 
   /* For optimizers that evaluate and publish other weights than they train. Each may be NULL; the
    * pairs never nest. A checkpoint holds what there is between before_save and after_save, so a
-   * resumed run calls after_save once its state is restored. */
+   * resumed run calls after_save once its state is restored. The final model gets a before_save
+   * with no after_save. */
   trainhost_status (*before_evaluation)(void* self);
   trainhost_status (*after_evaluation)(void* self);
   trainhost_status (*before_save)(void* self);
   trainhost_status (*after_save)(void* self);
 } trainhost_optimizer_ext;
-#define TRAINHOST_OPTIMIZER_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_optimizer_ext, after_save)
+#define TRAINHOST_OPTIMIZER_EXT_STRUCT_SIZE \
+  TRAINHOST_SIZE_THROUGH(trainhost_optimizer_ext, after_save)
 
 #ifdef __cplusplus
 }

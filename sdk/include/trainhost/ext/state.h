@@ -20,7 +20,7 @@ struct trainhost_writer {
   /* Appends a copy of the bytes. Valid only during the save call. */
   trainhost_status (*write)(const trainhost_writer* writer, const void* bytes, uint64_t size);
 };
-#define TRAINHOST_WRITER_SIZE TRAINHOST_SIZE_THROUGH(trainhost_writer, write)
+#define TRAINHOST_WRITER_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_writer, write)
 
 typedef struct trainhost_state_ext {
   uint32_t struct_size;
@@ -35,7 +35,7 @@ typedef struct trainhost_state_ext {
    * before any event. size may be 0, and bytes has no alignment. */
   trainhost_status (*load)(void* self, uint32_t format_version, const void* bytes, uint64_t size);
 } trainhost_state_ext;
-#define TRAINHOST_STATE_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_state_ext, load)
+#define TRAINHOST_STATE_EXT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_state_ext, load)
 
 #ifdef __cplusplus
 }

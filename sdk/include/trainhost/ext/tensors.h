@@ -29,19 +29,20 @@ typedef struct trainhost_parameter_info {
   const char* name;
   int64_t element_count;
 } trainhost_parameter_info;
-#define TRAINHOST_PARAMETER_INFO_SIZE \
+#define TRAINHOST_PARAMETER_INFO_STRUCT_SIZE \
   TRAINHOST_SIZE_THROUGH(trainhost_parameter_info, element_count)
 
-/* Bytes. The caller zeroes it and sets struct_size. */
+/* The caller zeroes it and sets struct_size. */
 typedef struct trainhost_device_memory {
   uint32_t struct_size;
-  uint32_t reserved_field;
-  int64_t allocated;
-  int64_t peak_allocated;
-  int64_t reserved;
-  int64_t peak_reserved;
+  uint32_t reserved;
+  int64_t allocated_bytes;
+  int64_t peak_allocated_bytes;
+  int64_t reserved_bytes;
+  int64_t peak_reserved_bytes;
 } trainhost_device_memory;
-#define TRAINHOST_DEVICE_MEMORY_SIZE TRAINHOST_SIZE_THROUGH(trainhost_device_memory, peak_reserved)
+#define TRAINHOST_DEVICE_MEMORY_STRUCT_SIZE \
+  TRAINHOST_SIZE_THROUGH(trainhost_device_memory, peak_reserved_bytes)
 
 typedef struct trainhost_tensors_ext {
   uint32_t struct_size;
@@ -67,17 +68,20 @@ typedef struct trainhost_tensors_ext {
   trainhost_status (*predictions)(const trainhost_host* host, DLTensor* out);
   trainhost_status (*labels)(const trainhost_host* host, DLTensor* out);
 
-  /* The rate of the coming update; at optimizer_step, of the one just made. */
+  /* The rate of the coming update; at optimizer_step, of the one just made. NOT_FOUND, like the
+   * next, in a run that does not train. */
   trainhost_status (*learning_rate)(const trainhost_host* host, double* out);
 
   /* Makes this the rate of the coming update and rescales the rest of the schedule to match. The
-   * change is saved in checkpoints. It counts as a write. */
+   * change is saved in checkpoints. Not at optimizer_step; with several ranks it counts as a write.
+   */
   trainhost_status (*set_learning_rate)(const trainhost_host* host, double rate);
 
   /* The accelerator's allocator figures; NOT_FOUND when training on the CPU. */
   trainhost_status (*device_memory)(const trainhost_host* host, trainhost_device_memory* out);
 } trainhost_tensors_ext;
-#define TRAINHOST_TENSORS_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_tensors_ext, device_memory)
+#define TRAINHOST_TENSORS_EXT_STRUCT_SIZE \
+  TRAINHOST_SIZE_THROUGH(trainhost_tensors_ext, device_memory)
 
 #ifdef __cplusplus
 }

@@ -96,7 +96,7 @@ static inline trainhost_status trainhost_test_send(trainhost_test* test, uint32_
   if (type == TRAINHOST_EVENT_STEP_BEGIN) test->request = test->veto = 0;
 
   trainhost_event* event = &test->event;
-  event->struct_size = TRAINHOST_EVENT_SIZE;
+  event->struct_size = TRAINHOST_EVENT_STRUCT_SIZE;
   event->type = type;
   event->name = names[type];
   event->state = &test->state;
@@ -104,7 +104,7 @@ static inline trainhost_status trainhost_test_send(trainhost_test* test, uint32_
   if (!event->checkpoint_dir) event->checkpoint_dir = "";
   if (!event->exit_message) event->exit_message = "";
 
-  trainhost_control control = {TRAINHOST_CONTROL_SIZE, 0, 0};
+  trainhost_control control = {TRAINHOST_CONTROL_STRUCT_SIZE, 0, 0};
   const trainhost_handler handler = deliver ? trainhost_mock_handler(test, type) : NULL;
   if (handler) {
     const char* place = trainhost_mock_format(&test->memory, "on_%s at step %lld", names[type],
@@ -165,7 +165,7 @@ static inline trainhost_status trainhost_mock_write(const trainhost_writer* writ
 
 static inline trainhost_status trainhost_test_save_state(trainhost_test* test) {
   const trainhost_state_ext* state = trainhost_mock_state_ext(test);
-  const trainhost_writer writer = {TRAINHOST_WRITER_SIZE, 0, test, trainhost_mock_write};
+  const trainhost_writer writer = {TRAINHOST_WRITER_STRUCT_SIZE, 0, test, trainhost_mock_write};
   test->saved = "";
   test->saved_size = 0;
   test->saved_state = test->state;

@@ -41,7 +41,7 @@ static inline void trainhost_test_add_parameter(trainhost_test* test, const char
                                                 float* weights, float* gradient, int64_t count) {
   trainhost_mock_parameter* parameter =
       (trainhost_mock_parameter*)trainhost_mock_allocate(&test->memory, sizeof *parameter);
-  parameter->info.struct_size = TRAINHOST_PARAMETER_INFO_SIZE;
+  parameter->info.struct_size = TRAINHOST_PARAMETER_INFO_STRUCT_SIZE;
   parameter->info.trainable = gradient != NULL;
   parameter->info.name = trainhost_mock_copy(&test->memory, name, strlen(name));
   parameter->info.element_count = count;
@@ -172,17 +172,24 @@ static inline void trainhost_mock_set_status(const trainhost_host* host, const c
 }
 
 static inline const void* trainhost_mock_get_extension(const trainhost_host* host, const char* id) {
-  static const trainhost_tensors_ext tensors = {
-      TRAINHOST_TENSORS_EXT_SIZE,  0,
-      trainhost_mock_parameter_at, trainhost_mock_weights,
-      trainhost_mock_gradient,     trainhost_mock_predictions,
-      trainhost_mock_labels,       trainhost_mock_rate,
-      trainhost_mock_set_rate,     trainhost_mock_device_memory};
-  static const trainhost_holds_ext holds = {TRAINHOST_HOLDS_EXT_SIZE, 0, trainhost_mock_hold,
+  static const trainhost_tensors_ext tensors = {TRAINHOST_TENSORS_EXT_STRUCT_SIZE,
+                                                0,
+                                                trainhost_mock_parameter_at,
+                                                trainhost_mock_weights,
+                                                trainhost_mock_gradient,
+                                                trainhost_mock_predictions,
+                                                trainhost_mock_labels,
+                                                trainhost_mock_rate,
+                                                trainhost_mock_set_rate,
+                                                trainhost_mock_device_memory};
+  static const trainhost_holds_ext holds = {TRAINHOST_HOLDS_EXT_STRUCT_SIZE, 0, trainhost_mock_hold,
                                             trainhost_mock_unhold};
-  static const trainhost_console_ext console = {TRAINHOST_CONSOLE_EXT_SIZE, 0,
-                                                trainhost_mock_zero,        trainhost_mock_zero,
-                                                trainhost_mock_set_status,  trainhost_mock_print};
+  static const trainhost_console_ext console = {TRAINHOST_CONSOLE_EXT_STRUCT_SIZE,
+                                                0,
+                                                trainhost_mock_zero,
+                                                trainhost_mock_zero,
+                                                trainhost_mock_set_status,
+                                                trainhost_mock_print};
   (void)host;
   if (strcmp(id, TRAINHOST_EXT_TENSORS) == 0) return &tensors;
   if (strcmp(id, TRAINHOST_EXT_HOLDS) == 0) return &holds;

@@ -100,7 +100,7 @@ static inline trainhost_metric* trainhost_mock_queue(trainhost_test* test, const
                                                      uint32_t kind, double value) {
   trainhost_metric* metric =
       (trainhost_metric*)trainhost_mock_allocate(&test->memory, sizeof *metric);
-  metric->struct_size = TRAINHOST_METRIC_SIZE;
+  metric->struct_size = TRAINHOST_METRIC_STRUCT_SIZE;
   metric->kind = kind;
   metric->name = trainhost_mock_full_name(test, name);
   metric->value = value;
@@ -158,7 +158,7 @@ static inline trainhost_status trainhost_mock_add_histogram(const trainhost_host
                                                             const trainhost_histogram* histogram) {
   const trainhost_status status = trainhost_mock_may_add(host, name);
   if (status != TRAINHOST_OK) return status;
-  if (histogram->struct_size < TRAINHOST_HISTOGRAM_SIZE || histogram->bucket_count == 0) {
+  if (histogram->struct_size < TRAINHOST_HISTOGRAM_STRUCT_SIZE || histogram->bucket_count == 0) {
     return trainhost_mock_refuse(host, TRAINHOST_ERROR,
                                  "a histogram needs struct_size and buckets");
   }

@@ -89,7 +89,7 @@ static inline trainhost_test* trainhost_test_new(const trainhost_plugin* plugin)
   test->learning_rate = 0.001;
 
   trainhost_state* state = &test->state;
-  state->struct_size = TRAINHOST_STATE_SIZE;
+  state->struct_size = TRAINHOST_STATE_STRUCT_SIZE;
   state->world_size = 1;
   state->max_steps = 100;
   state->num_train_epochs = state->logging_steps = 1;
@@ -98,7 +98,7 @@ static inline trainhost_test* trainhost_test_new(const trainhost_plugin* plugin)
   state->loss_scale = 1;
 
   trainhost_host* host = &test->host;
-  host->struct_size = TRAINHOST_HOST_SIZE;
+  host->struct_size = TRAINHOST_HOST_STRUCT_SIZE;
   host->abi_major = TRAINHOST_ABI_MAJOR;
   host->abi_minor = TRAINHOST_ABI_MINOR;
   host->host_data = test;

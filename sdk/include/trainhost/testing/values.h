@@ -12,7 +12,7 @@
 enum { TRAINHOST_MOCK_MAX_DEPTH = 64 };
 
 static inline trainhost_value trainhost_mock_empty(uint32_t type, const char* json) {
-  const trainhost_value value = {TRAINHOST_VALUE_SIZE, type, 0, 0, "", json, "", NULL, 0};
+  const trainhost_value value = {TRAINHOST_VALUE_STRUCT_SIZE, type, 0, 0, "", json, "", NULL, 0};
   return value;
 }
 

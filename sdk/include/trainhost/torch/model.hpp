@@ -153,7 +153,7 @@ class Model {
 template <class T>
 TRAINHOST_LOCAL const void* model_extension(std::string_view id) {
   static const trainhost_model_ext table{
-      TRAINHOST_MODEL_EXT_SIZE, model_interface_revision, TORCH_VERSION, cxx_library,
+      TRAINHOST_MODEL_EXT_STRUCT_SIZE, model_interface_revision, TORCH_VERSION, cxx_library,
       [](void* self, const void* context, void** model) {
         return call<T>(self, [&](T& plugin) {
           try {

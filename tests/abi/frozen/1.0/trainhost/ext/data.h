@@ -27,7 +27,7 @@ typedef struct trainhost_data_request {
    * it packs blocks, opens only the split's part and describes it with "is_split": true. */
   double validation_percentage;
 } trainhost_data_request;
-#define TRAINHOST_DATA_REQUEST_SIZE \
+#define TRAINHOST_DATA_REQUEST_STRUCT_SIZE \
   TRAINHOST_SIZE_THROUGH(trainhost_data_request, validation_percentage)
 
 typedef struct trainhost_batch trainhost_batch;
@@ -44,7 +44,7 @@ struct trainhost_batch {
   void* (*add_column)(const trainhost_batch* batch, const char* name, uint32_t code, uint32_t bits,
                       uint32_t ndim, const int64_t* shape);
 };
-#define TRAINHOST_BATCH_SIZE TRAINHOST_SIZE_THROUGH(trainhost_batch, add_column)
+#define TRAINHOST_BATCH_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_batch, add_column)
 
 typedef struct trainhost_data_ext {
   uint32_t struct_size;
@@ -68,7 +68,7 @@ typedef struct trainhost_data_ext {
    * "feature_names". A plugin may add its own. */
   const char* (*describe)(void* dataset);
 } trainhost_data_ext;
-#define TRAINHOST_DATA_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_data_ext, describe)
+#define TRAINHOST_DATA_EXT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_data_ext, describe)
 
 #ifdef __cplusplus
 }

@@ -20,7 +20,7 @@ struct trainhost_writer {
   /* Appends a copy of the bytes. Valid only during the save call. */
   trainhost_status (*write)(const trainhost_writer* writer, const void* bytes, uint64_t size);
 };
-#define TRAINHOST_WRITER_SIZE TRAINHOST_SIZE_THROUGH(trainhost_writer, write)
+#define TRAINHOST_WRITER_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_writer, write)
 
 typedef struct trainhost_state_ext {
   uint32_t struct_size;
@@ -31,11 +31,11 @@ typedef struct trainhost_state_ext {
   trainhost_status (*save)(void* self, const trainhost_writer* writer);
 
   /* Called between create and init_end, only if the checkpoint has bytes for this instance.
-   * format_version is the one that wrote them; refuse what you cannot read, which ends the run before
-   * any event. size may be 0, and bytes has no alignment. */
+   * format_version is the one that wrote them; refuse what you cannot read, which ends the run
+   * before any event. size may be 0, and bytes has no alignment. */
   trainhost_status (*load)(void* self, uint32_t format_version, const void* bytes, uint64_t size);
 } trainhost_state_ext;
-#define TRAINHOST_STATE_EXT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_state_ext, load)
+#define TRAINHOST_STATE_EXT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_state_ext, load)
 
 #ifdef __cplusplus
 }
