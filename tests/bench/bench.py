@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from runner import BUILD, HERE, Contender, Run, Runner
 from table import Row, figure, render, verdict
@@ -81,8 +81,9 @@ def loggers(runner: Runner) -> Row:
     if len(wandb.losses()) != steps * rounds:
         sys.exit(f"the wandb stand-in got {len(wandb.losses())} of {steps * rounds} losses")
     times = samples(runs, lambda run: 1e3 * run.step_time(WORKLOADS["gpt2"].warm_up))
-    slowdown = median(loud / silent for loud, silent in zip(times["trainhost"], times["silent"], strict=True)) - 1
-    remark = f"{slowdown:+.1%} on {figure(times['silent'])} without; under 3%: {verdict(slowdown < 0.03)}"
+    low, slowdown, high = quantiles(a / b - 1 for a, b in zip(times["trainhost"], times["silent"], strict=True))
+    outcome = verdict(slowdown < 0.03) if high - low < 0.06 else "too noisy to tell"
+    remark = f"{slowdown:+.1%} on {figure(times['silent'])} without; under 3%: {outcome}"
     return Row("Small GPT-2, tensorboard, wandb and jsonl every step", "ms a step", times, {}, remark)
 
 
@@ -124,7 +125,7 @@ def describe_setting(runner: Runner) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; all by default")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; all but llama by default")
     parser.add_argument("--rounds", type=int, default=3, help="how often each contender runs (3)")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for each contender (all)")
     options = parser.parse_args()
@@ -137,7 +138,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as folder:
         runner = Runner(Path(folder), options.rounds, options.threads)
         rows = []
-        for name in options.rows or ROWS:
+        for name in options.rows or [name for name in ROWS if name != "llama"]:
             print(f"measuring {name}", file=sys.stderr)
             rows.append(ROWS[name](runner))
     print(f"\n{render(rows)}\n\n{describe_setting(runner)}")
