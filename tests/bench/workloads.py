@@ -21,8 +21,8 @@ SMALL_GPT2 = GPT2 | SMALL | {"n_positions": 64, "bos_token_id": 0, "eos_token_id
 SMALL_LLAMA = SMALL | {"model_type": "llama", "intermediate_size": 352, "num_key_value_heads": 2}
 
 WORKLOADS = {
-    "mlp": Workload("MLP 784-128-10, batch 32", None, 32, 0, steps=1000, warm_up=100),
-    "gpt2": Workload("GPT-2, 4 layers, width 128, batch 12 x 64", SMALL_GPT2, 12, 64, steps=35, warm_up=5),
-    "llama": Workload("Llama, 4 layers, width 128, batch 12 x 64", SMALL_LLAMA, 12, 64, steps=35, warm_up=5),
-    "distilgpt2": Workload("distilgpt2, batch 4 x 128", DISTILGPT2, 4, 128, steps=4, warm_up=2),
+    "mlp": Workload("MLP 784-128-10, batch 32", None, 32, 0, steps=700, warm_up=100),
+    "gpt2": Workload("GPT-2, 4 layers, width 128, batch 12 x 64", SMALL_GPT2, 12, 64, steps=25, warm_up=5),
+    "llama": Workload("Llama, 4 layers, width 128, batch 12 x 64", SMALL_LLAMA, 12, 64, steps=25, warm_up=5),
+    "distilgpt2": Workload("distilgpt2, batch 4 x 128", DISTILGPT2, 4, 128, steps=3, warm_up=1),
 }
