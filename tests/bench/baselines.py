@@ -6,6 +6,7 @@ Each contender imports only what it needs, because start-up is measured too.
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -116,6 +117,8 @@ def trainer(run: Settings) -> float:
 def main() -> None:
     run = json.loads(Path(sys.argv[2]).read_text())
     loss = {"trainer": trainer, "lightning": lightning, "bare": bare}[sys.argv[1]](run)
+    if os.environ.get("RANK", "0") != "0":
+        return
     output = Path(run["output_dir"])
     output.mkdir(exist_ok=True)
     (output / "train_results.json").write_text(json.dumps({"train_loss": loss}))

@@ -19,7 +19,9 @@ from workloads import WORKLOADS
 sys.path.insert(0, str(HERE.parent / "e2e"))
 
 from fake_trackers import FakeWandb
+from harness import free_port
 from recording_server import RecordingServer
+from scripts import mpirun
 
 PROGRAMS = {"trainhost": "trainhost", "Trainer": "trainer", "Lightning": "lightning", "bare loop": "bare"}
 
@@ -87,6 +89,24 @@ def loggers(runner: Runner) -> Row:
     return Row("Small GPT-2, tensorboard, wandb and jsonl every step", "ms a step", times, {}, remark)
 
 
+def ranks(runner: Runner) -> Row:
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", "--no_python"]
+    torchrun += ["--master_addr=127.0.0.1", f"--master_port={free_port()}"]
+    single = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    longer = {"max_steps": 45}
+    contenders = {
+        "trainhost": Contender("trainhost", longer, single, [str(word) for word in mpirun(2)]),
+        "Trainer": Contender("trainer", longer | {"use_cpu": True, "ddp_backend": "gloo"}, single, torchrun),
+        "trainhost alone": Contender("trainhost", longer, single),
+        "Trainer alone": Contender("trainer", longer, single),
+    }
+    times = samples(runner.alternate("gpt2", contenders), lambda run: 1e3 * run.step_time(WORKLOADS["gpt2"].warm_up))
+    # A step of two ranks covers two batches.
+    ours, theirs = (2 * median(times[f"{name} alone"]) / median(times[name]) for name in ("trainhost", "Trainer"))
+    remark = f"{ours:.2f}x the throughput of 1 rank (Trainer {theirs:.2f}x); 1.7x: {verdict(ours >= 1.7)}"
+    return Row("Small GPT-2, 2 ranks of 1 thread", "ms a step", times, {}, remark)
+
+
 def dispatch(runner: Runner) -> Row:
     ours = [float(runner.execute(BUILD / "tests/bin/dispatch_bench")[0].split()[0]) for _ in range(runner.rounds)]
     theirs = [float(line) for line in runner.script("callback_cost.py", str(runner.rounds)).split()]
@@ -109,6 +129,7 @@ ROWS: dict[str, Callable[[Runner], Row]] = {
     "startup": startup,
     "checkpoint": checkpoint,
     "loggers": loggers,
+    "ranks": ranks,
     "dispatch": dispatch,
     "tokenizer": tokenizer,
 }

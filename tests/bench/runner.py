@@ -19,6 +19,7 @@ class Contender:
     program: str  # "trainhost", or a name that baselines.py takes
     settings: dict[str, Any]  # changes to the workload's run file
     environment: dict[str, str] = field(default_factory=dict)
+    launcher: list[str] = field(default_factory=list)  # the words before the command
 
 
 @dataclass
@@ -84,7 +85,7 @@ class Runner:
         if contender.program == "trainhost":
             command = [BUILD / "bin/trainhost", run_file, "--plugin", BUILD / "tests/plugins/libstopwatch.so"]
         started = time.monotonic_ns()
-        _, peak = self.execute(*command, **contender.environment)
+        _, peak = self.execute(*contender.launcher, *command, **contender.environment)
         times = [(int(line) - started) / 1e9 for line in (output / "stopwatch.txt").read_text().split()]
         loss = json.loads((output / "train_results.json").read_text())["train_loss"]
         shutil.rmtree(output)

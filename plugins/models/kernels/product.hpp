@@ -218,7 +218,10 @@ inline void multiply_on_this_thread(const Product& product) {
 inline void multiply(const Product& product) {
   const int64_t rows = product.out.rows, columns = product.out.columns;
   if (rows == 0 || columns == 0) return;
-  const int64_t threads = thread_count();
+  // Below this, moving a factor into another core's cache and back costs more than that core saves.
+  constexpr int64_t least_shared_products = 1 << 22;
+  const bool is_small = rows * columns * columns_of(product.left) < least_shared_products;
+  const int64_t threads = is_small ? 1 : thread_count();
   int64_t height = rows, width = columns;
   for (int64_t down = threads; down >= 1; --down) {
     if (threads % down != 0) continue;
