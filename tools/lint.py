@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -14,7 +13,6 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT / ".envs/lint/bin"
 TOOLCHAIN = ROOT / ".envs/build"
 FROZEN = "tests/abi/frozen/"
-PRECOMPILED_HEADER = re.compile(r"-Winvalid-pch|-include \S*cmake_pch\S*")
 
 
 def run(*command: str | Path) -> bool:
@@ -30,17 +28,8 @@ def list_files(paths: list[str]) -> list[str]:
     return [name for name in names if (ROOT / name).is_file() and not name.startswith(FROZEN)]
 
 
-def tidy_flags() -> dict[str, list[str]]:
-    """Each built file's flags, without GCC's precompiled header, which clang cannot read."""
-    flags = {}
-    for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
-        words = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
-        flags[os.path.relpath(entry["file"], ROOT)] = words[1 : words.index("-o")]
-    return flags
-
-
-def clang_tidy(sources: list[str]) -> bool:
-    built = tidy_flags()
+def compile_flags() -> dict[str, list[str]]:
+    """Each built file's flags for clang, by its path from the root."""
     toolchain = [
         "--target=x86_64-conda-linux-gnu",
         f"--gcc-toolchain={TOOLCHAIN}",
@@ -48,26 +37,60 @@ def clang_tidy(sources: list[str]) -> bool:
         f"-idirafter{TOOLCHAIN}/include",
         "-w",  # compiler warnings are GCC's job
     ]
+    # Fuzz targets and stand-alone examples are built by their own checks.
+    includes = [f"-I{ROOT}", f"-I{ROOT}/sdk/include", *toolchain]
+    flags = {".c": ["-std=gnu11", *includes], ".cpp": ["-std=c++20", *includes]}
+    for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        flags[os.path.relpath(entry["file"], ROOT)] = words[1 : words.index("-o")] + toolchain
+    return flags
+
+
+def clang_tidy(sources: list[str], scratch: str) -> bool:
+    built = compile_flags()
+
+    def without_header(flags: list[str]) -> tuple[list[str], str]:
+        """Takes out GCC's precompiled header, which clang cannot read, and says which it was."""
+        if "-Winvalid-pch" not in flags:
+            return flags, ""
+        at = flags.index("-include")
+        return flags[:at] + flags[at + 2 :], flags[at + 1]
+
+    # Parsing LibTorch for each file would double the time, so clang precompiles the same headers.
+    precompiled = {}
+    for name in ("pch_json", "pch_torch"):
+        flags, header = without_header(built[f"build/{name}.cpp"])
+        precompiled[header] = f"{scratch}/{name}.pch"
+        if not run(
+            TOOLS / "clang",
+            *flags,
+            "-c",
+            "-fpch-instantiate-templates",
+            "-xc++-header",
+            header,
+            "-o",
+            precompiled[header],
+        ):
+            return False
 
     def check(source: str) -> bool:
-        # Fuzz targets and stand-alone examples are built by their own checks.
-        standard = "-std=gnu11" if source.endswith(".c") else "-std=c++20"
-        flags = built.get(source, [standard, f"-I{ROOT}", f"-I{ROOT}/sdk/include"])
-        return run(TOOLS / "clang-tidy", "--quiet", source, "--", *flags, *toolchain)
+        flags, header = without_header(built.get(source) or built[Path(source).suffix])
+        if header in precompiled:
+            flags += ["-include-pch", precompiled[header]]
+        return run(TOOLS / "clang-tidy", "--quiet", source, "--", *flags)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return all(list(pool.map(check, sources)))
 
 
-def mypy(files: list[str]) -> bool:
+def mypy(files: list[str], cache: str) -> bool:
     typed = [name for name in files if not name.startswith("tests/e2e/")]
     folders = sorted({Path(name).parent for name in typed})
-    with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-m", "mypy", "--cache-dir", cache]
-        return all([run(*command, *(name for name in typed if Path(name).parent == each)) for each in folders])
+    command = [sys.executable, "-m", "mypy", "--cache-dir", cache]
+    return all([run(*command, *(name for name in typed if Path(name).parent == each)) for each in folders])
 
 
-def main() -> int:
+def main(scratch: str) -> int:
     files = list_files(sys.argv[2:])
     native = [name for name in files if name.endswith((".c", ".h", ".cpp", ".hpp"))]
     python = [name for name in files if name.endswith(".py")]
@@ -84,9 +107,9 @@ def main() -> int:
             ("clang-format", native, lambda: run(TOOLS / "clang-format", "--dry-run", "--Werror", *native)),
             ("ruff format", python, lambda: run(TOOLS / "ruff", "format", "--diff", *python)),
             ("ruff check", python, lambda: run(TOOLS / "ruff", "check", *python)),
-            ("mypy", python, lambda: mypy(python)),
+            ("mypy", python, lambda: mypy(python, scratch)),
             ("shellcheck", shell, lambda: run(TOOLS / "shellcheck", "--external-sources", *shell)),
-            ("clang-tidy", sources, lambda: clang_tidy(sources)),
+            ("clang-tidy", sources, lambda: clang_tidy(sources, scratch)),
         ]
     failed = False
     for name, inputs, step in steps:
@@ -98,4 +121,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(main(folder))
