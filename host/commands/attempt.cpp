@@ -146,7 +146,7 @@ Ending Attempt::train() {
   keeper_->write_trainer_state();
   Json results = result.metrics.to_json();
   results["train_samples"] = run_->plan.rows;
-  write_results("train", std::move(results));
+  write_results("train", results);
   if (result.ending.exit_code == 0) {
     ending_note_ = {{"message", result.ending.message},
                     {"stopped_by", result.stopped_by},
@@ -176,7 +176,7 @@ void Attempt::run_closing_passes() {
       results["perplexity"] = json_number(perplexity);
       console::info(fmt::format("Perplexity: {:.4g}", perplexity));
     }
-    write_results(phase, std::move(results));
+    write_results(phase, results);
     if (ending_note_.is_null() || !world_.is_main()) return;
     ending_note_[pass] = true;
     folder_.write_ending(ending_note_);
@@ -187,7 +187,7 @@ void Attempt::run_closing_passes() {
     finish("do_predict", "test", predict(*run_), run_->data.test->size());
 }
 
-void Attempt::write_results(const char* phase, Json results) {
+void Attempt::write_results(const char* phase, const Json& results) {
   if (world_.is_main())
     write_file_atomically(folder_.path() / fmt::format("{}_results.json", phase),
                           dump_json(results, 2) + "\n");

@@ -21,7 +21,7 @@ class Attempt {
   void set_up();
   [[nodiscard]] Ending train();
   void run_closing_passes();
-  void write_results(const char* phase, Json results);
+  void write_results(const char* phase, const Json& results);
   int end(Ending ending, bool is_shared);
 
   bool is_dry_run_;

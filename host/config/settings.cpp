@@ -23,6 +23,10 @@ Json default_of(const Key& key) {
   return key.default_value == nullptr ? Json() : value_from_text(key.default_value, key.type);
 }
 
+bool is_empty_text(const Json& value) {
+  return value.is_string() && value.get_ref<const std::string&>().empty();
+}
+
 std::string current_spelling(std::string key) {
   std::ranges::replace(key, '-', '_');
   for (const OldSpelling& old : old_spellings) {
@@ -161,7 +165,7 @@ void Settings::give(std::string key, Json value, const std::string& origin) {
   if ((known->traits & input_path) != 0 && value.is_string() && origin != command_line) {
     value = locate(value);
   }
-  if (value.is_null() || value == "") value = default_of(*known);
+  if (value.is_null() || is_empty_text(value)) value = default_of(*known);
   values_[key] = std::move(value);
 }
 
@@ -174,7 +178,7 @@ void Settings::give_foreign(const std::string& key, const Json& value, const std
     throw InputError(fmt::format("{}: unknown key \"{}\"{}", origin, key,
                                  nearest.empty() ? ". trainhost --help lists the keys" : nearest));
   }
-  const bool is_off = value.empty() || value == false || value == 0 || value == "";
+  const bool is_off = value.empty() || value == false || value == 0 || is_empty_text(value);
   const char* harmless = foreign->harmless_value;
   if (foreign->advice != nullptr && !is_off &&
       (harmless == nullptr || value != Json::parse(harmless))) {

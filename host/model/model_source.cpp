@@ -34,7 +34,7 @@ bool looks_like_hub_id(const std::string& name) {
 /// The local file or folder that a key names; empty if the key is not set.
 fs::path bring(const Settings& settings, Roster& roster, Services& services, const char* key,
                uint32_t what) {
-  const std::string name = settings.text(key);
+  std::string name = settings.text(key);
   if (name.empty() || fs::exists(name)) return name;
   std::optional<InstanceSpec> spec;
   if (looks_like_hub_id(name)) spec = roster.find_provider("fetch", "hub", key);

@@ -27,7 +27,7 @@ std::optional<double> take_number(const Settings& settings, Json& kwargs, const 
   if (value.is_null()) return std::nullopt;
   if (!value.is_number() || value < 0)
     settings.refuse("optimizer", fmt::format("must have a number from 0 as its {}", name));
-  return value;
+  return value.get<double>();
 }
 
 }  // namespace

@@ -139,7 +139,7 @@ def test_jsonl_is_replaced_by_a_fresh_start_alone(trainhost):
     trained = records(trainhost.run(run, resume_from_checkpoint="auto"))
     assert [row["step"] for row in trained] == [*range(1, 9), 8]
 
-    assert records(trainhost.command("flush", "out.json")) == trained
+    assert records(trainhost.command("flush", "out.json", code=2)) == trained
     evaluated = records(trainhost.run(run, do_train=False, do_eval=True))
     assert evaluated[:-1] == trained
     assert "eval_loss" in evaluated[-1]

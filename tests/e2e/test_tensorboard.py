@@ -86,7 +86,7 @@ def runs(tmp_path_factory):
     path.write_bytes(path.read_bytes()[:-7])
     redone = trainhost.run(RUN, out="redone", resume_from_checkpoint=str(first.out / "checkpoint-11"))
     before = event_files(redone.out / "tensorboard")
-    trainhost.command("flush", "redone.json")
+    trainhost.command("flush", "redone.json", code=2)
     state = redone.state
     trainhost.run(RUN, out="redone", do_train=False, do_eval=True)
     assert event_files(redone.out / "tensorboard") == before
