@@ -75,7 +75,7 @@ def clang_tidy(sources: list[str], scratch: str) -> bool:
 
     def check(source: str) -> bool:
         flags, header = without_header(built.get(source) or built[Path(source).suffix])
-        if header in precompiled and "-fopenmp" not in flags:
+        if header in precompiled and not any(flag.startswith("-fopenmp") for flag in flags):
             flags += ["-include-pch", precompiled[header]]
         return run(TOOLS / "clang-tidy", "--quiet", source, "--", *flags)
 
