@@ -9,8 +9,9 @@ need_environment services rust
 .envs/build/bin/cmake --build build-asan --parallel "$(nproc)"
 
 # Reports go to files, so that one from a run that is expected to fail is not missed.
+# Tests crash plugins on purpose, and expect the signal itself.
 reports=$(mktemp -d)
-export ASAN_OPTIONS=log_path=$reports/asan:verify_asan_link_order=0:handle_abort=0
+export ASAN_OPTIONS=log_path=$reports/asan:verify_asan_link_order=0:handle_abort=0:handle_segv=0
 export UBSAN_OPTIONS=log_path=$reports/ubsan:print_stacktrace=1
 export LSAN_OPTIONS=suppressions=$PWD/tests/checks/leaks-of-libraries.txt:print_suppressions=0
 status=0
