@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import TOOLCHAIN, Trainhost
+from harness import TOOLCHAIN, Trainhost, wait_until
 from scripts import BUSY_LM, assert_same_run, mpirun
 
 ADDRESSES = ["10.213.0.1", "10.213.0.2"]
@@ -22,7 +22,7 @@ while [ "${{1#-}}" != "$1" ]; do shift; done
 host=$1
 shift
 case $host in {ADDRESSES[0]}) space={NAMESPACES[0]} ;; *) space={NAMESPACES[1]} ;; esac
-exec ip netns exec "$space" unshare --uts --ipc --mount sh -c "hostname $host; mount -t tmpfs shm /dev/shm; $*"
+exec ip netns exec "$space" unshare --uts --ipc --mount sh -c "hostname $space; mount -t tmpfs shm /dev/shm; $*"
 """
 
 
@@ -30,10 +30,9 @@ def ip(*words: str) -> None:
     subprocess.run(["ip", *words], check=True)
 
 
-def bytes_received(namespace: str) -> int:
-    return int(
-        subprocess.check_output(["ip", "netns", "exec", namespace, "cat", "/sys/class/net/wire/statistics/rx_bytes"])
-    )
+def link_fact(namespace: str, name: str) -> str:
+    command = ["ip", "netns", "exec", namespace, "cat", f"/sys/class/net/wire/{name}"]
+    return subprocess.check_output(command, text=True).strip()
 
 
 def compare(folder: Path) -> None:
@@ -44,12 +43,16 @@ def compare(folder: Path) -> None:
     launcher = ["ip", "netns", "exec", NAMESPACES[0], TOOLCHAIN / "mpirun", "-launcher", "rsh", "-launcher-exec", shell]
     launcher += ["-iface", "wire", "-hosts", ",".join(ADDRESSES), "-n", "2"]
     apart = trainhost.run(
-        BUSY_LM, out="apart", launcher=launcher, env={"FI_PROVIDER": "tcp", "UCX_TLS": "tcp"}, ddp_timeout=60
+        BUSY_LM,
+        out="apart",
+        launcher=launcher,
+        env={"FI_PROVIDER": "tcp", "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "wire"},
+        ddp_timeout=60,
     )
     assert_same_run(apart, trainhost.run(BUSY_LM, out="together", launcher=mpirun(2)))
 
     gradients = len(apart.weights) * apart.state["global_step"]
-    received = bytes_received(NAMESPACES[1])
+    received = int(link_fact(NAMESPACES[1], "statistics/rx_bytes"))
     if received < 0.9 * gradients:
         sys.exit(f"only {received} bytes crossed the link, so the gradients went some other way")
     print(f"the same weights and logs, bit for bit; {received / 1e6:.1f} MB crossed the link each way")
@@ -64,6 +67,7 @@ def main() -> None:
             ip("-n", namespace, "address", "add", f"{address}/30", "dev", "wire")
             for device in ("lo", "wire"):
                 ip("-n", namespace, "link", "set", device, "up")
+        wait_until(lambda: all(link_fact(namespace, "operstate") == "up" for namespace in NAMESPACES), 20)
         with tempfile.TemporaryDirectory() as folder:
             compare(Path(folder))
     finally:
