@@ -24,7 +24,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         trainhost = Trainhost(folder)
         busy = TINY_MLP | {"logging_steps": 1, "eval_strategy": "steps", "eval_steps": 1000, "save_steps": 5000}
-        busy |= {"save_total_limit": 2, "report_to": ["tensorboard", "jsonl", "wandb"], "plugins": {"telemetry": {}}}
+        busy |= {"save_total_limit": 2, "report_to": ["tensorboard", "jsonl", "wandb"]}
+        # So that the sender holds a batch beside the training in the short run too.
+        busy["plugins"] = {"telemetry": {}, "wandb": {"send_interval": 0.3}}
         trainhost.env["WANDB_MODE"] = "offline"
         short, long = (measure(trainhost, busy, f"steps_{steps}", max_steps=steps)[1] for steps in (20_000, 200_000))
         if long > short + 5:
