@@ -25,6 +25,16 @@ find_package(Torch REQUIRED)
 if(Torch_VERSION VERSION_LESS 2.11)
   message(FATAL_ERROR "trainhost needs LibTorch 2.11 or later; ${Torch_DIR} has ${Torch_VERSION}")
 endif()
+# A second LibTorch among the other libraries would lend its headers to this one's binaries.
+get_target_property(other_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+file(REAL_PATH ${TORCH_INSTALL_PREFIX}/include torch_headers)
+foreach(folder IN LISTS other_headers)
+  file(REAL_PATH ${folder} folder)
+  if(EXISTS ${folder}/ATen/ATen.h AND NOT folder STREQUAL torch_headers)
+    message(FATAL_ERROR "${folder} has the headers of another LibTorch than ${Torch_DIR}. Take the "
+      "other libraries from a prefix without one, such as tools/environments/without-libtorch.yml")
+  endif()
+endforeach()
 
 # Parsing these headers is most of the build, so each set is compiled once.
 function(add_shared_header name)

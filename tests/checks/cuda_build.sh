@@ -10,9 +10,13 @@ wheel=$PWD/.envs/cuda-wheel
 "$wheel/bin/python" -c 'import torch; assert torch.version.cuda; print(torch.__version__, "for CUDA", torch.version.cuda)'
 torch=$("$wheel/bin/python" -c 'import torch; print(torch.utils.cmake_prefix_path)')
 
-PATH=$PWD/.envs/build/bin:$PATH
-cmake --preset default -B build-cuda --log-level=ERROR -DTRAINHOST_BUILD_TESTS=OFF -DTorch_DIR="$torch/Torch" \
-  -DCaffe2_DIR="$torch/Caffe2" -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DTORCH_CUDA_ARCH_LIST=8.0
+# shellcheck source=tools/environments.sh
+source tools/environments.sh
+need_environment without-libtorch
+libraries=$PWD/.envs/without-libtorch
+PATH=$libraries/bin:$PATH
+CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ cmake -B build-cuda -G Ninja --log-level=ERROR \
+  -DCMAKE_PREFIX_PATH="$torch;$libraries" -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DTORCH_CUDA_ARCH_LIST=8.0
 cmake --build build-cuda --parallel "$(nproc)" --target trainhost \
   {gpt2,llama,mlp,cnn,pt2,torchscript,text,progress,trace,early_stopping,checkpoint_schedule}_plugin
 ldd build-cuda/bin/trainhost | grep "$wheel.*libtorch_cuda"

@@ -1,0 +1,22 @@
+# What builds trainhost on a LibTorch of your own.
+name: trainhost-without-libtorch
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gcc_linux-64 15.*
+  - gxx_linux-64 15.*
+  - cmake >=3.25
+  - ninja
+  - pkg-config
+  - libboost-headers
+  - nlohmann_json
+  - fmt
+  - cli11
+  - libcurl
+  - openssl
+  - dlpack
+  - libcrc32c
+  - zlib
+  - pcre2
+  - libutf8proc
