@@ -10,6 +10,16 @@ namespace {
 
 uint32_t checksum_of(const Json& body) { return crc32c::Crc32c(dump_json(body)); }
 
+void verify_file(const fs::path& path, const Fingerprint& expected) {
+  if (!fs::exists(path)) throw InputError(path.string() + " is missing");
+  if (const uintmax_t size = fs::file_size(path); size != expected.size) {
+    throw InputError(fmt::format("{} has {} bytes, not the {} that were written", path.string(),
+                                 size, expected.size));
+  }
+  if (Fingerprint::of_file(path) != expected)
+    throw InputError(path.string() + " has been altered: its checksum differs");
+}
+
 }  // namespace
 
 void Fingerprint::extend(std::string_view bytes) {
@@ -86,20 +96,8 @@ void Manifest::verify(const fs::path& folder) const {
       throw InputError(fmt::format("the manifest of {} lacks {}", folder.string(), needed));
   }
   for (const auto& [name, print] : files) {
-    if (name != best_weights_name) verify_file(folder, name);
+    if (name != best_weights_name) verify_file(folder / name, print);
   }
-}
-
-void Manifest::verify_file(const fs::path& folder, const std::string& name) const {
-  const fs::path path = folder / name;
-  if (!files.contains(name) || !fs::exists(path)) throw InputError(path.string() + " is missing");
-  const Fingerprint& expected = files.at(name);
-  if (const uintmax_t size = fs::file_size(path); size != expected.size) {
-    throw InputError(fmt::format("{} has {} bytes, not the {} that were written", path.string(),
-                                 size, expected.size));
-  }
-  if (Fingerprint::of_file(path) != expected)
-    throw InputError(path.string() + " has been altered: its checksum differs");
 }
 
 }  // namespace trainhost

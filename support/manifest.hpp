@@ -44,7 +44,6 @@ struct Manifest {
 
   /// Reads every file but the best weights, which a resumed run can do without.
   void verify(const fs::path& folder) const;
-  void verify_file(const fs::path& folder, const std::string& name) const;
 };
 
 }  // namespace trainhost

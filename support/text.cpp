@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
+#include <random>
 #include <trainhost/cpp/error.hpp>
 
 namespace trainhost {
@@ -146,6 +147,14 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
     if (&part != parts.data()) text += separator;
     text += part;
   }
+  return text;
+}
+
+std::string random_hex(size_t digits) {
+  std::random_device source;
+  std::string text;
+  while (text.size() < digits) text += fmt::format("{:08x}", source());
+  text.resize(digits);
   return text;
 }
 

@@ -23,4 +23,7 @@ std::string_view trim(std::string_view text);
 std::vector<std::string> split(std::string_view text, std::string_view separators);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+/// Hex digits from the system's generator, which a run's seed does not touch.
+std::string random_hex(size_t digits);
+
 }  // namespace trainhost

@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <charconv>
 #include <ctime>
-#include <random>
 
 #include "host/runtime/console.hpp"
 #include "support/manifest.hpp"
+#include "support/text.hpp"
 
 namespace trainhost {
 namespace {
@@ -52,17 +52,12 @@ void rename_or_throw(const fs::path& from, const fs::path& to) {
 
 }  // namespace
 
-std::string random_id() {
-  std::random_device source;
-  return fmt::format("{:08x}{:08x}", source(), source());
-}
-
 fs::path RunFolder::new_path() {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   char stamp[32];
   std::strftime(stamp, sizeof stamp, "%Y-%m-%d_%H-%M-%S", ::localtime_r(&now, &local));
-  return fmt::format("runs/{}_{}", stamp, random_id().substr(0, 4));
+  return fmt::format("runs/{}_{}", stamp, random_hex(4));
 }
 
 fs::path RunFolder::checkpoint(int64_t step) const {
@@ -159,7 +154,8 @@ void RunFolder::empty_trash(int64_t step) const {
   for (const fs::path& foreign : entries_of(trash)) {
     const fs::path home = checkpoint(step) / foreign.filename();
     fs::create_directory(checkpoint(step));
-    rename_or_throw(foreign, fs::exists(home) ? fs::path(home.string() + "." + random_id()) : home);
+    rename_or_throw(foreign,
+                    fs::exists(home) ? fs::path(home.string() + "." + random_hex(16)) : home);
   }
   fs::remove(trash);
 }
@@ -167,7 +163,7 @@ void RunFolder::empty_trash(int64_t step) const {
 fs::path RunFolder::set_aside(int64_t step) const {
   fs::path place = path_ / "set-aside" / checkpoint(step).filename();
   fs::create_directory(place.parent_path());
-  if (fs::exists(place)) place += "." + random_id().substr(0, 4);
+  if (fs::exists(place)) place += "." + random_hex(4);
   rename_or_throw(checkpoint(step), place);
   return place;
 }

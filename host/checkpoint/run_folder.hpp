@@ -50,7 +50,4 @@ class RunFolder {
   FileDescriptor lock_;
 };
 
-/// 16 random hex digits.
-std::string random_id();
-
 }  // namespace trainhost

@@ -10,7 +10,7 @@
 #include "host/loop/evaluation.hpp"
 #include "host/loop/trainer.hpp"
 #include "host/runtime/console.hpp"
-#include "host/runtime/install_paths.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

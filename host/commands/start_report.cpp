@@ -4,21 +4,11 @@
 #include "host/commands/attempt.hpp"
 #include "host/config/keys.hpp"
 #include "host/runtime/console.hpp"
-#include "host/runtime/install_paths.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {
-
-std::string with_commas(int64_t number) {
-  std::string digits = std::to_string(number);
-  for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");
-  return digits;
-}
-
-std::string counted(int64_t number, const char* noun) {
-  return fmt::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
-}
 
 void say(const char* topic, const std::string& text) {
   console::info(fmt::format("{:<8} {}", topic, text));

@@ -197,7 +197,7 @@ void Settings::assign_option(const std::string& assignment) {
   const std::string option = assignment.substr(dot + 1, equals - dot - 1);
   const std::string text = assignment.substr(equals + 1);
   if (owner == "model" || owner == "data") {
-    values_[owner][option] = option == "type" ? Json(text) : Json{{untyped_text, text}};
+    values_[owner][option] = option == "type" ? Json(text) : typed_later(text);
   } else if (owner == "optimizer" && option == "name") {
     values_[owner][option] = text;
   } else if (owner == "optimizer") {

@@ -60,7 +60,4 @@ void resolve_dependent_keys(Settings& settings);
 /// Whether the run needs validation data.
 bool evaluates(const Settings& settings);
 
-/// How --set marks a value as still being text, until the plugin's declared type is known.
-inline constexpr const char* untyped_text = "\x01text";
-
 }  // namespace trainhost

@@ -12,6 +12,8 @@
 namespace trainhost {
 namespace {
 
+constexpr const char* untyped_mark = "\x01text";
+
 /// Also takes the spellings that JSON lacks, such as .5 and 1.
 Json number_from_text(std::string_view text) {
   const char* end = text.data() + text.size();
@@ -70,6 +72,12 @@ Json value_from_text(std::string_view text, uint32_t type) {
   // Brackets promise JSON, so a slip inside them must not turn into a list of one string.
   if (type == TRAINHOST_TYPE_LIST && !value.is_array()) return Json::object({{"text", text}});
   return value;
+}
+
+Json typed_later(const std::string& text) { return {{untyped_mark, text}}; }
+
+const std::string* untyped_text(const Json& value) {
+  return value.contains(untyped_mark) ? value[untyped_mark].get_ptr<const std::string*>() : nullptr;
 }
 
 std::string check_type(Json& value, uint32_t type, const char* choices) {

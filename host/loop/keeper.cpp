@@ -5,6 +5,7 @@
 #include "host/loop/evaluation.hpp"
 #include "host/loop/snapshot.hpp"
 #include "host/runtime/console.hpp"
+#include "support/text.hpp"
 
 namespace trainhost {
 
@@ -24,7 +25,7 @@ void Keeper::take_over_folder() {
     const bool is_fresh = resumed_from_.empty();
     run_->folder.forget_ending();
     store_.emplace(run_->folder, run_->plugins.services.holds,
-                   is_fresh ? random_id() : Manifest::read(resumed_from_).run_id,
+                   is_fresh ? random_hex(16) : Manifest::read(resumed_from_).run_id,
                    is_fresh ? -1 : progress.global_step,
                    settings.is_set("save_total_limit") ? settings.integer("save_total_limit") : 0,
                    settings.flag("overwrite_output_dir"));

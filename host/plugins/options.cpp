@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
-#include "host/config/settings.hpp"
 #include "host/config/typed.hpp"
 #include "support/text.hpp"
 
@@ -35,8 +34,6 @@ std::string without_credentials(std::string url) {
 
 }  // namespace
 
-Json typed_later(const std::string& text) { return {{untyped_text, text}}; }
-
 Json resolve_options(std::span<const trainhost_option> declared, const Json& given,
                      const std::string& owner,
                      const std::function<std::string(const std::string&)>& locate) {
@@ -44,8 +41,8 @@ Json resolve_options(std::span<const trainhost_option> declared, const Json& giv
   Json resolved = Json::object();
   for (const trainhost_option& option : declared) {
     Json value = given.contains(option.name) ? given[option.name] : Json();
-    if (value.contains(untyped_text)) {
-      value = value_from_text(value[untyped_text].get<std::string>(), option.type);
+    if (const std::string* text = untyped_text(value)) {
+      value = value_from_text(*text, option.type);
     } else if ((option.flags & TRAINHOST_OPTION_PATH) != 0 && value.is_string() && locate) {
       value = locate(value);
     }

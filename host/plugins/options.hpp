@@ -10,9 +10,6 @@
 
 namespace trainhost {
 
-/// A value typed on the command line, which gets its type from the option that it is for.
-Json typed_later(const std::string& text);
-
 /// Every declared option with its value, its default or null. `given` is an object or null, and
 /// `owner` opens each message. `locate` finds the files of PATH options. Throws InputError.
 Json resolve_options(std::span<const trainhost_option> declared, const Json& given,

@@ -177,7 +177,7 @@ InstanceSpec Roster::pick(const Library& library, const std::string& key, const 
     entry = *known;
   }
   for (const auto& [name, value] : options.items()) {
-    if (!entry.given.contains(name) || !entry.given[name].contains(untyped_text))
+    if (!entry.given.contains(name) || untyped_text(entry.given[name]) == nullptr)
       entry.given[name] = value;
   }
   const std::string place = settings_->origin(key);

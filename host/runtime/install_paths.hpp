@@ -13,10 +13,4 @@ inline std::filesystem::path bundled_examples_dir() {
   return install_prefix() / "share/trainhost/examples";
 }
 
-/// For messages: relative to the working directory if it lies below that.
-inline std::string short_path(const std::filesystem::path& path) {
-  const std::filesystem::path relative = path.lexically_relative(std::filesystem::current_path());
-  return relative.empty() || *relative.begin() == ".." ? path.string() : relative.string();
-}
-
 }  // namespace trainhost

@@ -11,6 +11,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::string rewritten = safetensors_header(tensors);
     for (const StoredTensor& tensor : tensors) rewritten += tensor.bytes;
     require(parse_safetensors(rewritten, "file").size() == tensors.size(), "tensors read back");
-    check_table(*safetensors::read_table(bytes, {}, {.vocab_size = 100, .positions = 8}));
+    check_table(*safetensors::read_table(bytes, {}, {.vocabulary = 100, .positions = 8}));
   });
 }

@@ -68,7 +68,7 @@ std::string read_resume(Host host) {
 }
 
 void read_identity(Host host, delivery::Service& service) {
-  service.defaults["id"] = http::random_hex(32);
+  service.defaults["id"] = random_hex(32);
   if (const Setting key = find_setting(host, "experiment_key", {"COMET_EXPERIMENT_KEY"})) {
     const auto is_plain = [](unsigned char byte) { return byte < 0x80 && std::isalnum(byte) != 0; };
     if (key.value.size() < 32 || key.value.size() > 50 ||

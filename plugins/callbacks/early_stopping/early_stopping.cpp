@@ -6,7 +6,7 @@
 #include <trainhost/plugin.hpp>
 
 #include "plugins/common/tracking/settings.hpp"
-#include "plugins/common/tracking/wording.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

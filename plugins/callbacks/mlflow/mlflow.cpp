@@ -8,6 +8,7 @@
 #include "plugins/common/http/digest.hpp"
 #include "plugins/common/http/url.hpp"
 #include "plugins/common/tracking/settings.hpp"
+#include "support/text.hpp"
 
 namespace trainhost::mlflow {
 namespace {
@@ -80,7 +81,7 @@ delivery::Service read_service(Host host) {
       .enabled = !as_boolean(from_environment({"DISABLE_MLFLOW_INTEGRATION"})),
       .log_model = read_log_model(host),
       .resume = host.option("resume").text(),
-      .defaults = {{"id", http::random_hex(32)}, {"experiment", {{"id", "0"}}}},
+      .defaults = {{"id", random_hex(32)}, {"experiment", {{"id", "0"}}}},
       .connection_options = {"tracking_uri"}};
   if (!service.enabled) return service;
 

@@ -11,8 +11,8 @@
 #include "plugins/common/tracking/log_file.hpp"
 #include "plugins/common/tracking/names.hpp"
 #include "plugins/common/tracking/settings.hpp"
-#include "plugins/common/tracking/wording.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::tensorboard {
 namespace {

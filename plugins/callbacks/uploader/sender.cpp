@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "plugins/common/tracking/wording.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::uploader {
 namespace {

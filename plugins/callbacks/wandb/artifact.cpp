@@ -8,6 +8,7 @@
 #include "plugins/common/delivery/sender.hpp"
 #include "plugins/common/delivery/spool.hpp"
 #include "plugins/common/http/digest.hpp"
+#include "support/text.hpp"
 
 namespace trainhost::wandb {
 namespace {
@@ -32,8 +33,8 @@ Artifact::Artifact(const Json& run, const delivery::Record& record, const Histor
                    fs::path source, const http::Cancellation* cancellation)
     : folder(std::move(source)),
       name(collection_name(run)),
-      client_id(http::random_hex(client_id_length)),
-      sequence_client_id(http::random_hex(client_id_length)) {
+      client_id(random_hex(client_id_length)),
+      sequence_client_id(random_hex(client_id_length)) {
   Json facts = Json::object();
   for (const auto& [key, value] : history.summary.items()) {
     if (value.is_number() && !key.starts_with('_')) facts[key] = value;

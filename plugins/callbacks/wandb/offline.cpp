@@ -9,7 +9,7 @@
 #include "plugins/callbacks/wandb/senders.hpp"
 #include "plugins/common/delivery/spool.hpp"
 #include "plugins/common/tracking/protobuf.hpp"
-#include "plugins/common/tracking/wording.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::wandb {
 namespace {

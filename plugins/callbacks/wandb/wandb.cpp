@@ -101,7 +101,7 @@ Json read_labels(Host host) {
 
 void read_identity(Host host, delivery::Service& service) {
   constexpr std::string_view not_in_project = R"(/\#?%:)";
-  service.defaults = {{"id", http::random_hex(12)}, {"project", "trainhost"}};
+  service.defaults = {{"id", random_hex(12)}, {"project", "trainhost"}};
   if (const Setting id = find_setting(host, "run_id", {"WANDB_RUN_ID"})) {
     service.given["id"] = checked_name(id, R"(:;,#?/\')");
   }

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <trainhost/cpp/error.hpp>
 
-#include "plugins/common/http/digest.hpp"
+#include "support/text.hpp"
 
 namespace trainhost::delivery {
 namespace {
@@ -45,7 +45,7 @@ std::vector<fs::path> Spool::list(const fs::path& parent) {
 
 std::unique_ptr<Spool> Spool::create(const fs::path& parent, const Json& run) {
   // It gets its number once it is whole and locked, so that nobody claims it too early.
-  const fs::path draft = parent / (".new-" + http::random_hex(8));
+  const fs::path draft = parent / (".new-" + random_hex(8));
   fs::create_directories(draft);
   std::unique_ptr<Spool> spool(new Spool(draft, open_locked(draft / records_name, O_CREAT)));
   spool->run_ = run;
@@ -190,7 +190,7 @@ fs::path Spool::take_attachment(int64_t number) {
 }
 
 void Spool::discard(const fs::path& folder) const {
-  const fs::path discarded = folder_.parent_path() / (".sent-" + http::random_hex(8));
+  const fs::path discarded = folder_.parent_path() / (".sent-" + random_hex(8));
   std::error_code ignored;
   fs::rename(folder, discarded, ignored);
   fs::remove_all(discarded, ignored);

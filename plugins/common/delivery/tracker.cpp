@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "plugins/common/tracking/settings.hpp"
-#include "plugins/common/tracking/wording.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::delivery {
 namespace {

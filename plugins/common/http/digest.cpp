@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <random>
 #include <trainhost/cpp/error.hpp>
 
 namespace trainhost::http {
@@ -76,14 +75,6 @@ std::string from_base64(std::string text) {
   const int decoded = EVP_DecodeBlock(unsigned_bytes(bytes), unsigned_bytes(text), text.size());
   bytes.resize(decoded < 0 ? 0 : size);
   return bytes;
-}
-
-std::string random_hex(size_t digits) {
-  std::random_device source;
-  std::string text;
-  while (text.size() < digits) text += fmt::format("{:08x}", source());
-  text.resize(digits);
-  return text;
 }
 
 }  // namespace trainhost::http

@@ -31,7 +31,4 @@ std::string base64(std::string_view bytes);
 /// With or without padding; "" if it is no base64.
 std::string from_base64(std::string text);
 
-/// Hex digits from the system's generator, which a run's seed does not touch.
-std::string random_hex(size_t digits);
-
 }  // namespace trainhost::http

@@ -74,7 +74,7 @@ double tokenizer_limit(const trainhost_data_request& request) {
 }  // namespace
 
 int64_t choose_block_size(const Host& host, const trainhost_data_request& request) {
-  const auto [vocabulary, positions, stated_positions] = ModelLimits::of(host);
+  const auto [vocabulary, token_types, positions, stated_positions] = ModelLimits::of(host);
   const double limit = tokenizer_limit(request);
   const Value asked = host.argument("block_size");
   if (!asked.is_set()) {

@@ -6,23 +6,12 @@
 #include <trainhost/data.hpp>
 #include <vector>
 
+#include "plugins/common/tables/model_limits.hpp"
 #include "support/json.hpp"
 
 namespace trainhost::rows {
 
 inline constexpr int32_t ignored_label = -100;
-
-/// What the model's config allows; 0 where it does not say.
-struct ModelLimits {
-  int64_t vocabulary = 0;
-  int64_t positions = 0;         ///< the longest row, which scaled RoPE extends
-  int64_t stated_positions = 0;  ///< as the config gives it
-
-  static ModelLimits of(const Host& host);
-  [[nodiscard]] bool is_language_model() const { return vocabulary > 0; }
-  /// Throws an InputError with the cause alone; the caller adds the place.
-  void check_token(int64_t id) const;
-};
 
 enum class Kind : uint8_t {
   packed_text,    ///< text, to be cut into blocks

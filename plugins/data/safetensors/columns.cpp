@@ -60,17 +60,17 @@ void check_ids(Array& array, int64_t size, const char* key, bool are_labels = fa
   array.own(std::move(widened));
 }
 
-void check_inputs(Column& column, const TokenLimits& limits) {
+void check_inputs(Column& column, const ModelLimits& limits) {
   Array& array = column.array;
   if (column.name == "input_ids") {
-    check_ids(array, limits.vocab_size, "vocab_size");
+    check_ids(array, limits.vocabulary, "vocab_size");
     if (limits.positions > 0 && array.shape.size() > 1 && array.shape.back() > limits.positions) {
       throw InputError(
           fmt::format("{} has rows of {} tokens, and the model takes at most {}. Truncate them",
                       array.origin, array.shape.back(), limits.positions));
     }
   } else if (column.name == "token_type_ids") {
-    check_ids(array, limits.type_vocab_size, "type_vocab_size");
+    check_ids(array, limits.token_types, "type_vocab_size");
   } else if (column.name.ends_with("mask") && array.type.is_float()) {
     // An additive mask holds -inf on purpose.
     require_range(array, -HUGE_VAL, HUGE_VAL, [](double) { return "it is NaN. Correct the mask"; });
@@ -88,7 +88,7 @@ Array encode_by_type(const Array& labels, tables::Request request, tables::Schem
 }  // namespace
 
 std::unique_ptr<tables::Table> read_table(std::string_view file, const tables::Request& request,
-                                          const TokenLimits& limits,
+                                          const ModelLimits& limits,
                                           const std::shared_ptr<const void>& owner) {
   std::vector<Column> columns;
   for (StoredTensor& tensor : parse_safetensors(file, request.path)) {
@@ -110,7 +110,7 @@ std::unique_ptr<tables::Table> read_table(std::string_view file, const tables::R
     if (column.name != "labels") {
       check_inputs(column, limits);
     } else if (has_tokens && column.array.row_length() > 1 && !column.array.type.is_float()) {
-      check_ids(column.array, limits.vocab_size, "vocab_size", true);
+      check_ids(column.array, limits.vocabulary, "vocab_size", true);
     } else {
       column.array = encode_by_type(column.array, request, schema);
     }

@@ -12,8 +12,7 @@ namespace {
 
 class TokenBlocks : public Dataset {
  public:
-  TokenBlocks(const std::string& path, size_t width, int64_t block_size,
-              const rows::ModelLimits& limits)
+  TokenBlocks(const std::string& path, size_t width, int64_t block_size, const ModelLimits& limits)
       : file_(path),
         tokens_(TokenFile::parse(file_.bytes(), width, path)),
         block_size_(block_size) {
@@ -37,7 +36,7 @@ class TokenBlocks : public Dataset {
   [[nodiscard]] std::string describe() const override { return R"({"task": "causal_lm"})"; }
 
  private:
-  void check_every_token(const std::string& path, const rows::ModelLimits& limits) const {
+  void check_every_token(const std::string& path, const ModelLimits& limits) const {
     constexpr int64_t stride = 1 << 18;
     const uint64_t end = limits.vocabulary > 0 ? limits.vocabulary : uint64_t{1} << 63;
     std::vector<int64_t> ids;
@@ -70,7 +69,7 @@ struct Tokens {
     const std::string dtype = host.option("dtype").text();
     const size_t width = dtype == "auto" ? 0 : std::stoul(dtype.substr(4)) / 8;
     return std::make_unique<TokenBlocks>(
-        request.path, width, rows::choose_block_size(host, request), rows::ModelLimits::of(host));
+        request.path, width, rows::choose_block_size(host, request), ModelLimits::of(host));
   }
 
   static const void* extension(std::string_view id) { return data_extension<Tokens>(id); }

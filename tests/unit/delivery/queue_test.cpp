@@ -10,7 +10,7 @@
 #include <numeric>
 #include <random>
 
-#include "plugins/common/http/digest.hpp"
+#include "support/text.hpp"
 
 namespace trainhost::delivery {
 namespace {
@@ -89,7 +89,7 @@ class QueueTest : public ::testing::Test {
     spool->sync();
   }
 
-  fs::path folder_ = fs::temp_directory_path() / ("trainhost-" + http::random_hex(12));
+  fs::path folder_ = fs::temp_directory_path() / ("trainhost-" + random_hex(12));
   Service service_;
 };
 

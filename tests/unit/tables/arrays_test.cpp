@@ -110,15 +110,15 @@ TEST(Safetensors, KeepsColumnsAndChecksTokens) {
   const std::string labels = bytes_of<int16_t>({-100, 2, 9, 4});
   const std::string file =
       safetensors_file({{"labels", "I16", {2, 2}, labels}, {"input_ids", "I32", {2, 2}, ids}});
-  const auto read = [&](safetensors::TokenLimits limits) {
+  const auto read = [&](ModelLimits limits) {
     return safetensors::read_table(file, {.path = "f"}, limits);
   };
-  const auto table = read({.vocab_size = 10, .positions = 2});
+  const auto table = read({.vocabulary = 10, .positions = 2});
   EXPECT_EQ(table->columns()[0].array.type, (ElementType{kDLInt, 32}));
   EXPECT_EQ(table->columns()[1].array.type, int64);
   EXPECT_THAT(column(table, "labels"), ElementsAre(-100, 2, 9, 4));
   EXPECT_THAT(
-      [&] { read({.vocab_size = 9}); },
+      [&] { read({.vocabulary = 9}); },
       is_refused_with("f, tensor \"input_ids\", row 1, column 0 (counting from 0): the id 9"));
   EXPECT_THAT([&] { read({.positions = 1}); }, is_refused_with("takes at most 1"));
 }

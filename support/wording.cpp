@@ -1,4 +1,4 @@
-#include "plugins/common/tracking/wording.hpp"
+#include "support/wording.hpp"
 
 #include <fmt/format.h>
 
@@ -21,11 +21,17 @@ std::string shell_word(std::string_view text) {
 std::string short_path(const fs::path& path) {
   std::error_code no_working_directory;
   const std::string relative = path.lexically_relative(fs::current_path(no_working_directory));
-  return stays_inside_folder(relative) ? relative : path.string();
+  return relative == "." || stays_inside_folder(relative) ? relative : path.string();
+}
+
+std::string with_commas(uint64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");
+  return digits;
 }
 
 std::string counted(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
 }  // namespace trainhost

@@ -14,7 +14,10 @@ std::string shell_word(std::string_view text);
 /// Relative to the working directory if it lies inside.
 std::string short_path(const std::filesystem::path& path);
 
-/// "1 record", "2 records".
+/// "1,234,567".
+std::string with_commas(uint64_t number);
+
+/// "1 record", "2,000 records".
 std::string counted(uint64_t count, std::string_view noun);
 
 }  // namespace trainhost
