@@ -66,7 +66,6 @@ Ending Attempt::run_phases() {
   set_up();
   if (is_dry_run_) return {.message = "Dry run: all is in order, and nothing was written"};
 
-  const auto start = std::chrono::steady_clock::now();
   signals::defer_interrupts();
   plugins_.start();
   run_->events.agree();
@@ -75,8 +74,6 @@ Ending Attempt::run_phases() {
   Ending ending = keeper_ ? train() : Ending{.message = "Finished without training"};
   if (ending.exit_code == 0) run_closing_passes();
   run_->events.agree();
-  plugins_.report_timing(
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   return ending;
 }
 
@@ -200,6 +197,7 @@ int Attempt::end(Ending ending, bool is_shared) {
   if (has_failed && (world_.is_main() || !is_shared)) console::error(ending.message);
   if (ending.exit_code != 0 && keeper_ && has_training_begun_ && ending_note_.is_null())
     keeper_->rescue_best_model();
+  plugins_.report_timing();
   if (!has_failed && !ending.message.empty()) console::info(ending.message);
 
   plugins_.end(ending);

@@ -8,6 +8,7 @@
 #include "host/loop/evaluation.hpp"
 #include "host/runtime/console.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost {
 
@@ -217,7 +218,7 @@ void Trainer::save(bool is_wanted) {
       fmt::format("Interrupted by {} at step {}, and saved. Go on with: --output_dir {} "
                   "--resume_from_checkpoint auto",
                   signals::name(run_->events.interrupt()), progress_->global_step,
-                  run_->folder.path().string())};
+                  shell_word(run_->folder.path().string()))};
 }
 
 void Trainer::rescan_plugins() {

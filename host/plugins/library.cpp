@@ -15,6 +15,7 @@
 
 #include "host/runtime/signals.hpp"
 #include "support/files.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {
@@ -235,8 +236,8 @@ void refuse_if_world_writable(const fs::path& path) {
   if ((fs::status(path).permissions() & fs::perms::others_write) == fs::perms::none) return;
   throw InputError(
       fmt::format("any user can write to {0}, so trainhost will not run code from it. "
-                  "Move the plugin, or run: chmod o-w {0}",
-                  path.string()));
+                  "Move the plugin, or run: chmod o-w {1}",
+                  path.string(), shell_word(path.string())));
 }
 
 }  // namespace trainhost

@@ -76,6 +76,7 @@ trainhost_event PluginSet::blank_event(uint32_t type) const {
 }
 
 void PluginSet::start() {
+  started_at_ = coarse_nanoseconds();
   for (Member& member : members_) {
     member.is_started = true;
     deliver(member, blank_event(TRAINHOST_EVENT_INIT_END));
@@ -280,7 +281,8 @@ void PluginSet::load_states(const SavedStates& states) {
   }
 }
 
-void PluginSet::report_timing(double run_seconds) const {
+void PluginSet::report_timing() const {
+  const double run_seconds = (coarse_nanoseconds() - started_at_) * 1e-9;
   std::map<std::string, int64_t> totals = departed_nanoseconds_;
   for (const Member& member : members_) totals[member.instance->name()] += member.nanoseconds;
   std::vector<std::string> parts;

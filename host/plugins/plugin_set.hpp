@@ -61,7 +61,7 @@ class PluginSet {
   void load_states(const SavedStates& states);
 
   /// Says how long each plugin took, and warns of one that slowed the run.
-  void report_timing(double run_seconds) const;
+  void report_timing() const;
 
   Services services;
   Control control;
@@ -87,6 +87,7 @@ class PluginSet {
   std::list<Member> members_;
   std::array<std::vector<Member*>, TRAINHOST_EVENT_COUNT> listeners_;
   std::map<std::string, int64_t> departed_nanoseconds_;
+  int64_t started_at_ = 0;
   bool has_detachments_ = false;
 };
 

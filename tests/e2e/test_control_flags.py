@@ -154,8 +154,17 @@ def test_a_crash_names_the_plugin_and_the_event(trainhost):
     assert "the plugin p0 crashed during epoch_end (SIGABRT)" in result.text
 
 
-def test_a_slow_plugin_is_named(trainhost):
-    result = traced(trainhost, puppet("step_end", action="sleep", number=0.1))
+@pytest.mark.parametrize(
+    ("ender", "code"),
+    [
+        (puppet(), 0),
+        (puppet("train_end", action="fail"), 1),
+        (puppet("step_end", step=6, action="signal", number=signal.SIGTERM), 75),
+    ],
+    ids=["finished", "failed", "interrupted"],
+)
+def test_a_slow_plugin_is_named_whatever_ended_the_run(trainhost, ender, code):
+    result = traced(trainhost, puppet("step_end", action="sleep", number=0.1), ender, code=code)
     assert "Time in plugins: p0" in result.text and "the plugin p0 is slow" in result.text
 
 

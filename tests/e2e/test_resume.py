@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shlex
 import shutil
 import signal
 
@@ -89,6 +90,13 @@ def test_a_signal_in_the_closing_evaluation_costs_no_training(trainhost):
         resumed.json("eval_results.json")["eval_loss"]
         == trainhost.run(run, out="whole").json("eval_results.json")["eval_loss"]
     )
+
+
+def test_the_advice_after_a_signal_can_be_pasted_into_a_shell(trainhost):
+    out = "it's $my run"
+    stopped = trainhost.run(ROWS, out=out, code=75, plugins={"p": signal_at("step_end", 3, signal.SIGTERM)})
+    advice = shlex.split(stopped.text.split("Go on with: ")[1].splitlines()[0])
+    assert advice == ["--output_dir", str(stopped.out), *AUTO]
 
 
 def test_a_second_ctrl_c_leaves_at_once(trainhost):
