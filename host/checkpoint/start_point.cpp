@@ -56,12 +56,14 @@ void refuse_other_runs(const Settings& settings, const RunFolder& folder,
   }
 }
 
+/// Empty if the source has nothing, or nothing that is ahead of `local`.
 fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
-                  const std::string& location) {
+                  const std::string& location, const Manifest& local = {}) {
   folder.claim();
+  fs::remove_all(folder.staging());
   fs::create_directory(folder.staging());
   const std::optional<fs::path> fetched =
-      fetch(source, TRAINHOST_FETCH_CHECKPOINT, location, folder.staging());
+      fetch(source, TRAINHOST_FETCH_CHECKPOINT, location, folder.staging(), local);
   if (!fetched) {
     fs::remove_all(folder.staging());
     return {};
@@ -75,10 +77,30 @@ fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
                     "resume_from_checkpoint",
                     source.name(), error.what()));
   }
+  if (!local.run_id.empty() &&
+      (manifest.run_id != local.run_id || manifest.global_step <= local.global_step)) {
+    fs::remove_all(folder.staging());
+    return {};
+  }
   refuse_other_runs(settings, folder, manifest.run_id);
   if (*fetched != folder.staging()) return *fetched;
   folder.publish_staged(manifest.global_step);
   return folder.checkpoint(manifest.global_step);
+}
+
+/// The run may have gone further on another machine since this one saved `checkpoint`.
+fs::path newer_or_same(const Settings& settings, RunFolder& folder, Instance& source,
+                       const fs::path& checkpoint) {
+  const Manifest local = Manifest::read(checkpoint);
+  try {
+    const fs::path newer = download(settings, folder, source, "", local);
+    return newer.empty() ? checkpoint : newer;
+  } catch (const Error& error) {
+    fs::remove_all(folder.staging());
+    console::warn(fmt::format("cannot get a later checkpoint than {}, if there is one: {}",
+                              checkpoint.filename().string(), error.what()));
+    return checkpoint;
+  }
 }
 
 fs::path download_url(const Settings& settings, RunFolder& folder, Roster& roster,
@@ -111,8 +133,9 @@ fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, Roster& 
   if (wanted == "auto") {
     fs::path checkpoint = newest_that_verifies(folder);
     for (Instance* instance : plugins.instances()) {
-      if (checkpoint.empty() && may_fetch && fetch_extension(*instance) != nullptr)
-        checkpoint = download(settings, folder, *instance, "");
+      if (!may_fetch || fetch_extension(*instance) == nullptr) continue;
+      checkpoint = checkpoint.empty() ? download(settings, folder, *instance, "")
+                                      : newer_or_same(settings, folder, *instance, checkpoint);
     }
     if (checkpoint.empty())
       console::info("There is no checkpoint to resume from, so this run starts afresh");

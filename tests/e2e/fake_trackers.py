@@ -239,6 +239,8 @@ class FakeMlflow:
             info = {"run_id": str(len(self.runs)), "status": "RUNNING"}
             self.runs.append({"info": info, "tag": request.json["tags"][0]["value"]})
             return Reply({"run": self.runs[-1]})
+        if call == "runs/get":
+            return Reply({"run": self.runs[int(request.target.rsplit("=", 1)[1])]})
         if call == "runs/search":
             return Reply({"runs": [run for run in self.runs if run["tag"] in request.json["filter"]]})
         for point in request.json.get("metrics", []):  # like the server, it keeps an identical point once

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from harness import SERVICES, free_port, wait_until
 from recording_server import LOSE_REPLY, RecordingServer, Reply
-from tracker_runs import PROBE, folder_bytes, losses, tracked
+from tracker_runs import PROBE, advised_flush, folder_bytes, losses, tracked
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -123,6 +123,22 @@ def test_resume_continues_the_run(trainhost, mlflow):
     trainhost.run(tracked("mlflow"), env=env, out="by_id", max_steps=1)
     assert len(points(mlflow.runs("resumed")[0], "loss")) == 13
     assert "has no run" in trainhost.run(tracked("mlflow"), env=env | {"MLFLOW_RUN_ID": "0" * 32}, out="none").text
+
+
+@pytest.mark.parametrize("lost", [b"", b'"loss"'], ids=["all", "metrics"])
+def test_a_late_flush_keeps_the_status_of_an_attempt_that_ran_elsewhere(trainhost, mlflow, lost):
+    experiment = f"late {len(lost)}"
+    with RecordingServer(mlflow.forward).open() as proxy:
+        proxy.fault = lambda request: Reply(status=503) if lost in request.body else None
+        run = tracked("mlflow", tracking_uri=proxy.url, experiment=experiment, flush_timeout=3 if lost else 0)
+        first = trainhost.run(run, *PROBE, env={"PROBE_TERMINATE_AT": 6}, code=75)
+        proxy.fault = lambda request: None
+        run["plugins"]["mlflow"]["flush_timeout"] = 200
+        second = trainhost.run(run, out="elsewhere", resume_from_checkpoint=str(first.out / "checkpoint-6"))
+        trainhost.command(*advised_flush(first))
+    (stored,) = mlflow.runs(experiment)
+    assert stored["status"] == "FINISHED"
+    assert sorted(points(stored, "loss")) == losses(second)
 
 
 def test_a_backlog_past_the_servers_limits_with_answers_lost(trainhost, mlflow):

@@ -150,6 +150,41 @@ def test_a_failing_upload_holds_up_no_metric_and_can_be_flushed(trainhost, untra
     assert not (result.out / "unsent").exists()
 
 
+@pytest.mark.parametrize(("backlog_gb", "steps"), [(20, [4, 8, 12]), (0, [12])])
+def test_a_refused_upload_is_kept_within_the_backlog(trainhost, backlog_gb, steps):
+    service = FakeWandb()
+    with RecordingServer(service).open() as server:
+        server.fault = lambda request: Reply(status=413) if request.method == "PUT" else None
+        env = service.env(server)
+        run = tracked("wandb", log_model="checkpoint", max_backlog_gb=backlog_gb)
+        process = trainhost.start(run, *PROBE, env=env | {"PROBE_WAIT_AT": 12}, save_total_limit=1)
+        wait_until(lambda: "checkpoint-8 is not uploaded" in process.log.read_text())
+        (trainhost.folder / "go").touch()
+        result = trainhost.finish(process)
+        server.fault = lambda request: None
+        trainhost.command(*advised_flush(result), env=env)
+    *checkpoints, model = [service.files_of(each) for each in service.artifacts if each["committed"]]
+    assert [json.loads(files["manifest.json"])["global_step"] for files in checkpoints] == steps
+    assert model["model.safetensors"] == result.weights
+
+
+def test_comet_gets_no_part_of_a_large_record_twice(trainhost):
+    def fail_the_second_part(request):
+        is_second = request.path.endswith("/metric") and len(service.values("metric")) >= 1000
+        return Reply(status=500) if is_second and not server.faulted else None
+
+    service = FakeComet()
+    run = tracked("comet") | {"model": {"type": "mlp", "hidden": [2] * 300}, "max_steps": 1}
+    run["plugins"]["watch"] = {"log": "all", "every_steps": 1}
+    with RecordingServer(service).open() as server:
+        server.fault = fail_the_second_part
+        trainhost.run(run, env=service.env(server))
+    norms = [each["metricName"] for each in service.values("metric") if "/" in each["metricName"]]
+    norms = [name for name in norms if not name.startswith("train/")]
+    assert server.faulted and len(norms) > 1000
+    assert len(norms) == len(set(norms))
+
+
 def test_a_run_that_only_evaluates_sends_the_backlog_to_its_own_run(trainhost, untracked):
     service = FakeWandb()
     with RecordingServer(service) as server:
@@ -208,7 +243,9 @@ def test_a_late_flush_does_not_overwrite_an_attempt_that_ran_elsewhere(trainhost
         trainhost.run(
             tracked("wandb"), env=env, out="elsewhere", resume_from_checkpoint=str(first.out / "checkpoint-8")
         )
+        final_summary = service.run.summary
         trainhost.command(*advised_flush(first), env=env)
+    assert (service.run.summary, service.run.exit_codes) == (final_summary, [0])
     assert [step for step, _ in service.losses()] == [*range(9, 13), *range(1, 13)]
     assert service.overwritten == 0
 

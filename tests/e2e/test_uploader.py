@@ -2,11 +2,13 @@
 
 import hashlib
 import json
-import shlex
+import signal
 
 import pytest
 from harness import TINY_LM, fixture_plugin, wait_until
 from recording_server import HANG, LOSE_REPLY, RecordingServer, Reply
+from scripts import AUTO, puppet
+from tracker_runs import advised_flush
 
 RUN = TINY_LM | {"max_steps": 9, "save_steps": 3}
 # At an epoch's last step this saves twice; the evaluation between makes the two differ.
@@ -125,6 +127,53 @@ def test_a_new_machine_resumes_from_the_newest_sound_copy(trainhost, remote):
     for step in (3, 6, 9):
         (remote / f"checkpoint-{step}/optimizer.safetensors").unlink()
     assert "none of the checkpoints" in trainhost.run(run, out="lost", code=2).text
+
+
+def run_until(trainhost, step, plugins, *args, out="out"):
+    """An attempt under `auto` that a signal ends."""
+    ender = {"p": puppet("step_end", step=step, action="signal", number=int(signal.SIGTERM))}
+    return trainhost.run(RUN, *AUTO, *args, out=out, code=75, plugins=plugins | ender)
+
+
+def test_back_on_the_first_machine_a_run_goes_on_from_where_it_got_elsewhere(trainhost, remote):
+    plugins = uploading(remote, keep=1)
+    run_until(trainhost, 2, plugins)
+    run_until(trainhost, 7, plugins, out="elsewhere")
+    resumed = trainhost.run(RUN, *AUTO, "--plugin", "trace", plugins=plugins)
+    assert "train_begin 7" in resumed.events
+    assert resumed.weights == trainhost.run(RUN, out="whole").weights
+
+
+def test_redone_steps_do_not_displace_a_later_copy_that_could_not_be_fetched(trainhost, server):
+    plugins = uploading(server.open().to, keep=1)
+    run_until(trainhost, 2, plugins)
+    run_until(trainhost, 7, plugins, out="elsewhere")
+    server.fault = lambda request: None if server.faulted else Reply(status=503)
+    assert "cannot get a later checkpoint than checkpoint-2" in run_until(trainhost, 4, plugins).text
+    assert folders(server.objects) == ["checkpoint-7", "latest.json"]
+
+
+def test_auto_does_not_trade_its_own_checkpoint_for_another_runs(trainhost, remote):
+    trainhost.run(RUN, out="other", seed=1, plugins=uploading(remote))
+    run_until(trainhost, 2, {})
+    resumed = trainhost.run(RUN, *AUTO, "--plugin", "trace", plugins=uploading(remote), overwrite_output_dir=True)
+    assert "train_begin 2" in resumed.events
+
+
+def test_a_proxys_page_in_place_of_the_pointer_is_a_passing_fault(trainhost, server):
+    server.fault = lambda request: None if server.faulted else Reply(b"<html>Please wait</html>")
+    trainhost.run(RUN, plugins=uploading(server.open().to))
+    assert server.published()[-1] == "checkpoint-9"
+
+
+def test_the_advised_flush_works_beside_a_secret_option(trainhost, server):
+    flags = ["--plugin", "uploader", "--set", f"uploader.to={server.to}", "--set", "uploader.flush_timeout=0"]
+    result = trainhost.run(RUN, *flags, plugins={"uploader": {"headers": {"Authorization": "very-secret"}}})
+    assert "very-secret" not in result.text
+    server.open()
+    trainhost.command(*("out.json" if word == "RUN.json" else word for word in advised_flush(result)))
+    assert server.published() == ["checkpoint-9"]
+    assert {request.headers["authorization"] for request in server.served} == {"very-secret"}
 
 
 def test_a_url_names_a_run_or_one_checkpoint(trainhost, server):
@@ -273,7 +322,7 @@ def test_what_misses_the_deadline_is_kept_and_sent_later(trainhost, server, send
     assert result.checkpoints == [9]
     assert "latest.json" not in server.objects
     expected = contents(result.out / "checkpoint-9")
-    flush = shlex.split(next(line for line in result.text.splitlines() if "trainhost flush" in line))[1:]
+    flush = advised_flush(result)
 
     if sender == "flush":
         server.fault = lambda request: Reply(status=503)

@@ -148,6 +148,24 @@ def test_a_resumed_offline_run_is_one_run_with_its_artifacts(trainhost, server):
     assert stored["final_model"]["model.safetensors"] == result.weights
 
 
+def test_offline_artifacts_do_not_fill_the_disk(trainhost):
+    run = tracked("wandb", mode="offline", log_model="checkpoint")
+    size = sum(map(len, folder_bytes(trainhost.run(run, out="measured").out / "checkpoint-12").values()))
+    result = trainhost.run(run, "--set", f"wandb.max_backlog_gb={2.5 * size / 1e9}")
+    kept = sorted(path.name.rsplit("-", 1)[0] for path in result.out.glob("wandb/*/artifacts/*"))
+    assert len(kept) == 3 and kept[-1] == "model"
+    assert "skipping checkpoint-" in result.text
+
+
+def test_going_online_says_how_to_add_the_offline_rows(trainhost, server):
+    first = trainhost.run(tracked("wandb", mode="offline"), *PROBE, env={"PROBE_TERMINATE_AT": 6}, code=75)
+    second = trainhost.run(tracked("wandb"), *PROBE, env=FakeWandb.env(server), resume_from_checkpoint="auto")
+    assert "`wandb sync --append`" in second.text
+    real_client(trainhost, server, "wandb", "sync", "--append", advised_sync(first)[-1])
+    assert sorted(server.service.losses()) == losses(second)
+    assert server.service.overwritten == 0
+
+
 def test_an_offline_run_that_was_synced_is_appended_to(trainhost, server):
     run = tracked("wandb", mode="offline")
     first = trainhost.run(run, *PROBE, env={"PROBE_TERMINATE_AT": 6}, code=75)

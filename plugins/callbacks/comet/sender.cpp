@@ -60,7 +60,13 @@ class ClientSender : public delivery::Sender {
                           {"timestamp", record.time_ms}});
       }
     }
-    post_batches("metric", values);
+    try {
+      post_batches("metric", values, metrics_sent_);
+    } catch (const Refusal&) {
+      metrics_sent_ = 0;
+      throw;
+    }
+    metrics_sent_ = 0;
   }
 
   void send_exit(const Record& record, Json& state) override {
@@ -140,7 +146,8 @@ class ClientSender : public delivery::Sender {
                         {"context", nullptr},
                         {"timestamp", run_.at("started_ms")}});
     }
-    post_batches("parameter", values);
+    size_t sent = 0;
+    post_batches("parameter", values, sent);
     Json others = {{"hasNestedParams", true}, {"Created from", "trainhost"}};
     if (run_.contains("name")) others["Name"] = run_.at("name");
     for (const auto& [name, value] : others.items()) {
@@ -153,8 +160,9 @@ class ClientSender : public delivery::Sender {
     }
   }
 
-  void post_batches(std::string_view kind, const Json& values) {
-    for (size_t first = 0; first < values.size(); first += max_batch) {
+  /// Starts at `first`, and leaves it at the batch that failed.
+  void post_batches(std::string_view kind, const Json& values, size_t& first) {
+    for (; first < values.size(); first += max_batch) {
       const auto end = values.begin() + std::min(first + max_batch, values.size());
       post(fmt::format("clientlib/batch/logger/experiment/{}", kind),
            {{"experimentKey", key_}, {"values", Json(values.begin() + first, end)}});
@@ -167,6 +175,7 @@ class ClientSender : public delivery::Sender {
   delivery::Report report_;
   delivery::Api api_;
   Json handshake_;
+  size_t metrics_sent_ = 0;  ///< of a record that takes several requests, kept for the next try
   bool may_have_created_ = false;
 };
 

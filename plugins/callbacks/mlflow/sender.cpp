@@ -40,6 +40,7 @@ class RestSender : public delivery::Sender {
         run_(std::move(run)),
         id_(run_.at("id")),
         report_(context.report),
+        is_leftover_(context.is_leftover),
         api_(std::move(server.headers), std::move(server.tls), context) {}
 
   [[nodiscard]] std::string address() const override { return http::redact(url_); }
@@ -49,7 +50,7 @@ class RestSender : public delivery::Sender {
     const bool named = id_.starts_with(server_id_prefix);
     const Json run = named ? get_run(id_.substr(server_id_prefix.size())) : find_or_create_run();
     const std::string run_id = required_text_at(run, "/info/run_id");
-    if (text_at(run, "/info/status") != "RUNNING") {
+    if (text_at(run, "/info/status") != "RUNNING" && !has_ended_since(run, run_.at("started_ms"))) {
       post("runs/update", {{"run_id", run_id}, {"status", "RUNNING"}});
     }
     log_settings(run_id, value_at(run, "/data/params"));
@@ -91,6 +92,10 @@ class RestSender : public delivery::Sender {
   }
 
   void send_exit(const Record& record, Json& state) override {
+    if (is_leftover_ &&
+        has_ended_since(value_at(look_up("runs/get", "run_id", state.at("run_id")), "/run"),
+                        record.time_ms))
+      return;
     const char* status = "FAILED";
     switch (record.exit_reason) {
       case TRAINHOST_EXIT_FINISHED:
@@ -104,6 +109,12 @@ class RestSender : public delivery::Sender {
   }
 
  private:
+  /// A later attempt's status must not give way to a leftover's.
+  [[nodiscard]] bool has_ended_since(const Json& run, int64_t time_ms) const {
+    const Json end = value_at(run, "/info/end_time");
+    return is_leftover_ && end.is_number() && end > time_ms;
+  }
+
   [[nodiscard]] std::string endpoint(std::string_view call) const {
     return fmt::format("{}/api/2.0/mlflow/{}", url_, call);
   }
@@ -221,7 +232,7 @@ class RestSender : public delivery::Sender {
     if (http::parse_url(uri)) return uri;
     constexpr std::string_view proxied = "mlflow-artifacts:";
     if (!uri.starts_with(proxied)) {
-      throw Refusal(fmt::format(
+      throw delivery::NoPlaceForFiles(fmt::format(
           "the run keeps its artifacts at {}, which the server does not serve. Start the server "
           "with --serve-artifacts and use a new experiment, or use the uploader plugin",
           http::redact(uri)));
@@ -243,6 +254,7 @@ class RestSender : public delivery::Sender {
   Json run_;
   std::string id_;
   delivery::Report report_;
+  bool is_leftover_;
   delivery::Api api_;
 };
 

@@ -16,17 +16,23 @@ constexpr int attempts = 4;
 
 class Download {
  public:
-  Download(Host host, std::string location, fs::path folder)
+  Download(Host host, std::string location, const trainhost_fetch_request& request)
       : host_(host),
         location_(std::move(location)),
-        folder_(std::move(folder)),
+        folder_(request.directory),
+        run_id_(request.run_id),
+        after_step_(request.after_step),
         store_(open_store(location_, host, nullptr)) {}
 
   bool newest_sound() {
-    const std::optional<std::string> text = read_text(Index::key);
-    if (!text) return checkpoint("");
+    // A run that has a checkpoint of its own does not wait out a store's trouble.
+    const bool has_local = !run_id_.empty();
+    const std::optional<std::string> text =
+        has_local ? store_->read_text(Index::key) : read_text(Index::key);
+    if (!text) return !has_local && checkpoint("");
     const Index index = Index::parse(*text, url(Index::key));
     for (auto entry = index.entries.rbegin(); entry != index.entries.rend(); ++entry) {
+      if (has_local && (index.run_id != run_id_ || entry->global_step <= after_step_)) return false;
       try {
         if (checkpoint(entry->name + "/")) return true;
         host_.warn(url(entry->name) + " has no manifest.json");
@@ -98,13 +104,16 @@ class Download {
   Host host_;
   std::string location_;
   fs::path folder_;
+  std::string run_id_;
+  int64_t after_step_;
   std::unique_ptr<Store> store_;
 };
 
 }  // namespace
 
-bool download_checkpoint(Host host, const std::string& location, const fs::path& folder) {
-  return Download(host, location, folder).newest_sound();
+bool download_checkpoint(Host host, const std::string& location,
+                         const trainhost_fetch_request& request) {
+  return Download(host, location, request).newest_sound();
 }
 
 }  // namespace trainhost::uploader

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "support/json.hpp"
+
 namespace trainhost::uploader {
 namespace {
 
@@ -17,11 +19,19 @@ Index::Entry entry_for(const OpenCheckpoint& checkpoint) {
 
 }  // namespace
 
+std::optional<std::string> Remote::read_document(const char* key) {
+  std::optional<std::string> text = store_.read_text(key);
+  // Not an InputError: a proxy's page may have come in its place, and that passes.
+  if (text && !Json::accept(*text))
+    throw Error(fmt::format("{}/{} is not JSON. Check the address", settings_.location, key));
+  return text;
+}
+
 void Remote::survey() {
-  if (const auto text = store_.read_text(Index::key)) {
+  if (const auto text = read_document(Index::key)) {
     index_ = Index::parse(*text, settings_.location + "/" + Index::key);
   }
-  if (const auto text = store_.read_text(Unfinished::key)) {
+  if (const auto text = read_document(Unfinished::key)) {
     unfinished_ = Unfinished::parse(*text, settings_.location + "/" + Unfinished::key);
   }
 }

@@ -43,6 +43,7 @@ class Remote {
   bool advance(Upload& upload);
 
  private:
+  std::optional<std::string> read_document(const char* key);
   /// False if the checkpoint is there already, or too old to be wanted.
   bool prepare(Upload& upload);
   void check_unused(const std::string& folder);

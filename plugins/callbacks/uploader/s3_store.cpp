@@ -156,9 +156,12 @@ class S3Store : public Store {
     }
     if (response.status == 403 || error_code(response) == "ExpiredToken") {
       // A temporary key may have been renewed in its file.
-      region = account_.region;
-      account_ = find_s3_account(host_, is_google_);
-      account_.region = region;
+      try {
+        S3Account renewed = find_s3_account(host_, is_google_);
+        renewed.region = account_.region;
+        account_ = std::move(renewed);
+      } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): it may be half written
+      }
     }
     return response;
   }

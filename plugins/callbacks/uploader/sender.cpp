@@ -14,16 +14,15 @@ constexpr http::Seconds longest_delay_of_last{5};
 std::string flush_command(Host host) {
   std::string flags = "--output_dir " + shell_word(host.argument("output_dir").text());
   // Only a run file can name an instance, and a secret must not be printed.
-  if (host.instance_name() != "uploader" || host.option("headers").is_set() ||
-      host.option("secret_access_key").is_set()) {
-    return "trainhost flush RUN.json " + flags;
-  }
-  flags += " --plugin uploader";
+  const bool is_named = host.instance_name() != "uploader";
+  if (is_named || host.option("headers").is_set() || host.option("secret_access_key").is_set())
+    flags = "RUN.json " + flags;
+  if (!is_named) flags += " --plugin uploader";
   for (const char* name : {"to", "endpoint", "region", "profile", "keep", "overwrite"}) {
     const Value value = host.option(name);
     if (!value.is_set() || value.json() == "false") continue;
     const std::string text = value.type() == TRAINHOST_TYPE_STRING ? value.text() : value.json();
-    flags += " --set " + shell_word(fmt::format("uploader.{}={}", name, text));
+    flags += " --set " + shell_word(fmt::format("{}.{}={}", host.instance_name(), name, text));
   }
   return "trainhost flush " + flags;
 }
@@ -137,7 +136,7 @@ void Sender::finish(http::Seconds timeout, bool is_patient) {
   if (cause.empty()) cause = fmt::format("flush_timeout, {:g} s, was too short", timeout.count());
   throw Error(
       fmt::format("not uploaded: {}\nKept on disk: {}. To send what is left, run this with the "
-                  "same environment:\n  {}",
+                  "same environment and secret options:\n  {}",
                   cause, join({unsent.begin(), unsent.end()}), flush_command(host_)));
 }
 

@@ -51,7 +51,11 @@ class Uploader {
   void on_save(Event& event) {
     if (!sender_) return;
     const fs::path folder = event->checkpoint_dir;
-    sender_->add({.folder = folder, .keep = Manifest::read(folder).keep});
+    // Only a checkpoint that the user named takes a run back. After `auto`, a later step in the
+    // store is one that could not be fetched, and it must outlive the steps that are redone.
+    const bool is_late = event.state().resumed_step >= 0 &&
+                         host_.argument("resume_from_checkpoint").text_or("") == "auto";
+    sender_->add({.folder = folder, .keep = Manifest::read(folder).keep, .is_late = is_late});
     // Only a failing handler lets on_error: fail end the run.
     if (!sender_->refusal().empty() && !std::exchange(has_failed_, true)) {
       throw Error(folder.filename().string() + " and later checkpoints stay on this machine");
@@ -92,7 +96,7 @@ class Uploader {
     const std::string location =
         *request.location == '\0' ? location_ : without_closing_slash(request.location);
     fetched_ = request.directory;
-    if (location.empty() || !download_checkpoint(host_, location, fetched_)) {
+    if (location.empty() || !download_checkpoint(host_, location, request)) {
       throw Error(location + " has neither a latest.json nor a manifest.json", TRAINHOST_NOT_FOUND);
     }
     return fetched_.c_str();

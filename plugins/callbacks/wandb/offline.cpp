@@ -99,6 +99,15 @@ Protobuf metric_message(const std::string& key) {
   return message.message(6, options);
 }
 
+uint64_t bytes_in(const fs::path& folder) {
+  uint64_t bytes = 0;
+  std::error_code missing;
+  for (const auto& entry : fs::recursive_directory_iterator(folder, missing)) {
+    if (entry.is_regular_file()) bytes += entry.file_size();
+  }
+  return bytes;
+}
+
 class OfflineSender : public delivery::Sender {
  public:
   OfflineSender(Json run, delivery::Context context)
@@ -160,8 +169,16 @@ class OfflineSender : public delivery::Sender {
 
   void send_files(const Record& record, const fs::path& folder, Json& saved) override {
     State state = saved;
-    const fs::path kept =
-        root_ / state.folder / "artifacts" / fmt::format("{}-{}", record.name, record.time_ms);
+    const fs::path all = root_ / state.folder / "artifacts";
+    const fs::path kept = all / fmt::format("{}-{}", record.name, record.time_ms);
+    // The file names each artifact for good, so here it is the later ones that give way.
+    if (record.name != delivery::final_model_name && !fs::exists(kept) &&
+        bytes_in(all) + bytes_in(folder) > context_.max_waiting_file_bytes) {
+      return context_.report(
+          TRAINHOST_LEVEL_WARNING,
+          fmt::format("skipping {}: the offline run's artifacts would pass max_backlog_gb",
+                      record.name));
+    }
     delivery::link_files(delivery::list_files(folder), kept);
     Chunks chunks(state.size);
     chunks.add(Field::artifact,

@@ -74,8 +74,10 @@ class OnlineSender : public delivery::Sender {
                                 run_.at("resume").dump(), run_.at("project").dump(),
                                 bucket.is_null() ? "has no" : "already has a", id_));
     }
+    note_later_attempt(bucket, run_.at("started_ms"));
     State state = continue_from(bucket);
     Json variables = describe_run(state);
+    if (is_superseded_) variables.erase("config");
     variables["id"] = value_at(bucket, "/id");
     variables["tags"] = merge_tags(value_at(bucket, "/tags"));
     const Json reply = value_at(graphql(upsert_bucket, variables), "/upsertBucket/bucket");
@@ -85,6 +87,13 @@ class OnlineSender : public delivery::Sender {
                     fmt::format("{} {}/{}/{}/runs/{}", bucket.is_null() ? "logging to" : "resuming",
                                 app_url(base_url_), http::escape(state.entity),
                                 http::escape(state.project), http::escape(id_)));
+    if (bucket.is_null() && run_.at("records_before") > 0) {
+      context_.report(
+          TRAINHOST_LEVEL_WARNING,
+          "the server has none of this run's earlier rows. If they were logged offline, "
+          "upload them after this run with `wandb sync --append`: without --append "
+          "they overwrite its rows");
+    }
     return state;
   }
 
@@ -92,7 +101,7 @@ class OnlineSender : public delivery::Sender {
     State state = saved;
     if (!found_) step_past_later_attempts(state, records.back());
     const History::Additions added = state.history.add(records, run_.at("started_ms"));
-    if (!added.charted.empty()) {
+    if (!added.charted.empty() && !is_superseded_) {
       graphql(upsert_bucket, {{"name", id_},
                               {"project", state.project},
                               {"entity", state.entity},
@@ -100,7 +109,7 @@ class OnlineSender : public delivery::Sender {
     }
     Json lines = Json::array();
     for (const Json& row : added.rows) lines.push_back(dump_with_bare_nan(row));
-    Json files = summary_file(state.history);
+    Json files = is_superseded_ ? Json::object() : summary_file(state.history);
     files["wandb-history.jsonl"] = {{"offset", state.lines}, {"content", std::move(lines)}};
     stream(state, {{"files", std::move(files)}});
     state.lines += std::ssize(added.rows);
@@ -118,6 +127,8 @@ class OnlineSender : public delivery::Sender {
 
   void send_exit(const Record& record, Json& saved) override {
     State state = saved;
+    if (!found_) note_later_attempt(find_run(state.entity, state.project), record.time_ms);
+    if (is_superseded_) return;
     state.history.advance_clock(record.time_ms, run_.at("started_ms"));
     if (record.exit_reason == TRAINHOST_EXIT_INTERRUPTED) stream(state, {{"preempting", true}});
     stream(state, {{"files", summary_file(state.history)},
@@ -171,14 +182,22 @@ class OnlineSender : public delivery::Sender {
     return state;
   }
 
+  /// If an attempt has logged since, a leftover adds its rows and leaves all else as it is.
+  void note_later_attempt(const Json& bucket, int64_t time_ms) {
+    const double latest = number_at(object_in(bucket, "/summaryMetrics"), "/_timestamp", 0);
+    is_superseded_ = context_.is_leftover && latest * 1000 > time_ms + 0.5;
+  }
+
   /// A leftover's lines would overwrite those of an attempt that has run elsewhere since.
   void step_past_later_attempts(State& state, const Record& newest) {
     const Json bucket = find_run(state.entity, state.project);
+    note_later_attempt(bucket, newest.time_ms);
     const Json row = last_row(bucket);
     const auto lines = static_cast<int64_t>(number_at(bucket, "/historyLineCount", 0));
     const auto rows = static_cast<int64_t>(number_at(row, "/_step", -1)) + 1;
-    if (lines <= state.lines || number_at(row, "/_timestamp", 0) * 1000 < newest.time_ms + 0.5)
-      return;
+    const bool has_later_rows =
+        is_superseded_ || number_at(row, "/_timestamp", 0) * 1000 > newest.time_ms + 0.5;
+    if (lines <= state.lines || !has_later_rows) return;
     state.lines = lines;
     state.history.next_row = std::max(state.history.next_row, rows);
   }
@@ -312,6 +331,7 @@ class OnlineSender : public delivery::Sender {
   delivery::Context context_;
   delivery::Api api_;
   std::optional<Json> found_;  ///< set once this process knows where the server's history ends
+  bool is_superseded_ = false;
   std::optional<Artifact> artifact_;
 };
 

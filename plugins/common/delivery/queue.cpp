@@ -8,8 +8,6 @@ namespace trainhost::delivery {
 namespace {
 
 constexpr size_t max_batch_bytes = size_t{512} << 10;
-/// After this many answers such as 403 or 404, a leftover stops holding up the present run.
-constexpr int max_lasting_failures = 3;
 
 }  // namespace
 
@@ -25,7 +23,7 @@ Queue::Queue(Settings settings)
   std::vector<Spool*> spools;
   spools.reserve(lanes_.size());
   for (const Lane& lane : lanes_) spools.push_back(lane.spool.get());
-  uploads_.start(std::move(spools));
+  uploads_.start(std::move(spools), own_);
   worker_.start([this] { return work(); }, settings_.send_interval);
 }
 
@@ -111,7 +109,8 @@ void Queue::open(Lane& lane) {
       run.update(lane.corrections = settings_.corrections);
     }
     lane.sender = settings_.make_sender(
-        run, {settings_.report, &worker_.cancellation(), settings_.request_timeout});
+        run, {settings_.report, &worker_.cancellation(), settings_.request_timeout,
+              settings_.max_waiting_file_bytes, lane.spool.get() != own_});
   }
   const std::string address = lane.sender->address();
   if (state.is_null() || state.at("address") != address) {

@@ -17,6 +17,15 @@ class Refusal : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// From send_files: the run has no place for files, so keeping them would serve nothing.
+class NoPlaceForFiles : public Refusal {
+ public:
+  using Refusal::Refusal;
+};
+
+/// After this many answers such as 403 or 404, a leftover stops holding up the present run.
+inline constexpr int max_lasting_failures = 3;
+
 /// Delivers one attempt's records, on the background thread.
 ///
 /// `state` is the sender's own, and is stored with the position in the spool. Changes to it count
@@ -50,6 +59,9 @@ struct Context {
   Report report;
   const http::Cancellation* cancellation = nullptr;
   Seconds request_timeout{60};
+  uint64_t max_waiting_file_bytes = UINT64_MAX;
+  /// The records are an earlier attempt's, so a later one may have logged to the run since.
+  bool is_leftover = false;
 };
 
 /// May throw Refusal. It is called from several threads.

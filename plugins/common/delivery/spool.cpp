@@ -169,6 +169,12 @@ void Spool::attach(int64_t number, const std::vector<fs::path>& files) {
   sync_directory(folder_);
 }
 
+bool Spool::has_attachment(int64_t number) const {
+  // The last look finds one that was put back between the first two.
+  return attachment_waits(number) || fs::exists(attachment("sending", number)) ||
+         attachment_waits(number);
+}
+
 bool Spool::attachment_waits(int64_t number) const {
   return fs::exists(attachment("waiting", number));
 }
@@ -187,6 +193,10 @@ fs::path Spool::take_attachment(int64_t number) {
     throw_system_error("create", taken);
   }
   return taken;
+}
+
+void Spool::put_back(int64_t number) {
+  fs::rename(attachment("sending", number), attachment("waiting", number));
 }
 
 void Spool::discard(const fs::path& folder) const {

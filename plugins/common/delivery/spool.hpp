@@ -41,6 +41,8 @@ class Spool {
   void sync();
   /// Keeps the files as they are now, whatever becomes of their names.
   void attach(int64_t number, const std::vector<fs::path>& files);
+  /// Whether it waits or is being sent.
+  [[nodiscard]] bool has_attachment(int64_t number) const;
   [[nodiscard]] bool attachment_waits(int64_t number) const;
   /// False if the reader has already taken it.
   bool withdraw(int64_t number);
@@ -55,6 +57,8 @@ class Spool {
   void advance(uint64_t bytes, Json state);
   /// The attachment's folder, now safe from `withdraw`. It does not exist if that came first.
   fs::path take_attachment(int64_t number);
+  /// Lets a taken attachment wait again.
+  void put_back(int64_t number);
   [[nodiscard]] uint64_t count_records_left();
   /// Removes a taken attachment; a crash cannot leave half of it in sight.
   void discard(const fs::path& folder) const;

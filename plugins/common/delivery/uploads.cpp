@@ -18,32 +18,32 @@ Uploads::Uploads(MakeSender make_sender, Report report, Seconds request_timeout)
   context_ = {std::move(report), &worker_.cancellation(), request_timeout};
 }
 
-void Uploads::start(std::vector<Spool*> spools) {
+void Uploads::start(std::vector<Spool*> spools, const Spool* own) {
   spools_ = std::move(spools);
+  own_ = own;
   worker_.start([this] { return work(); });
 }
 
 int64_t Uploads::attach(Spool& spool, const std::string& name, const std::vector<fs::path>& files,
                         uint64_t max_bytes) {
-  std::erase_if(waiting_,
-                [&](const Waiting& each) { return !spool.attachment_waits(each.number); });
+  std::erase_if(waiting_, [&](const Waiting& each) { return !spool.has_attachment(each.number); });
   Waiting newest{++attached_, name, 0};
   for (const fs::path& file : files) newest.bytes += fs::file_size(file);
   spool.attach(newest.number, files);
 
   uint64_t total = newest.bytes;
-  for (const Waiting& each : waiting_) total += each.bytes;
-  // The final model does not stand in for the last checkpoint.
-  while (name != final_model_name && total > max_bytes && !waiting_.empty()) {
-    const Waiting& oldest = waiting_.front();
-    if (spool.withdraw(oldest.number)) {
-      context_.report(TRAINHOST_LEVEL_WARNING,
-                      fmt::format("uploads are more than max_backlog_gb behind: skipping {} in "
-                                  "favour of {}",
-                                  oldest.name, name));
-    }
-    total -= oldest.bytes;
-    waiting_.pop_front();
+  for (const Waiting& each : waiting_) {
+    if (spool.attachment_waits(each.number)) total += each.bytes;
+  }
+  for (const Waiting& older : waiting_) {
+    // The final model does not stand in for the last checkpoint.
+    if (name == final_model_name || total <= max_bytes) break;
+    if (!spool.withdraw(older.number)) continue;
+    context_.report(TRAINHOST_LEVEL_WARNING,
+                    fmt::format("uploads are more than max_backlog_gb behind: skipping {} in "
+                                "favour of {}",
+                                older.name, name));
+    total -= std::min(total, older.bytes);
   }
   waiting_.push_back(std::move(newest));
   return attached_;
@@ -75,12 +75,16 @@ bool Uploads::work() {
       };
       try {
         send(*spool, order);
-      } catch (const Refusal& no_sender) {
-        put_off(no_sender);
+      } catch (const Refusal& refusal) {
+        put_off(refusal);
+      } catch (const Setback& setback) {
+        if (spool == own_ || setback.general || ++lasting_failures_ < max_lasting_failures) throw;
+        put_off(setback);
       } catch (const Json::exception& damage) {
         put_off(damage);
       }
       sender_.reset();
+      lasting_failures_ = 0;
       return true;
     }
   }
@@ -94,12 +98,19 @@ void Uploads::send(Spool& spool, const fs::path& order) {
   const fs::path folder = spool.take_attachment(record->attachment);
   if (fs::exists(folder)) {
     if (!sender_) sender_ = make_sender_(details.at("run"), context_);
+    const auto warn = [&](const Refusal& refusal) {
+      context_.report(TRAINHOST_LEVEL_WARNING,
+                      fmt::format("{} is not uploaded: {}", record->name, refusal.what()));
+    };
     try {
       sender_->send_files(*record, folder, details.at("state"));
       ++sent_;
-    } catch (const Refusal& refusal) {
-      context_.report(TRAINHOST_LEVEL_WARNING,
-                      fmt::format("{} is not uploaded: {}", record->name, refusal.what()));
+    } catch (const NoPlaceForFiles& refusal) {
+      warn(refusal);
+    } catch (const Refusal& refusal) {  // such as a proxy's size limit, which can be raised
+      spool.put_back(record->attachment);
+      warn(refusal);
+      throw;
     }
     spool.discard(folder);
   }

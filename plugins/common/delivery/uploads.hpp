@@ -14,8 +14,8 @@ class Uploads {
  public:
   Uploads(MakeSender make_sender, Report report, Seconds request_timeout);
 
-  /// The spools, oldest first, must outlive this.
-  void start(std::vector<Spool*> spools);
+  /// The spools, oldest first, must outlive this. All but `own` are earlier attempts'.
+  void start(std::vector<Spool*> spools, const Spool* own);
 
   /// On the training thread: keeps the files in the spool and returns their number there. Older
   /// ones that still wait are skipped while together they pass `max_bytes`.
@@ -51,6 +51,8 @@ class Uploads {
 
   // The worker's.
   std::vector<Spool*> spools_;
+  const Spool* own_ = nullptr;
+  int lasting_failures_ = 0;
   std::unique_ptr<Sender> sender_;  ///< kept between tries of one upload
   std::set<fs::path> put_off_;
   std::string why_put_off_;

@@ -53,6 +53,7 @@ class FakeSender : public Sender {
     for (const Record& record : records) service_.steps.push_back(record.step);
   }
   void send_files(const Record& /*record*/, const fs::path& folder, Json& /*state*/) override {
+    if (read_file(folder / "weights") == "forbidden") throw Setback(http::Response{.status = 403});
     service_.files.push_back(read_file(folder / "weights"));
   }
   void send_exit(const Record& /*record*/, Json& /*state*/) override {}
@@ -167,6 +168,21 @@ TEST_F(QueueTest, ALeftoverThatIsForbiddenDoesNotHoldUpTheRun) {
   queue.push(record_line(1));
   EXPECT_EQ(queue.finish(ample).unsent, 1);
   EXPECT_THAT(service_.steps, ElementsAre(1));
+}
+
+TEST_F(QueueTest, ALeftoverUploadThatIsForbiddenDoesNotHoldUpTheRuns) {
+  const trainhost_state state{};
+  const trainhost_event raw{.state = &state};
+  trainhost_control control{};
+  const auto attempt = [&](const char* weights, Seconds deadline) {
+    Queue queue(settings());
+    write_file_atomically(folder_ / "weights", weights);
+    queue.push_files(Event(raw, control), "checkpoint", {folder_ / "weights"});
+    return queue.finish(deadline).unsent_uploads;
+  };
+  EXPECT_EQ(attempt("forbidden", Seconds(0)), 1);
+  EXPECT_EQ(attempt("allowed", ample), 1);
+  EXPECT_THAT(service_.files, ElementsAre("allowed"));
 }
 
 TEST_F(QueueTest, ALeftoverKeepsItsPlaceWhileTheKeyIsRejected) {

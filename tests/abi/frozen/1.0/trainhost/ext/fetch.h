@@ -1,8 +1,8 @@
 /* Bringing a remote folder to this machine: offered by a plugin, and called before init_end.
  *
  * The host picks the plugin that provides "fetch:hub" for a model_name_or_path that is no local
- * path, and "fetch:SCHEME" for a resume_from_checkpoint that is a URL. When "auto" finds no local
- * checkpoint, it asks each callback that has this extension for its latest one. */
+ * path, and "fetch:SCHEME" for a resume_from_checkpoint that is a URL. For "auto" it asks each
+ * callback that has this extension for its latest checkpoint, if that is ahead of the local one. */
 #ifndef TRAINHOST_EXT_FETCH_H
 #define TRAINHOST_EXT_FETCH_H
 
@@ -26,9 +26,13 @@ typedef struct trainhost_fetch_request {
   uint32_t what;
   const char* location;  /* an id or URL; "" for the instance's own latest checkpoint */
   const char* directory; /* CHECKPOINT: an empty folder to fill, which the host then verifies */
+  /* CHECKPOINT: unless run_id is "", the host has that run's checkpoint of after_step already.
+   * Answer NOT_FOUND unless there is a later one of the same run, and give up early. */
+  const char* run_id;
+  int64_t after_step;
 } trainhost_fetch_request;
 #define TRAINHOST_FETCH_REQUEST_STRUCT_SIZE \
-  TRAINHOST_SIZE_THROUGH(trainhost_fetch_request, directory)
+  TRAINHOST_SIZE_THROUGH(trainhost_fetch_request, after_step)
 
 typedef struct trainhost_fetch_ext {
   uint32_t struct_size;
