@@ -24,6 +24,15 @@ std::string short_path(const fs::path& path) {
   return relative == "." || stays_inside_folder(relative) ? relative : path.string();
 }
 
+std::string without_credentials(std::string url) {
+  const size_t scheme = url.find("://");
+  if (scheme == std::string::npos) return url;
+  url = url.substr(0, url.find('?'));
+  const size_t at = url.rfind('@', url.find('/', scheme + 3));
+  if (at != std::string::npos && at > scheme) url.erase(scheme + 3, at - scheme - 2);
+  return url;
+}
+
 std::string with_commas(uint64_t number) {
   std::string digits = std::to_string(number);
   for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");

@@ -14,6 +14,9 @@ std::string shell_word(std::string_view text);
 /// Relative to the working directory if it lies inside.
 std::string short_path(const std::filesystem::path& path);
 
+/// A URL without its user, password and query; any other text as it is.
+std::string without_credentials(std::string url);
+
 /// "1,234,567".
 std::string with_commas(uint64_t number);
 

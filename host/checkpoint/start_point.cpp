@@ -38,15 +38,31 @@ fs::path newest_that_verifies(const RunFolder& folder) {
                   folder.path().string(), steps.size()));
 }
 
+void refuse_inputs_in(const Settings& settings, const fs::path& doomed) {
+  const std::string inside = fs::weakly_canonical(doomed).string() + "/";
+  for (const char* key : {"model_name_or_path", "model_weights", "config_name", "tokenizer_name"}) {
+    if (!fs::exists(settings.text(key))) continue;
+    if (!(fs::canonical(settings.text(key)).string() + "/").starts_with(inside)) continue;
+    settings.refuse(
+        key, fmt::format(
+                 "lies in {}, which overwrite_output_dir would delete. Choose another output_dir",
+                 doomed.string()));
+  }
+}
+
 void refuse_other_runs(const Settings& settings, const RunFolder& folder,
                        const std::string& run_id) {
-  if (settings.flag("overwrite_output_dir") || !settings.flag("do_train")) return;
+  if (!settings.flag("do_train")) return;
   for (const int64_t step : folder.checkpoint_steps()) {
     try {
       if (Manifest::read(folder.checkpoint(step)).run_id == run_id) continue;
     } catch (const InputError&) {
       if (!run_id.empty())
         continue;  // perhaps our own, damaged; it will be set aside if it is in the way
+    }
+    if (settings.flag("overwrite_output_dir")) {
+      refuse_inputs_in(settings, folder.checkpoint(step));
+      continue;
     }
     throw InputError(
         fmt::format("{} holds checkpoint-{} of another run. Continue that run with "
@@ -131,14 +147,22 @@ fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, Roster& 
     return {};
   }
   if (wanted == "auto") {
+    const bool trains = settings.flag("do_train");
+    if (!trains && !folder.read_ending().is_null() && fs::exists(folder.path() / weights_name))
+      return folder.path();
     fs::path checkpoint = newest_that_verifies(folder);
     for (Instance* instance : plugins.instances()) {
       if (!may_fetch || fetch_extension(*instance) == nullptr) continue;
       checkpoint = checkpoint.empty() ? download(settings, folder, *instance, "")
                                       : newer_or_same(settings, folder, *instance, checkpoint);
     }
-    if (checkpoint.empty())
+    if (!checkpoint.empty()) return checkpoint;
+    if (trains) {
       console::info("There is no checkpoint to resume from, so this run starts afresh");
+    } else {
+      console::warn(folder.path().string() +
+                    " has no trained weights, so the model is evaluated as it starts");
+    }
     return checkpoint;
   }
   if (wanted.find("://") != std::string::npos)

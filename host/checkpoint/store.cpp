@@ -97,8 +97,8 @@ void CheckpointStore::stage(const Checkpoint& checkpoint, Manifest& manifest) {
   fs::create_directory(staging);
   for (const OutputFile& file : checkpoint.files)
     manifest.files[file.name] = write_synced(staging / file.name, file);
-  if (checkpoint.carries_best && checkpoint.best_step != checkpoint.step && best_ &&
-      fs::exists(best_->path)) {
+  if (checkpoint.carries_best && checkpoint.best_step != checkpoint.step &&
+      has_best_weights(checkpoint.best_step)) {
     link_or_copy(best_->path, staging / best_weights_name);
     manifest.files[best_weights_name] = best_->print;
   }
@@ -168,9 +168,15 @@ bool CheckpointStore::find_best_weights(const fs::path& resumed, int64_t best_st
   return false;
 }
 
-fs::path CheckpointStore::best_weights() {
+/// The user may have moved the checkpoint whose link to them was the latest.
+bool CheckpointStore::has_best_weights(int64_t best_step) {
+  return best_ &&
+         (fs::exists(best_->path) || find_best_weights(folder_->checkpoint(best_step), best_step));
+}
+
+fs::path CheckpointStore::best_weights(int64_t best_step) {
   wait();
-  if (!best_ || !fs::exists(best_->path) || Fingerprint::of_file(best_->path) != best_->print) {
+  if (!has_best_weights(best_step) || Fingerprint::of_file(best_->path) != best_->print) {
     throw Error(fmt::format("the best weights{} have been deleted or altered",
                             best_ ? " in " + best_->path.string() : ""));
   }

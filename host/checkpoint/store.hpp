@@ -43,7 +43,7 @@ class CheckpointStore {
   /// Looks for the weights of `best_step` in a resumed checkpoint, then in that step's own.
   [[nodiscard]] bool find_best_weights(const fs::path& resumed, int64_t best_step);
   /// A file with the best weights that verifies. Throws if it is lost.
-  [[nodiscard]] fs::path best_weights();
+  [[nodiscard]] fs::path best_weights(int64_t best_step);
 
  private:
   struct BestWeights {
@@ -51,6 +51,7 @@ class CheckpointStore {
     Fingerprint print;
   };
 
+  [[nodiscard]] bool has_best_weights(int64_t best_step);
   void write(const Checkpoint& checkpoint);
   void stage(const Checkpoint& checkpoint, Manifest& manifest);
   void delete_surplus(int64_t best_step, bool is_over);

@@ -7,6 +7,7 @@
 
 #include "host/checkpoint/start_point.hpp"
 #include "host/commands/commands.hpp"
+#include "host/loop/changed_settings.hpp"
 #include "host/loop/evaluation.hpp"
 #include "host/loop/trainer.hpp"
 #include "host/runtime/console.hpp"
@@ -33,6 +34,18 @@ fs::path agree_on_output_dir(Settings& settings, World& world) {
   if (!agreed.has_filename()) agreed = agreed.parent_path();
   settings.set("output_dir", agreed.string());
   return agreed;
+}
+
+Json training_inputs(const Settings& settings, const Roster& roster) {
+  return {{"settings", public_settings(settings, roster)},
+          {"train_file", file_identity(settings.text("train_file"))}};
+}
+
+/// A closing pass that is done is not repeated while this stays the same.
+Json closing_pass_inputs(const Settings& settings, std::string_view pass) {
+  if (pass == "do_predict") return {{"file", file_identity(settings.text("test_file"))}};
+  return {{"file", file_identity(settings.text("validation_file"))},
+          {"max_eval_samples", settings["max_eval_samples"]}};
 }
 
 }  // namespace
@@ -93,10 +106,13 @@ bool Attempt::has_ended_before() {
   console::info(fmt::format(
       "This run has ended already, so it takes no more steps. {}. Its results are in {}",
       note.at("message").get<std::string>(), folder_.path().string()));
+  if (world_.is_main())
+    warn_of_late_changes(note.at("inputs"), training_inputs(settings_, roster_));
   ending_note_ = note;
   settings_.set("do_train", false);
   for (const char* pass : {"do_eval", "do_predict"}) {
-    if (note.value(pass, false)) settings_.set(pass, false);
+    if (note.value(pass, Json()) == closing_pass_inputs(settings_, pass))
+      settings_.set(pass, false);
   }
   return true;
 }
@@ -106,17 +122,13 @@ void Attempt::set_up() {
   for (InstanceSpec& spec : roster_.callbacks()) plugins_.add_callback(std::move(spec));
 
   fs::path checkpoint;
-  if (ending_note_.is_null()) {
-    if (world_.is_main())
-      checkpoint = choose_checkpoint(settings_, folder_, roster_, plugins_, !is_dry_run_);
-    checkpoint = world_.broadcast(checkpoint.string());
-  }
-  const fs::path saved_weights = ending_note_.is_null() ? checkpoint : folder_.path();
-  Run& run = run_.emplace(settings_, roster_, plugins_, world_, folder_, !saved_weights.empty());
-  const fs::path weights = saved_weights.empty() ? run.source.weights : saved_weights;
+  if (world_.is_main())
+    checkpoint = choose_checkpoint(settings_, folder_, roster_, plugins_, !is_dry_run_);
+  checkpoint = world_.broadcast(checkpoint.string());
+  Run& run = run_.emplace(settings_, roster_, plugins_, world_, folder_, checkpoint);
   // A run that resumes loads its weights with the rest, once its settings are known to fit.
   const bool resumes = settings_.flag("do_train") && !checkpoint.empty();
-  if (!weights.empty() && !resumes) run.network.load_weights(weights);
+  if (!run.source.weights.empty() && !resumes) run.network.load_weights(run.source.weights);
   publish_arguments(plugins_.services, run.public_settings());
   if (world_.is_main()) check_best_metric(run);
   if (settings_.flag("do_train")) keeper_.emplace(run, checkpoint);
@@ -148,6 +160,7 @@ Ending Attempt::train() {
     ending_note_ = {{"message", result.ending.message},
                     {"stopped_by", result.stopped_by},
                     {"conditions", ending_conditions(settings_, roster_, result.stopped_by)},
+                    {"inputs", training_inputs(settings_, roster_)},
                     {"global_step", run_->progress.global_step},
                     {"epoch", run_->progress.epoch}};
     if (world_.is_main()) folder_.write_ending(ending_note_);
@@ -175,7 +188,7 @@ void Attempt::run_closing_passes() {
     }
     write_results(phase, results);
     if (ending_note_.is_null() || !world_.is_main()) return;
-    ending_note_[pass] = true;
+    ending_note_[pass] = closing_pass_inputs(settings_, pass);
     folder_.write_ending(ending_note_);
   };
   if (settings_.flag("do_eval"))

@@ -11,6 +11,10 @@ namespace trainhost {
 class Attempt {
  public:
   explicit Attempt(const CommandLine& line);
+  /// Callbacks and optimizers may use what the run has lent them until they are destroyed.
+  ~Attempt() { plugins_.destroy_all_but_models_and_data(); }
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
 
   /// Reports its own failures, and returns the exit code.
   int run();

@@ -12,6 +12,7 @@
 #include "host/runtime/install_paths.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {
@@ -238,8 +239,11 @@ Json Settings::without_plugin_options() const {
   values["plugins"] = nullptr;
   for (const char* key : {"model", "data", "optimizer"}) values[key] = nullptr;
   // A URL may carry a password or a signature.
-  if (text("resume_from_checkpoint").find("://") != std::string::npos) {
-    values["resume_from_checkpoint"] = "(a URL)";
+  for (const KeyGroup& group : key_groups()) {
+    for (const Key& key : group.keys) {
+      if ((key.traits & input_path) != 0 && is_set(key.name))
+        values[key.name] = without_credentials(text(key.name));
+    }
   }
   return values;
 }

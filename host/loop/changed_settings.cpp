@@ -1,9 +1,9 @@
-// What may and may not differ between a checkpoint's run and the attempt that resumes it.
+#include "host/loop/changed_settings.hpp"
+
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
 #include "host/config/keys.hpp"
-#include "host/loop/snapshot.hpp"
 #include "host/runtime/console.hpp"
 #include "support/manifest.hpp"
 #include "support/text.hpp"
@@ -11,26 +11,14 @@
 namespace trainhost {
 namespace {
 
-/// A large file is sampled, so that starting stays quick.
-Json file_identity(const fs::path& path) {
-  constexpr size_t sample = 1 << 20;
-  constexpr size_t samples = 64;
-  if (!fs::is_regular_file(path)) return nullptr;
-  const MappedFile file(path);
-  const std::string_view bytes = file.bytes();
-  Fingerprint print;
-  for (size_t first = 0; first < bytes.size(); first += std::max(sample, bytes.size() / samples)) {
-    print.extend(bytes.substr(first, sample));
-    file.evict(bytes.substr(first, sample));
-  }
-  return {{"size", bytes.size()}, {"crc32c", print.crc32c}};
-}
-
 struct Change {
   std::string name;  ///< "optimizer.kwargs.lr"
   Json before, after;
 
   [[nodiscard]] std::string key() const { return name.substr(0, name.find('.')); }
+  [[nodiscard]] std::string describe() const {
+    return fmt::format("{} ({} to {})", name, dump_json(before), dump_json(after));
+  }
 };
 
 /// A member that only one side has is no change, since later releases add keys and options.
@@ -100,7 +88,19 @@ void compare_data(const Run& run, const Json& identity, const Json& saved,
                     run.plan.rows, run.plan.updates_per_epoch, dump_json(before["rows"]),
                     dump_json(before["updates_per_epoch"]), checkpoint));
   }
-  if (before.at("validation_file") != identity["validation_file"]) {
+  const auto differs = [&](const char* name) {
+    return before.contains(name) && before[name] != identity[name];
+  };
+  if (differs("tokenizer")) {
+    run.settings.refuse("tokenizer_name",
+                        fmt::format("gives another tokenizer.json than when {} was saved. Put it "
+                                    "back, or name that checkpoint here",
+                                    checkpoint));
+  }
+  // Not refused: two exports of one module differ too.
+  if (differs("model_file"))
+    console::warn(run.source.path + " has changed, so make sure that it is still the same model");
+  if (differs("validation_file")) {
     console::warn(
         "validation_file has changed, so new evaluations may not compare with the best so far");
   }
@@ -108,12 +108,31 @@ void compare_data(const Run& run, const Json& identity, const Json& saved,
 
 }  // namespace
 
+Json file_identity(const fs::path& path) {
+  constexpr size_t sample = 1 << 20;
+  constexpr size_t samples = 64;
+  if (!fs::is_regular_file(path)) return nullptr;
+  const MappedFile file(path);
+  const std::string_view bytes = file.bytes();
+  Fingerprint print;
+  for (size_t first = 0; first < bytes.size(); first += std::max(sample, bytes.size() / samples)) {
+    print.extend(bytes.substr(first, sample));
+    file.evict(bytes.substr(first, sample));
+  }
+  return {{"size", bytes.size()}, {"crc32c", print.crc32c}};
+}
+
 Json data_identity(const Run& run) {
-  return {{"rows", run.plan.rows},
-          {"rows_per_update", run.plan.rows_per_update()},
-          {"updates_per_epoch", run.plan.updates_per_epoch},
-          {"train_file", file_identity(run.settings.text("train_file"))},
-          {"validation_file", file_identity(run.settings.text("validation_file"))}};
+  return {
+      {"rows", run.plan.rows},
+      {"rows_per_update", run.plan.rows_per_update()},
+      {"updates_per_epoch", run.plan.updates_per_epoch},
+      {"train_file", file_identity(run.settings.text("train_file"))},
+      {"validation_file", file_identity(run.settings.text("validation_file"))},
+      {"model_file", file_identity(run.source.path)},
+      {"tokenizer", run.source.tokenizer_dir.empty()
+                        ? Json()
+                        : file_identity(fs::path(run.source.tokenizer_dir) / "tokenizer.json")}};
 }
 
 void compare_settings(const Run& run, const Json& identity, const Json& saved,
@@ -123,9 +142,7 @@ void compare_settings(const Run& run, const Json& identity, const Json& saved,
   std::vector<std::string> applied;
   for (const Change& change : changes) {
     if (is_fixed(change)) refuse(run, change, checkpoint);
-    if (!is_place(change))
-      applied.push_back(fmt::format("{} ({} to {})", change.name, dump_json(change.before),
-                                    dump_json(change.after)));
+    if (!is_place(change)) applied.push_back(change.describe());
   }
   compare_data(run, identity, saved, checkpoint.filename());
 
@@ -145,6 +162,20 @@ void compare_settings(const Run& run, const Json& identity, const Json& saved,
                     "and dropout may differ from an unbroken run",
                     dump_json(saved["world_size"]), dump_json(saved["threads"])));
   }
+}
+
+void warn_of_late_changes(const Json& trained, const Json& now) {
+  std::vector<Change> changes;
+  list_changes("", trained.at("settings"), now.at("settings"), changes);
+  std::vector<std::string> late;
+  for (const Change& change : changes) {
+    if (!is_place(change) && !change.name.starts_with("do_")) late.push_back(change.describe());
+  }
+  if (trained.at("train_file") != now.at("train_file")) late.emplace_back("train_file's content");
+  if (late.empty()) return;
+  console::warn(fmt::format(
+      "these changes come too late for training: {}. To train with them, choose another output_dir",
+      join(late)));
 }
 
 }  // namespace trainhost

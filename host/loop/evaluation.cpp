@@ -98,8 +98,11 @@ bool run_batches(Run& run, const DataSplit& split, trainhost_event event, const 
     const int64_t row = (first + run.world.rank()) * batch_size;
     std::vector<int64_t> indices(std::clamp<int64_t>(split.size() - row, 0, batch_size));
     std::iota(indices.begin(), indices.end(), row);
-    Batch own =
-        indices.empty() ? Batch() : run_batch(run, split.read(indices), keeps_outputs, totals);
+    Batch own;
+    run.with_shared_failure([&] {
+      if (!indices.empty()) own = run_batch(run, split.read(indices), keeps_outputs, totals);
+    });
+    run.events.agree();  // no plugin sees a round that has failed somewhere
 
     event.batch_index = first;
     for (const Batch& outputs : gather(run.world, std::move(own), keeps_outputs)) {

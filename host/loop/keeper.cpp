@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "host/loop/changed_settings.hpp"
 #include "host/loop/evaluation.hpp"
 #include "host/loop/snapshot.hpp"
 #include "host/runtime/console.hpp"
@@ -88,8 +89,8 @@ void Keeper::write_final_model() {
   // Training is over, so the weights that the optimizer publishes stay in place.
   run_->optimizer->before_save();
   if (has_best()) {
-    run_->network.load_weights(
-        run_->world.broadcast(store_ ? store_->best_weights().string() : ""));
+    run_->network.load_weights(run_->world.broadcast(
+        store_ ? store_->best_weights(run_->progress.best_step).string() : ""));
     console::info(fmt::format("Loaded the best weights: {} {:.4g} at step {}",
                               run_->settings.text("metric_for_best_model"),
                               run_->progress.best_metric, run_->progress.best_step));
@@ -102,7 +103,7 @@ void Keeper::rescue_best_model() noexcept {
   try {
     wait();
     if (!has_best()) return;
-    run_->network.load_weights(store_->best_weights());
+    run_->network.load_weights(store_->best_weights(run_->progress.best_step));
     write_model_files();
     console::info("The best weights so far are in " +
                   (run_->folder.path() / weights_name).string());

@@ -30,17 +30,16 @@ Schedule make_schedule(const Settings& settings, const Plan& plan, double peak_r
 }  // namespace
 
 Run::Run(const Settings& run_settings, Roster& run_roster, PluginSet& run_plugins, World& run_world,
-         RunFolder& run_folder, bool has_saved_weights)
+         RunFolder& run_folder, const fs::path& own_weights)
     : settings(run_settings),
       roster(run_roster),
       plugins(run_plugins),
       world(run_world),
       folder(run_folder),
       device(Device::set_up(settings, world)),
-      source(ModelSource::resolve(settings, roster, plugins.services)),
+      source(ModelSource::resolve(settings, roster, plugins.services, own_weights)),
       data(open_data(settings, roster, plugins, source)),
-      network(settings, source, data, has_saved_weights || !source.weights.empty(), device,
-              plugins),
+      network(settings, source, data, !source.weights.empty(), device, plugins),
       events(settings, plugins, world) {
   if (settings.flag("do_train")) {
     plan = Plan::make(settings, data.train->size(), world.size());

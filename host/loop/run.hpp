@@ -16,9 +16,21 @@ namespace trainhost {
 
 struct Run {
   /// Opens the data and builds the model and, if the run trains, the optimizer. It writes nothing.
-  /// The caller loads the weights: the source's, or with `has_saved_weights` the run's own.
+  /// The caller loads the source's weights, which are `own_weights` unless that is empty.
   Run(const Settings& run_settings, Roster& run_roster, PluginSet& run_plugins, World& run_world,
-      RunFolder& run_folder, bool has_saved_weights);
+      RunFolder& run_folder, const fs::path& own_weights);
+
+  /// Runs `work`, which must not wait for another rank. With several ranks its failure is thrown
+  /// by the next `agree`, on all of them, so that rank 0 can end the run in order.
+  template <class Work>
+  void with_shared_failure(Work&& work) {
+    if (world.size() == 1) return work();
+    try {
+      work();
+    } catch (const std::exception& error) {
+      if (!plugins.failure) plugins.failure.emplace(message_of(error));
+    }
+  }
 
   /// Copies the progress into the state that plugins read.
   void publish_state();

@@ -9,6 +9,7 @@
 
 #include "host/checkpoint/start_point.hpp"
 #include "host/checkpoint/tensor_file.hpp"
+#include "host/loop/changed_settings.hpp"
 #include "host/runtime/console.hpp"
 
 namespace trainhost {

@@ -8,9 +8,6 @@
 
 namespace trainhost {
 
-/// What a resumed run must find unchanged, besides its settings. Worked out once.
-Json data_identity(const Run& run);
-
 /// Every rank calls it, and rank 0 gets the files. With `copies`, training may go on meanwhile.
 std::vector<OutputFile> take_snapshot(Run& run, const Json& identity,
                                       const OutputFile& trainer_state, bool copies);
@@ -24,9 +21,5 @@ Json trainer_state_of(Run& run, bool has_best_checkpoint);
 /// Brings the run back. A changed setting is reported or refused.
 /// Returns the flags that were raised and not yet acted on.
 Control restore_snapshot(Run& run, const Json& identity, const fs::path& checkpoint);
-
-/// Refuses the changes that a run cannot survive, and lists the others.
-void compare_settings(const Run& run, const Json& identity, const Json& saved,
-                      const fs::path& checkpoint);
 
 }  // namespace trainhost

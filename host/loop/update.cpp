@@ -33,9 +33,11 @@ Update::Update(Run& run)
 }
 
 void Update::begin() {
-  read_batches();
   counts_ = {};
-  for (const Batch& batch : batches_) count(batch);
+  run_->with_shared_failure([&] {
+    read_batches();
+    for (const Batch& batch : batches_) count(batch);
+  });
   double totals[] = {counts_.targets, counts_.rows, counts_.tokens, counts_.padded_tokens};
   run_->world.sum(totals);
   counts_ = {totals[0], totals[1], totals[2], totals[3]};
@@ -83,8 +85,9 @@ void Update::count(const Batch& batch) {
 
 bool Update::accumulate() {
   if (round_ + 1 == rounds_) gradients_.expect_last_pass();
-  if (round_ < std::ssize(batches_) && counts_.targets > 0)
-    backward(run_->device.move(std::move(batches_[round_])));
+  if (round_ < std::ssize(batches_) && counts_.targets > 0) {
+    run_->with_shared_failure([&] { backward(run_->device.move(std::move(batches_[round_]))); });
+  }
   return ++round_ < rounds_;
 }
 

@@ -70,6 +70,11 @@ Json read_config(const Settings& settings, const fs::path& place) {
   return config;
 }
 
+bool holds_trained_model(const fs::path& folder) {
+  return fs::is_directory(folder) && fs::exists(folder / "config.json") &&
+         read_json_file(folder / "config.json").contains("data_schema");
+}
+
 InstanceSpec pick_plugin(const Settings& settings, Roster& roster, ModelSource& source,
                          bool is_model_file) {
   Json options = settings["model"];
@@ -108,7 +113,8 @@ InstanceSpec pick_plugin(const Settings& settings, Roster& roster, ModelSource& 
 
 }  // namespace
 
-ModelSource ModelSource::resolve(const Settings& settings, Roster& roster, Services& services) {
+ModelSource ModelSource::resolve(const Settings& settings, Roster& roster, Services& services,
+                                 const fs::path& own_weights) {
   const auto local = [&](const char* key, uint32_t what) {
     return bring(settings, roster, services, key, what);
   };
@@ -120,6 +126,11 @@ ModelSource ModelSource::resolve(const Settings& settings, Roster& roster, Servi
   if (!is_model_file) source.weights = model;
   if (settings.is_set("model_weights"))
     source.weights = local("model_weights", TRAINHOST_FETCH_MODEL);
+  if (!own_weights.empty()) source.weights = own_weights;
+  // Trained weights mean something only with the columns and classes that they were trained on.
+  const bool has_config = !config.empty() && own_weights.empty();
+  if (!settings.flag("do_train") && !has_config && holds_trained_model(source.weights))
+    config = source.weights;
   if (config.empty() && !is_model_file) config = model;
   if (!config.empty()) {
     source.config = read_config(settings, config);

@@ -19,7 +19,9 @@ struct ModelSource {
   /// Tokenizer and generation files by name, saved with the model so that from_pretrained has them.
   std::map<std::string, std::string> companion_files;
 
-  static ModelSource resolve(const Settings& settings, Roster& roster, Services& services);
+  /// `own_weights` is the folder of this run's checkpoint or final model, or empty.
+  static ModelSource resolve(const Settings& settings, Roster& roster, Services& services,
+                             const std::filesystem::path& own_weights);
 };
 
 }  // namespace trainhost

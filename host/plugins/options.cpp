@@ -7,6 +7,7 @@
 
 #include "host/config/typed.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {
@@ -21,15 +22,6 @@ void refuse_unknown(std::span<const trainhost_option> declared, const Json& give
     if (advice.empty()) advice = names.empty() ? ". It has no options" : ". It has: " + join(names);
     throw InputError(fmt::format("{}: unknown option \"{}\"{}", owner, name, advice));
   }
-}
-
-std::string without_credentials(std::string url) {
-  const size_t scheme = url.find("://");
-  if (scheme == std::string::npos) return url;
-  url = url.substr(0, url.find('?'));
-  const size_t at = url.rfind('@', url.find('/', scheme + 3));
-  if (at != std::string::npos && at > scheme) url.erase(scheme + 3, at - scheme - 2);
-  return url;
 }
 
 }  // namespace

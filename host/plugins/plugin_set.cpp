@@ -1,6 +1,8 @@
 #include "host/plugins/plugin_set.hpp"
 
 #include <fmt/format.h>
+#include <trainhost/ext/data.h>
+#include <trainhost/ext/model.h>
 #include <trainhost/ext/state.h>
 
 #include <algorithm>
@@ -208,6 +210,16 @@ void PluginSet::send_exit(Member& member, const Ending& ending) {
 
 void PluginSet::end(const Ending& ending) {
   for (Member& member : members_) send_exit(member, ending);
+}
+
+void PluginSet::destroy_all_but_models_and_data() {
+  for (auto member = members_.end(); member != members_.begin();) {
+    const auto find = (--member)->instance->library().plugin.get_extension;
+    if (find == nullptr ||
+        (find(TRAINHOST_EXT_MODEL) == nullptr && find(TRAINHOST_EXT_DATA) == nullptr))
+      member = members_.erase(member);
+  }
+  services.listeners_changed = true;
 }
 
 void PluginSet::settle_detachments() {

@@ -47,6 +47,8 @@ class PluginSet {
   bool start_late();
   /// Sends the exit event to every started instance that has not had it.
   void end(const Ending& ending);
+  /// After `end`, in reverse order.
+  void destroy_all_but_models_and_data();
   /// Ends and destroys the instances whose files have left the plugins folders.
   void detach_removed();
 

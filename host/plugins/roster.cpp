@@ -221,11 +221,13 @@ std::vector<InstanceSpec> Roster::rescan() {
   });
   std::vector<InstanceSpec> appeared;
   for (const fs::path& file : finder_.files_in_folders()) {
+    const size_t known = entries_.size();
     try {
       if (is_disabled(library_stem(file)) || !add(Library::load(file), true)) continue;
       if (!entries_.back().library->is_provider()) appeared.push_back(resolve(entries_.back()));
     } catch (const Error& error) {
       console::warn(error.what());
+      if (entries_.size() > known) entries_.pop_back();  // every checkpoint resolves them all
     }
   }
   return appeared;

@@ -17,7 +17,7 @@ std::atomic<int> ctrl_c_count = 0;
 std::atomic<bool> is_deferring = false;
 std::atomic<bool> rescan_requested = false;
 pthread_t training_thread;
-struct sigaction previous_actions[NSIG];
+struct sigaction first_actions[NSIG];  ///< as the process started with them
 
 void say(std::initializer_list<const char*> parts) {
   for (const char* part : parts) {
@@ -56,7 +56,7 @@ void on_crash(int signal, siginfo_t* /*info*/, void* context) {
          "). Checkpoints are whole\n"});
   }
   // The earlier action writes the core dump, or a sanitizer's report.
-  ::sigaction(signal, &previous_actions[signal], nullptr);
+  ::sigaction(signal, &first_actions[signal], nullptr);
   ::raise(signal);
 }
 
@@ -64,15 +64,12 @@ void handle(int signal, void (*handler)(int)) {
   struct sigaction action{};
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;
-  ::sigaction(signal, &action, &previous_actions[signal]);
+  ::sigaction(signal, &action, nullptr);
 }
 
-}  // namespace
-
-void install() {
-  training_thread = ::pthread_self();
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGHUP}) handle(signal, on_interrupt);
-  if (previous_actions[SIGHUP].sa_handler == SIG_IGN) handle(SIGHUP, SIG_IGN);  // under nohup
+void take_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) handle(signal, on_interrupt);
+  handle(SIGHUP, first_actions[SIGHUP].sa_handler == SIG_IGN ? SIG_IGN : on_interrupt);  // nohup
   handle(SIGUSR2, [](int) { rescan_requested = true; });
   // A closed pipe or a file size limit becomes an error from write.
   for (const int signal : {SIGPIPE, SIGXFSZ}) handle(signal, SIG_IGN);
@@ -89,13 +86,21 @@ void install() {
   action.sa_sigaction = on_crash;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
-    ::sigaction(signal, &action, &previous_actions[signal]);
+    ::sigaction(signal, &action, nullptr);
   }
 }
 
+}  // namespace
+
+void install() {
+  training_thread = ::pthread_self();
+  for (int signal = 1; signal < NSIG; ++signal)
+    ::sigaction(signal, nullptr, &first_actions[signal]);
+  take_signals();
+}
+
 void defer_interrupts() {
-  // An MPI library may have taken some of these for itself since install.
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) handle(signal, on_interrupt);
+  take_signals();  // an MPI library may have taken some for itself since install
   is_deferring = true;
 }
 

@@ -225,3 +225,7 @@ def test_listening_changes_no_bit(trainhost):
     assert (
         traced(trainhost, base=TINY_LM, **settings).weights == trainhost.run(TINY_LM, out="alone", **settings).weights
     )
+
+
+def test_what_was_lent_lasts_until_destroy(trainhost):
+    assert "the model is there" in traced(trainhost, puppet("destroy")).text

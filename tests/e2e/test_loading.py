@@ -126,6 +126,7 @@ def test_plugins_come_and_go_on_a_live_run(trainhost):
     drop(trainhost, BUNDLED / "libtrace.so")
     drop(trainhost, fixture_plugin("load_other_major"))
     drop(trainhost, fixture_plugin("load_never_starts"))
+    drop(trainhost, fixture_plugin("faulty_needs_option"))
     process.send_signal(signal.SIGUSR2)
     trace = process.out / "trace.txt"
     wait_until(lambda: trace.exists() and "step_end" in trace.read_text())
@@ -137,3 +138,4 @@ def test_plugins_come_and_go_on_a_live_run(trainhost):
     assert exits(result, "puppet") == [(DETACHED, 0)]
     assert exits(result, "pace") == [(INTERRUPTED, 75)]
     assert "built for ABI 7.0" in result.text and "it never starts" in result.text
+    assert "the option count must be set" in result.text and result.checkpoints

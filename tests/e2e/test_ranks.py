@@ -149,6 +149,30 @@ def test_a_stuck_rank_is_a_time_out(trainhost):
     )
 
 
+@pytest.mark.parametrize(("row", "settings"), [(12, {}), (25, {"eval_on_start": True})], ids=["training", "evaluation"])
+def test_a_reader_that_fails_on_one_rank_ends_all_in_order(trainhost, row, settings):
+    run = ROWS | settings | {"data": ROWS["data"] | {"unreadable": row}, "plugins": {"p": puppet()}}
+    result = trainhost.run(run, launcher=mpirun(2), code=1)
+    assert "on rank 1, noted_rows: that row is unreadable" in result.text
+    assert exits(result, "p", 0) == exits(result, "p", 1) == [(FAILED, 1)]
+
+
+@pytest.mark.parametrize("instead", ["exit 2", "sleep 100"])
+def test_a_rank_that_never_joins_ends_the_job(trainhost, instead):
+    only_rank_0 = ["sh", "-c", f'if [ "$PMI_RANK" = 1 ]; then {instead}; fi; exec "$@"', "sh"]
+    process = trainhost.start(ROWS, launcher=mpirun(2) + only_rank_0, ddp_timeout=2)
+    result = trainhost.finish(process, code=None, seconds=60)
+    assert result.code != 0
+    assert instead == "exit 2" or "have not all joined within 2 s" in result.text
+
+
+def test_mpi_takes_no_signal_away(trainhost):
+    trainhost.run(ROWS, launcher=mpirun(2), code=75, plugins={"p": signal_at("step_end", 2, signal.SIGHUP, rank=1)})
+    crash = {"p": signal_at("step_end", 2, signal.SIGSEGV, rank=1)}
+    crashed = trainhost.run(ROWS, out="crashed", launcher=mpirun(2), code=None, plugins=crash)
+    assert "the plugin p crashed during step_end" in crashed.text
+
+
 def test_a_checkpoint_waits_for_a_slow_rank(trainhost):
     from safetensors.numpy import load_file
 

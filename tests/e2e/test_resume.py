@@ -8,8 +8,9 @@ import shutil
 import signal
 
 import pytest
-from harness import REFERENCE, ROOT, TINY_LM, Trainhost, wait_until
+from harness import REFERENCE, ROOT, TINY_LM, Trainhost, fixture_plugin, wait_until
 from scripts import AUTO, BUSY_LM, INTERRUPTED, ROWS, STOP_EPOCH, assert_same_run, exits, puppet, rows_read, signal_at
+from text_samples import language_model, train_tokenizer, write_rows
 
 NOISY = TINY_LM | {
     "validation_file": str(REFERENCE / "data/noisy_val.jsonl"),
@@ -186,6 +187,43 @@ def test_changed_training_data_is_refused(trainhost):
     assert (
         "train_file has other content" in trainhost.run(TINY_LM, *AUTO, train_file=str(data), max_steps=4, code=2).text
     )
+
+
+def test_a_changed_tokenizer_is_refused(trainhost):
+    model = language_model(trainhost.folder / "model", train_tokenizer("gpt2"))
+    rows = write_rows(trainhost.folder / "rows.jsonl", [{"prompt": "a b", "completion": " c"}] * 8)
+    run = model | {"train_file": rows, "max_steps": 1}
+    trainhost.run(run)
+    other = language_model(trainhost.folder / "other", train_tokenizer("gpt2"))["tokenizer_name"]
+    with open(f"{other}/tokenizer.json", "a") as file:
+        file.write("\n")
+    assert "gives another tokenizer.json" in trainhost.run(run, *AUTO, tokenizer_name=other, max_steps=2, code=2).text
+
+
+def test_credentials_in_a_data_url_reach_no_file(trainhost):
+    url = "https://me:very-secret@127.0.0.1/rows?signature=very-secret"
+    result = trainhost.run(ROWS, train_file=url, save_strategy="epoch", report_to=["tensorboard"])
+    assert not [path for path in result.out.rglob("*") if path.is_file() and b"very-secret" in path.read_bytes()]
+    assert result.json("checkpoint-10/resume.json")["settings"]["train_file"] == "https://127.0.0.1/rows"
+
+
+def test_overwriting_spares_the_checkpoint_that_the_new_run_starts_from(trainhost):
+    run = ROWS | {"save_strategy": "epoch"}
+    trainhost.run(run)
+    refused = trainhost.run(run, model_weights="out/checkpoint-10", overwrite_output_dir=True, code=2)
+    assert "overwrite_output_dir would delete" in refused.text and refused.checkpoints == [10, 20]
+
+
+def test_the_best_weights_outlive_the_newest_checkpoint(trainhost):
+    run = NOISY | {"load_best_model_at_end": True, "save_steps": 20, "max_steps": 45}
+    (trainhost.folder / "step_begin-42.gate").touch()
+    process = trainhost.start(run, "--plugin", fixture_plugin("gated"), "--plugin", "trace")
+    wait_until(lambda: "step_begin-42.gate" in process.log.read_text())
+    (process.out / "checkpoint-40").rename(trainhost.folder / "taken")
+    (trainhost.folder / "step_begin-42.gate").unlink()
+    result = trainhost.finish(process)
+    assert result.state["best_global_step"] < 40
+    assert result.weights == trainhost.run(run, out="whole").weights
 
 
 def test_a_moved_folder_with_shuffled_file_times(trainhost):

@@ -5,6 +5,8 @@
 #include <trainhost/ext/collective.h>
 
 #include <chrono>
+#include <cstdlib>
+#include <future>
 #include <limits>
 #include <thread>
 #include <trainhost/plugin.hpp>
@@ -34,7 +36,7 @@ int as_count(uint64_t count) {
 
 class Mpi {
  public:
-  explicit Mpi(Host host) : timeout_(host.argument("ddp_timeout").number()) {}
+  explicit Mpi(Host host) : host_(host), timeout_(host.argument("ddp_timeout").number()) {}
   ~Mpi() {
     if (has_joined_) MPI_Finalize();
   }
@@ -81,6 +83,17 @@ class Mpi {
 
  private:
   void join(trainhost_world& world) {
+    // Joining blocks, so only another thread can give it a deadline.
+    std::future<void> watchdog;
+    std::promise<void> over;  // destroyed first, which releases the watchdog however this ends
+    watchdog = std::async(std::launch::async, [this, joining = over.get_future()] {
+      if (joining.wait_for(timeout_) == std::future_status::ready) return;
+      host_.error(
+          fmt::format("the ranks have not all joined within {} s. Look at the others' output, or "
+                      "raise ddp_timeout",
+                      timeout_.count()));
+      std::_Exit(1);
+    });
     int thread_support = 0;
     check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &thread_support));
     has_joined_ = true;
@@ -128,6 +141,7 @@ class Mpi {
     }
   }
 
+  Host host_;
   std::chrono::duration<double> timeout_;
   std::vector<MPI_Request> requests_;
   std::vector<MPI_Status> statuses_;
