@@ -97,6 +97,22 @@ def test_validation_columns_follow_the_training_order(trainhost, form):
     assert splits["validation"].batches == [{"inputs": [[3, 1]], "labels": [1]}]
 
 
+@pytest.mark.parametrize(("labels", "read"), [(["2", "10", "0"], [2, 10, 0]), (["3.75", "1", "-2"], [3.75, 1, -2])])
+def test_quoted_numbers_are_numbers_as_in_a_csv_file(trainhost, form, labels, read):
+    rows = [{"x": 1, "label": label} for label in labels]
+    assert splits_of(trainhost, form.reader, **form.files(rows))["train"].column("labels") == read
+
+
+@pytest.mark.parametrize("kind", ["text", "several labels", "a tag for each token"])
+def test_rows_to_predict_get_no_made_up_labels(trainhost, form, tmp_path, kind):
+    row = {"text": "the"} if kind == "text" else {"input_ids": [5, 6, 7]}
+    labels = [0, 1, 0] if kind == "a tag for each token" else [0, 1]
+    folder = language_model(tmp_path / "tokenizer", train_tokenizer("roberta"))["tokenizer_name"]
+    files = form.files([row | {"labels": labels}] * 2) | {"test_file": form.write([row] * 3, "c")}
+    (batch,) = splits_of(trainhost, form.reader, **files, do_predict=True, tokenizer_name=folder)["test"].batches
+    assert sorted(batch) == ["attention_mask", "input_ids"] and len(batch["input_ids"]) == 3
+
+
 GOOD = {"x": [1, 2], "label": "a"}
 
 

@@ -114,6 +114,7 @@ def test_language_model_with_tied_weights_and_a_no_grad_region(trainhost, tmp_pa
     settings = export(model, tmp_path / "model.pt2", dynamic=(0, 1), **train[1]) | files
     settings["per_device_eval_batch_size"] = 16
     result = check_against_pytorch(trainhost, model, settings, train, validation, own_loss)
+    assert "teaches copying" not in result.text
     # Scored from the logits, each position must be held against the next token.
     from_logits = trainhost.run(settings, out="logits", loss="cross_entropy")
     assert from_logits.logged("loss") == approx(result.logged("loss"), abs=1e-5)
@@ -240,6 +241,65 @@ def test_segmentation_logits_have_their_classes_on_the_second_axis(trainhost, tm
     settings = export(model, tmp_path / "model.pt2", train["inputs"][:2])
     check_against_pytorch(trainhost, model, settings, own.batches(train), validation)
 
+    save_file({"inputs": validation["inputs"]}, tmp_path / "new.safetensors")
+    only_predict = {"do_train": False, "do_eval": False, "do_predict": True, "test_file": "new.safetensors"}
+    result = trainhost.run(settings, out="predicted", model_weights="out", **only_predict)
+    lines = (result.out / "predictions.jsonl").read_text().splitlines()
+    assert [json.loads(line)["prediction"] for line in lines] == model(validation["inputs"]).argmax(1).tolist()
+
+
+def test_rows_as_long_as_there_are_classes_do_not_swap_the_axes(trainhost, tmp_path):
+    def loss_of(model, batch):
+        return F.cross_entropy(model(batch["input_ids"]), batch["labels"])
+
+    def tagged(name, lengths):
+        rows = write_sentences(tmp_path / name, lengths, labels=lambda _, row: [id % 3 for id in row["input_ids"]])
+        return [{key: torch.tensor([row[key] for row in rows[at : at + 4]]) for key in rows[0]} for at in (0, 4)]
+
+    train, (validation, _) = tagged("train.jsonl", [3] * 4 + [5] * 4), tagged("validation.jsonl", [3] * 4)
+    model = module(lambda self, input_ids: self.table(input_ids).transpose(1, 2), table=nn.Embedding(30, 3))
+    settings = export(model, tmp_path / "model.pt2", train[1]["input_ids"], dynamic=(0, 1))
+    settings |= {"train_file": "train.jsonl", "validation_file": "validation.jsonl"}
+    check_against_pytorch(trainhost, model, settings, train, validation, loss_of)
+
+
+@pytest.mark.parametrize("loss", ["mse", "bce"])
+def test_the_padding_of_float_labels_is_no_target(trainhost, tmp_path, loss):
+    def loss_of(model, batch):
+        is_token = batch["input_ids"] != 0
+        score = F.mse_loss if loss == "mse" else F.binary_cross_entropy_with_logits
+        return score(model(batch["input_ids"])[is_token], batch["input_ids"][is_token] / 32)
+
+    train, validation, files = sentences(tmp_path, labels=lambda _, row: [id / 32 for id in row["input_ids"]])
+    model = module(lambda self, input_ids: self.table(input_ids).squeeze(2), table=nn.Embedding(30, 1))
+    settings = export(model, tmp_path / "model.pt2", train[1]["input_ids"], dynamic=(0, 1)) | files
+    settings |= {"loss": loss, "per_device_eval_batch_size": 16}
+    check_against_pytorch(trainhost, model, settings, train, validation, loss_of)
+
+
+def test_a_language_model_that_expects_shifted_labels_does_not_learn_to_copy(trainhost, tmp_path):
+    def forward(self, idx, targets):
+        logits = self.table(idx)
+        return logits, F.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    def loss_of(model, batch):
+        return model(batch["input_ids"][:, :-1], batch["labels"][:, 1:])[1]
+
+    train, validation, files = sentences(tmp_path)
+    model = module(forward, table=nn.Embedding(30, 30))
+    settings = export(model, tmp_path / "model.pt2", train[1]["input_ids"], train[1]["labels"], dynamic=(0, 1)) | files
+    settings["per_device_eval_batch_size"] = 16
+    assert "teaches copying" in check_against_pytorch(trainhost, model, settings, train, validation, loss_of).text
+
+
+def test_narrow_ids_past_an_embedding_are_refused_before_training(trainhost, tmp_path):
+    train, _ = write_data(tmp_path, lambda n: own.vectors(n) | {"inputs": torch.ones(n, 5, dtype=torch.int32)})
+    model = module(lambda self, x: self.table(x).mean(1), table=nn.Embedding(30, 3))
+    settings = export(model, tmp_path / "model.pt2", train["inputs"][:2])
+    train["inputs"][11, 2] = 30
+    save_file(train, tmp_path / "train.safetensors")
+    assert re.search("example 12 of .*, which has 30 in inputs", trainhost.run(settings, code=2).text)
+
 
 def test_a_model_may_return_only_its_loss_and_need_no_labels(trainhost, tmp_path):
     train, validation = write_data(tmp_path, lambda n: {"inputs": torch.randn(n, 5)})
@@ -280,6 +340,8 @@ def test_a_run_resumes_exactly_and_its_folder_is_a_model(trainhost, tmp_path):
     assert resumed.weights == whole.weights
     again = trainhost.run(settings, out="again", model_name_or_path=str(whole.out), do_train=False)
     assert eval_loss(again) == eval_loss(whole)
+    export(own.cnn(0.3), tmp_path / "model.pt2", train["inputs"][:2])
+    assert "model.pt2 has changed" in trainhost.run(settings, resume_from_checkpoint="auto", max_steps=11).text
 
 
 def test_the_manual_goes_from_a_module_to_a_finished_run(trainhost, tmp_path):

@@ -38,7 +38,7 @@ class Chooser {
         keys_(std::move(keys)),
         is_first_split_(*request.training_schema == '\0'),
         is_test_(std::string_view(request.split) == "test"),
-        task_(is_first_split_ ? "" : Json::parse(request.training_schema).value("task", "")) {
+        trained_(is_first_split_ ? Json::object() : Json::parse(request.training_schema)) {
     layout_.limits = ModelLimits::of(host);
   }
 
@@ -111,7 +111,9 @@ class Chooser {
 
   /// Whether the rows should have a label each, which test rows may lack.
   bool wants_row_label() {
-    return host_.argument("label_column").is_set() || (!task_.empty() && task_ != "causal_lm");
+    return host_.argument("label_column").is_set() ||
+           trained_.value("task", "causal_lm") != "causal_lm" ||
+           trained_.contains(Json::json_pointer("/columns/labels"));
   }
 
   std::string take_target() {
@@ -219,7 +221,7 @@ class Chooser {
   std::vector<std::string> keys_;  ///< those not yet given a part
   bool is_first_split_;
   bool is_test_;
-  std::string task_;  ///< of the training data, once it is known
+  Json trained_;  ///< the training data's schema, once it is known
   Layout layout_;
 };
 

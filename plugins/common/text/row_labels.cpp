@@ -2,12 +2,31 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
 #include <cmath>
+#include <limits>
 
 #include "plugins/common/tables/words.hpp"
 #include "support/text.hpp"
 
 namespace trainhost::rows {
+namespace {
+
+/// Quoted numbers are numbers, as in a CSV file. Empty unless all of them are.
+std::vector<double> as_numbers(const std::vector<std::string>& words) {
+  std::vector<double> numbers;
+  for (const std::string& word : words) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    if (error != std::errc{} || end != word.data() + word.size() ||
+        !(std::abs(number) <= std::numeric_limits<float>::max()))
+      return {};
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+
+}  // namespace
 
 void RowLabels::add(const Json& label, int64_t place) {
   const auto refuse = [&](std::string_view cause) {
@@ -34,6 +53,10 @@ tables::Array RowLabels::encode(const tables::Request& request, tables::Schema& 
   const tables::Place place = [&](size_t at) { return fmt::format("{} {}", place_, places_[at]); };
   tables::Array labels{
       request.path, tables::float64, {static_cast<int64_t>(places_.size() / width_)}};
+  if (!words_.empty() && tables::known_classes(request).empty()) {
+    numbers_ = as_numbers(words_);
+    if (!numbers_.empty()) words_.clear();
+  }
   if (words_.empty()) {
     if (width_ > 1) labels.shape.push_back(static_cast<int64_t>(width_));
     labels.own(std::move(numbers_));

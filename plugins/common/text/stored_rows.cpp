@@ -23,8 +23,9 @@ class StoredRows : public Dataset {
       : layout_(std::move(layout)),
         store_(std::move(store)),
         is_real_(store_->facts().get<Facts>().has_fractions) {
-    if (layout_.find(Type::token_labels) >= 0) {
-      schema_["task"] = "causal_lm";
+    if (const int labels = layout_.find(Type::token_labels); labels >= 0) {
+      const bool is_language = layout_.limits.is_language_model() || repeats_ids(labels);
+      schema_["task"] = is_language ? "causal_lm" : "classification";
     } else if (const int column = layout_.find(Type::row_label); column >= 0) {
       read_row_labels(column, host, request, place);
     }
@@ -32,6 +33,7 @@ class StoredRows : public Dataset {
     for (size_t i = 0; i < layout_.fields.size(); ++i) {
       const Field& field = layout_.fields[i];
       if (field.type != Type::numbers) continue;
+      if (field.name == "labels" && field.is_padded()) schema_["label_padding"] = ignored_label;
       schema_["columns"][field.name] = {{"dtype", is_real_[i] ? "float32" : "int64"},
                                         {"shape", field.shape}};
     }
@@ -51,6 +53,19 @@ class StoredRows : public Dataset {
   }
 
  private:
+  /// Whether the first rows' labels are their own tokens, and not a tag for each.
+  [[nodiscard]] bool repeats_ids(int column) const {
+    for (int64_t row = 0; row < std::min<int64_t>(size(), 16); ++row) {
+      const std::span<const int32_t> labels = store_->get<int32_t>(column, row);
+      const auto is_same = [](int32_t label, int32_t id) {
+        return label == id || label == ignored_label;
+      };
+      if (!labels.empty() && !std::ranges::equal(labels, store_->get<int32_t>(0, row), is_same))
+        return false;
+    }
+    return true;
+  }
+
   void read_row_labels(size_t column, const Host& host, const trainhost_data_request& raw,
                        const std::string& place) {
     RowLabels labels(place);

@@ -4,7 +4,7 @@
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
-#include <array>
+#include <trainhost/torch/survey.hpp>
 
 #include "plugins/models/decoder/tokens.hpp"
 #include "plugins/models/decoder/tuned_pass.hpp"
@@ -77,17 +77,26 @@ class CausalLm : public Model {
   bool is_tuned_;
 };
 
-/// Finds data of the wrong kind before the weights are loaded.
-void check_first_rows(const std::vector<Split>& splits, const Decoder& decoder) {
-  for (const Split& split : splits) {
-    if (split.size == 0) continue;
-    const Batch first = split.read(std::array<int64_t, 1>{0});
+/// Finds data of the wrong kind before the weights are loaded. Readers check the ids of every row,
+/// but only the model knows which masks it can take.
+void check_rows(const Split& split, const Decoder& decoder) {
+  const auto check_row = [&](int64_t row) {
     try {
-      read_tokens(first, decoder);
+      read_tokens(read_rows(split, row, 1), decoder);
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", split.path, error.what()));
+      throw InputError(fmt::format("{}: {}", describe_row(split, row), error.what()));
     }
-  }
+  };
+  if (split.size == 0) return;
+  check_row(0);
+  if (read_rows(split, 0, 1).find("attention_mask") == nullptr) return;
+  survey(split, [&](const Batch& batch, int64_t first_row) {
+    try {
+      read_tokens(batch, decoder);
+    } catch (const InputError&) {
+      for (int64_t row = 0; row < batch.rows(); ++row) check_row(first_row + row);
+    }
+  });
 }
 
 }  // namespace
@@ -103,7 +112,7 @@ std::unique_ptr<Model> make_causal_lm(Describe describe, const ModelContext& con
 
   Architecture architecture = describe(config, context.type);
   const Decoder& decoder = architecture.decoder;
-  check_first_rows(context.splits, decoder);
+  for (const Split& split : context.splits) check_rows(split, decoder);
   if (!context.loads_weights) {
     architecture.weights.initialize();
     if (decoder.padding_id >= 0) decoder.token_embedding.detach()[decoder.padding_id].zero_();

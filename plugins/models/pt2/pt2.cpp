@@ -67,6 +67,7 @@ class ExportedModel final : public Adapter {
               .takes_labels = feed.columns().reads("labels"),
               .rows = fewest_rows(),
               .needs_equal_lengths = feed.has_fixed_length()});
+    if (has_classes_second()) config_["class_axis"] = 1;
     if (first.name == "train") check_batch_of_one(host, first);
   }
 

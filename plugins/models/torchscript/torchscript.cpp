@@ -88,6 +88,7 @@ class ScriptedModel final : public Adapter {
     blank_label_ = labelled.columns.empty() ? at::zeros({}, at::kLong)
                                             : at::zeros_like(labelled.at("labels")[0]);
     rehearse(host, context, {.origin = path_, .takes_labels = columns_->reads("labels")});
+    if (has_classes_second()) config_["class_axis"] = 1;
   }
 
   [[nodiscard]] std::vector<Weight> parameters() override {

@@ -65,6 +65,7 @@ typedef struct trainhost_data_ext {
 
   /* A JSON object, valid until close, that is saved with the model. May be NULL. All keys are
    * optional: "task" (classification, regression or causal_lm), "num_labels", "label_names",
+   * "label_padding" (-100 if lists of labels are padded with that),
    * "feature_names". A plugin may add its own. */
   const char* (*describe)(void* dataset);
 } trainhost_data_ext;

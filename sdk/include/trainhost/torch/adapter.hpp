@@ -69,7 +69,8 @@ class Adapter : public Model {
     guarded_ = state();
     const std::vector<NamedTensor> results = attempt(sample, plan.origin, split.path);
     find_outputs(results, sample, plan.origin);
-    choose_loss(host, context, plan.origin);
+    if (logits_at_) settle_class_axis(split, sample, results[*logits_at_].tensor, plan);
+    choose_loss(host, context, plan.origin, learns_to_copy(sample));
 
     task_ = objective_->task();
     const at::Tensor* labels = sample.find("labels");
@@ -90,7 +91,37 @@ class Adapter : public Model {
     }
   }
 
+  [[nodiscard]] bool has_classes_second() const { return objective_->has_classes_second(); }
+
  private:
+  /// A row that is as long as there are classes fits either axis, so the next ones are tried.
+  void settle_class_axis(const Split& split, const Batch& sample, const at::Tensor& logits,
+                         const Rehearsal& plan) {
+    constexpr int64_t most_rows = 16;
+    if (objective_->settle_class_axis(logits, sample) || sample.find("labels") == nullptr) return;
+    for (int64_t row = 0; row < std::min(split.size, most_rows); ++row) {
+      const Batch batch = split.read(std::vector<int64_t>(plan.rows, row));
+      const at::Tensor other =
+          attempt(batch, plan.origin, describe_row(split, row))[*logits_at_].tensor;
+      if (objective_->settle_class_axis(other, batch)) return;
+    }
+  }
+
+  /// Whether a language model's own loss holds each position against its own token, as one does
+  /// that expects shifted labels. One that shifts them itself never reads the first.
+  bool learns_to_copy(Batch sample) {
+    if (objective_->task() != Task::causal_lm || !loss_at_ || !takes_labels_) return false;
+    const auto labels = std::ranges::find(sample.columns, "labels", &NamedTensor::name);
+    if (labels == sample.columns.end()) return false;
+    labels->tensor = labels->tensor.clone();
+    const auto loss_with_first = [&](int64_t label) {
+      labels->tensor.select(1, 0).fill_(label);
+      return evaluate(sample)[*loss_at_].tensor.to(at::kFloat).mean().item<float>();
+    };
+    const float loss = loss_with_first(0);
+    return loss != loss_with_first(1) && loss == loss_with_first(0);  // the last rules out noise
+  }
+
   /// Undoes what the pass writes to buffers, so that evaluating cannot change the training.
   std::vector<NamedTensor> evaluate(const Batch& batch) {
     std::vector<std::pair<at::Tensor, int64_t>> before;
@@ -145,12 +176,20 @@ class Adapter : public Model {
     }
   }
 
-  void choose_loss(const Host& host, const ModelContext& context, const std::string& origin) {
+  void choose_loss(const Host& host, const ModelContext& context, const std::string& origin,
+                   bool own_loss_copies) {
     const Value smoothing = host.argument("label_smoothing_factor");
     const char* needs_logits = nullptr;
     if (!named_loss(host).empty()) needs_logits = "loss";
     if (smoothing.is_set() && smoothing.number() > 0) needs_logits = "label_smoothing_factor";
     uses_own_loss_ = loss_at_ && needs_logits == nullptr;
+    if (uses_own_loss_ && own_loss_copies) {
+      uses_own_loss_ = !logits_at_;
+      host.warn("the loss of " + origin +
+                " does not shift the labels, which repeat input_ids, so it teaches copying. " +
+                (logits_at_ ? "Its logits are scored against the next token instead"
+                            : "For a language model, shift them in forward or return the logits"));
+    }
     if (std::ranges::count(context.splits, "test", &Split::name) > 0) needs_logits = "do_predict";
     if (needs_logits != nullptr && !logits_at_) {
       throw InputError(origin + " returns only its loss, and " + needs_logits +

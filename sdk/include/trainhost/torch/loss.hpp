@@ -36,8 +36,8 @@ inline std::string named_loss(const Host& host) {
 ///   mse            a number for each output
 ///   bce            a number from 0 to 1 for each logit
 ///
-/// Integer labels of -100 are left out, except by mse. Labels that repeat input_ids are a language
-/// model's, so each position is scored against the next label.
+/// Labels of -100 are left out if they are class numbers, or the reader pads with them. Labels that
+/// repeat input_ids are a language model's, so each position is scored against the next label.
 class Objective {
  public:
   /// Without a named loss, integer labels mean cross_entropy and floats mean mse.
@@ -50,6 +50,11 @@ class Objective {
     std::string name = named_loss(host);
     if (name.empty()) name = is_numeric ? "mse" : "cross_entropy";
     if (name != "cross_entropy") loss_ = name == "mse" ? Loss::mse : Loss::bce;
+
+    for (const Split& split : context.splits)
+      are_labels_padded_ |= declared_number(split, "label_padding") == ignored_label;
+    if (const Value saved = host.model_config()["class_axis"]; saved.is_set())
+      class_axis_ = saved.integer() == 1 ? 1 : -1;
 
     const Value smoothing = host.argument("label_smoothing_factor");
     if (loss_ != Loss::cross_entropy && smoothing.is_set() && smoothing.number() > 0) {
@@ -88,8 +93,10 @@ class Objective {
   [[nodiscard]] int64_t count_targets(const Batch& batch) const {
     const at::Tensor* column = batch.find("labels");
     if (column == nullptr) return batch.rows();
+    if (loss_ != Loss::mse && classes_ > 0) check(*column, nullptr, 0);
+    if (loss_ != Loss::cross_entropy && are_labels_padded_)
+      return column->ne(ignored_label).sum().item<int64_t>();
     if (loss_ == Loss::mse) return column->numel();
-    if (classes_ > 0) check(*column, nullptr, 0);
     if (column->is_floating_point()) {
       return loss_ == Loss::bce ? column->numel() : column->numel() / column->size(-1);
     }
@@ -97,12 +104,25 @@ class Objective {
     return labels.to(at::kLong).ne(ignored_label).sum().item<int64_t>();
   }
 
+  /// Learns from a labelled batch which axis has the classes. False if its sizes allow both.
+  bool settle_class_axis(const at::Tensor& logits, const Batch& batch) {
+    const at::Tensor* labels = batch.find("labels");
+    if (class_axis_ != 0 || !has_class_axis(logits, labels)) return true;
+    if (labels == nullptr) return false;
+    const bool fits_last = has_classes_last(logits, *labels);
+    if (fits_last && has_classes_last(logits.movedim(1, -1), *labels)) return false;
+    class_axis_ = fits_last ? -1 : 1;
+    return true;
+  }
+  /// If so, save "class_axis": 1 in config.json: rows without labels cannot show it.
+  [[nodiscard]] bool has_classes_second() const { return class_axis_ == 1; }
+
   /// The logits as the loss and the metrics read them: with the classes on the last axis.
   [[nodiscard]] at::Tensor arrange(const at::Tensor& logits, const Batch& batch) const {
     const at::Tensor* labels = batch.find("labels");
-    if (loss_ != Loss::cross_entropy || labels == nullptr || logits.dim() < 3) return logits;
-    if (logits.dim() != labels->dim() + 1) return logits;
-    const bool is_last = logits.sizes().slice(0, labels->dim()) == labels->sizes();
+    if (!has_class_axis(logits, labels)) return logits;
+    const bool is_last = class_axis_ != 0 ? class_axis_ == -1
+                                          : labels == nullptr || has_classes_last(logits, *labels);
     return is_last ? logits : logits.movedim(1, -1);
   }
 
@@ -127,6 +147,16 @@ class Objective {
   }
 
  private:
+  /// Whether there is more than one axis that the classes could be on.
+  [[nodiscard]] bool has_class_axis(const at::Tensor& logits, const at::Tensor* labels) const {
+    return loss_ == Loss::cross_entropy && logits.dim() >= 3 &&
+           (labels == nullptr || logits.dim() == labels->dim() + 1);
+  }
+
+  static bool has_classes_last(const at::Tensor& logits, const at::Tensor& labels) {
+    return logits.sizes().slice(0, labels.dim()) == labels.sizes();
+  }
+
   static bool repeats_input_ids(const Batch& batch) {
     const at::Tensor* ids = batch.find("input_ids");
     const at::Tensor& labels = batch.at("labels");
@@ -160,8 +190,9 @@ class Objective {
       return at::cross_entropy_loss(rows, targets, {}, sum, ignored_label, smoothing);
     }
     const at::Tensor targets = labels.to(at::kFloat).reshape_as(logits);
-    if (loss_ == Loss::mse) return at::mse_loss(logits, targets, sum);
+    if (loss_ == Loss::mse && !are_labels_padded_) return at::mse_loss(logits, targets, sum);
     const at::Tensor counted = targets.ne(ignored_label).to(at::kFloat);
+    if (loss_ == Loss::mse) return at::mse_loss(logits * counted, targets * counted, sum);
     return at::binary_cross_entropy_with_logits(logits, targets * counted, counted, {}, sum);
   }
 
@@ -170,7 +201,8 @@ class Objective {
     const bool is_class = loss_ == Loss::cross_entropy && !is_float;
     const at::Tensor labels = column.to(is_float ? at::kFloat : at::kLong);
     at::Tensor allowed = labels.ge(0).logical_and(labels.le(is_class ? classes_ - 1 : 1));
-    if (!is_float) allowed.logical_or_(labels.eq(ignored_label));
+    if (!is_float || (are_labels_padded_ && loss_ == Loss::bce))
+      allowed.logical_or_(labels.eq(ignored_label));
     if (allowed.all().item<bool>()) return;
 
     const auto at = allowed.flatten().to(at::kByte).argmin().item<int64_t>();
@@ -190,7 +222,9 @@ class Objective {
 
   Loss loss_ = Loss::cross_entropy;
   Task task_ = Task::other;
-  int64_t classes_ = 0;  ///< 0 until check_labels
+  int64_t classes_ = 0;     ///< 0 until check_labels
+  int64_t class_axis_ = 0;  ///< 1 or -1, once it is known
+  bool are_labels_padded_ = false;
 };
 
 }  // namespace trainhost

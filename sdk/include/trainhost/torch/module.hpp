@@ -113,6 +113,7 @@ class ModuleModel final : public Adapter {
       input_.emplace(ColumnMatch({{"x"}}, row, {nullptr, ""}));
     }
     rehearse(host, context, {.origin = "the model " + context.type, .takes_labels = takes_batch});
+    if (has_classes_second()) config_.insert(1, R"("class_axis": 1, )");
   }
 
   [[nodiscard]] std::vector<Weight> parameters() override {

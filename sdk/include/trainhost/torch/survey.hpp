@@ -70,7 +70,11 @@ inline std::vector<ExtremeRow> find_extreme_rows(const ModelContext& context, bo
   // Lengths sort first, so that a row of the wrong length is blamed for that.
   std::map<std::string, ExtremeRow, std::greater<>> found;
   for (const Split& split : context.splits) {
-    const auto is_index = [](const NamedTensor& each) { return each.tensor.dtype() == at::kLong; };
+    const auto is_index = [](const NamedTensor& each) {
+      // Bytes are pixels.
+      return c10::isIntegralType(each.tensor.scalar_type(), false) &&
+             each.tensor.element_size() > 1;
+    };
     if (split.size == 0 || std::ranges::none_of(read_rows(split, 0, 1).columns, is_index)) continue;
     survey(split, [&](const Batch& batch, int64_t first_row) {
       const auto consider = [&](const std::string& what, const at::Tensor& values, int64_t sign) {
@@ -84,8 +88,9 @@ inline std::vector<ExtremeRow> find_extreme_rows(const ModelContext& context, bo
       };
       for (const NamedTensor& column : batch.columns) {
         if (!is_index(column) || column.name == "attention_mask") continue;
-        consider(" in " + column.name, column.tensor, 1);
-        const at::Tensor values = column.tensor.masked_fill(column.tensor.eq(ignored_label), 0);
+        const at::Tensor wide = column.tensor.to(at::kLong);
+        consider(" in " + column.name, wide, 1);
+        const at::Tensor values = wide.masked_fill(wide.eq(ignored_label), 0);
         if (values.lt(0).any().item<bool>()) consider(" in " + column.name, values, -1);
       }
       const at::Tensor* ids = batch.find("input_ids");
@@ -103,10 +108,10 @@ inline std::vector<ExtremeRow> find_extreme_rows(const ModelContext& context, bo
   return rows;
 }
 
-/// "num_labels" of the split's schema, or 0. The SDK has no JSON parser, and this needs none: a
+/// A whole number in the split's schema, or 0. The SDK has no JSON parser, and this needs none: a
 /// quoted name before a colon can only be a key.
-inline int64_t declared_label_count(const Split& split) {
-  constexpr std::string_view key = "\"num_labels\"";
+inline int64_t declared_number(const Split& split, const std::string& name) {
+  const std::string key = '"' + name + '"';
   const std::string& json = split.schema;
   for (size_t at = json.find(key); at != std::string::npos; at = json.find(key, at + 1)) {
     const size_t next = json.find_first_not_of(" \t\r\n", at + key.size());
@@ -115,6 +120,10 @@ inline int64_t declared_label_count(const Split& split) {
     }
   }
   return 0;
+}
+
+inline int64_t declared_label_count(const Split& split) {
+  return declared_number(split, "num_labels");
 }
 
 }  // namespace trainhost
