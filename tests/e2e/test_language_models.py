@@ -208,8 +208,7 @@ def test_rows_without_labels_skip_right_padding_and_refuse_left_padding(trainhos
     assert "rows.safetensors" in text
     assert "Pad rows on the right" in text
 
-    mask[0] = 1
-    mask[1] = mask[2]
+    mask = torch.ones_like(ids)
     mask[2, :2] = 0
     save_file({"input_ids": ids, "attention_mask": mask}, rows)
     assert "train example 3 of" in trainhost.run(TINY_LM, train_file=str(rows), code=2).text

@@ -192,7 +192,7 @@ def test_changed_training_data_is_refused(trainhost):
 def test_a_changed_tokenizer_is_refused(trainhost):
     model = language_model(trainhost.folder / "model", train_tokenizer("gpt2"))
     rows = write_rows(trainhost.folder / "rows.jsonl", [{"prompt": "a b", "completion": " c"}] * 8)
-    run = model | {"train_file": rows, "max_steps": 1}
+    run = model | {"train_file": rows, "max_steps": 1, "save_strategy": "steps"}
     trainhost.run(run)
     other = language_model(trainhost.folder / "other", train_tokenizer("gpt2"))["tokenizer_name"]
     with open(f"{other}/tokenizer.json", "a") as file:
