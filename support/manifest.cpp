@@ -40,11 +40,8 @@ Fingerprint Fingerprint::of_file(const fs::path& path) {
 }
 
 std::string Manifest::to_text() const {
-  Json body = {{"format", format},
-               {"run_id", run_id},
-               {"global_step", global_step},
-               {"keep", keep},
-               {"files", Json::object()}};
+  Json body = {{"format", format}, {"run_id", run_id},           {"global_step", global_step},
+               {"keep", keep},     {"branched_at", branched_at}, {"files", Json::object()}};
   for (const auto& [name, print] : files)
     body["files"][name] = {{"size", print.size}, {"crc32c", print.crc32c}};
   body["checksum"] = checksum_of(body);
@@ -63,6 +60,7 @@ Manifest Manifest::parse(std::string_view text, const std::string& origin) {
                       origin, dump_json(body["format"]), format));
     }
     Manifest manifest{body.at("run_id"), body.at("global_step"), body.at("keep")};
+    manifest.branched_at = body.value("branched_at", int64_t{0});
     for (const auto& [name, print] : body.at("files").items()) {
       if (!stays_inside_folder(name) || name.find('/') != std::string::npos) {
         throw InputError(

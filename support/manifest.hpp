@@ -36,6 +36,11 @@ struct Manifest {
   int64_t global_step = 0;
   bool keep = false;
   std::map<std::string, Fingerprint> files;
+  /// When the user last named the checkpoint to go on from, in Unix milliseconds; 0 if never.
+  int64_t branched_at = 0;
+
+  /// Of two checkpoints of one run, the one to go on from has the greater place.
+  [[nodiscard]] std::pair<int64_t, int64_t> place() const { return {branched_at, global_step}; }
 
   [[nodiscard]] std::string to_text() const;
   /// Throw an InputError that says what is wrong.

@@ -72,9 +72,13 @@ void refuse_other_runs(const Settings& settings, const RunFolder& folder,
   }
 }
 
+bool is_ahead(const Manifest& one, const Manifest& other) {
+  return one.run_id == other.run_id && one.place() > other.place();
+}
+
 /// Empty if the source has nothing, or nothing that is ahead of `local`.
 fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
-                  const std::string& location, const Manifest& local = {}) {
+                  const std::string& location, const fs::path& local = {}) {
   folder.claim();
   fs::remove_all(folder.staging());
   fs::create_directory(folder.staging());
@@ -93,8 +97,7 @@ fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
                     "resume_from_checkpoint",
                     source.name(), error.what()));
   }
-  if (!local.run_id.empty() &&
-      (manifest.run_id != local.run_id || manifest.global_step <= local.global_step)) {
+  if (!local.empty() && !is_ahead(manifest, Manifest::read(local))) {
     fs::remove_all(folder.staging());
     return {};
   }
@@ -107,9 +110,8 @@ fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
 /// The run may have gone further on another machine since this one saved `checkpoint`.
 fs::path newer_or_same(const Settings& settings, RunFolder& folder, Instance& source,
                        const fs::path& checkpoint) {
-  const Manifest local = Manifest::read(checkpoint);
   try {
-    const fs::path newer = download(settings, folder, source, "", local);
+    const fs::path newer = download(settings, folder, source, "", checkpoint);
     return newer.empty() ? checkpoint : newer;
   } catch (const Error& error) {
     fs::remove_all(folder.staging());

@@ -46,8 +46,13 @@ void link_or_copy(const fs::path& from, const fs::path& to) {
 }  // namespace
 
 CheckpointStore::CheckpointStore(const RunFolder& folder, const Holds& holds, std::string run_id,
-                                 int64_t resumed_step, int64_t limit, bool overwrites)
-    : folder_(&folder), holds_(&holds), run_id_(std::move(run_id)), limit_(limit) {
+                                 int64_t branched_at, int64_t resumed_step, int64_t limit,
+                                 bool overwrites)
+    : folder_(&folder),
+      holds_(&holds),
+      run_id_(std::move(run_id)),
+      branched_at_(branched_at),
+      limit_(limit) {
   for (const int64_t step : folder.checkpoint_steps()) {
     const std::optional<Manifest> manifest = readable_manifest(folder.checkpoint(step));
     const bool is_ours = manifest && manifest->run_id == run_id_;
@@ -109,6 +114,7 @@ void CheckpointStore::stage(const Checkpoint& checkpoint, Manifest& manifest) {
 void CheckpointStore::write(const Checkpoint& checkpoint) {
   const int64_t step = checkpoint.step;
   Manifest manifest{run_id_, step, checkpoint.keep || (is_kept_.contains(step) && is_kept_[step])};
+  manifest.branched_at = branched_at_;
   try {
     stage(checkpoint, manifest);
     folder_->publish_staged(step);

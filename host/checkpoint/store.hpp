@@ -27,7 +27,7 @@ class CheckpointStore {
   /// Takes over the checkpoints of `run_id` up to `resumed_step`, and clears the folder of others:
   /// later ones of this run are set aside, and with `overwrites` other runs' are deleted.
   CheckpointStore(const RunFolder& folder, const Holds& holds, std::string run_id,
-                  int64_t resumed_step, int64_t limit, bool overwrites);
+                  int64_t branched_at, int64_t resumed_step, int64_t limit, bool overwrites);
 
   /// A failure leaves every earlier checkpoint as it was. In the background, it surfaces in the
   /// next call of any function here.
@@ -59,6 +59,7 @@ class CheckpointStore {
   const RunFolder* folder_;
   const Holds* holds_;
   std::string run_id_;
+  int64_t branched_at_;
   int64_t limit_;
   std::map<int64_t, bool> is_kept_;  ///< by step, for each checkpoint that is ours
   std::optional<BestWeights> best_;

@@ -191,6 +191,14 @@ void Attempt::run_closing_passes() {
     ending_note_[pass] = closing_pass_inputs(settings_, pass);
     folder_.write_ending(ending_note_);
   };
+  // A run that only evaluates replaces the results that an ended one has noted as done.
+  if (Json note = world_.is_main() && ending_note_.is_null() ? folder_.read_ending() : Json();
+      !note.is_null()) {
+    for (const char* pass : {"do_eval", "do_predict"}) {
+      if (settings_.flag(pass)) note.erase(pass);
+    }
+    folder_.write_ending(note);
+  }
   if (settings_.flag("do_eval"))
     finish("do_eval", "eval", evaluate(*run_), run_->data.validation->size());
   if (settings_.flag("do_predict"))

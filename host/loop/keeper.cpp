@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <chrono>
+
 #include "host/loop/changed_settings.hpp"
 #include "host/loop/evaluation.hpp"
 #include "host/loop/snapshot.hpp"
@@ -24,9 +26,14 @@ void Keeper::take_over_folder() {
   if (run_->world.is_main()) {
     const Settings& settings = run_->settings;
     const bool is_fresh = resumed_from_.empty();
+    Manifest from = is_fresh ? Manifest{random_hex(16)} : Manifest::read(resumed_from_);
+    if (!is_fresh && settings.text("resume_from_checkpoint") != "auto") {
+      const int64_t now =
+          std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+      from.branched_at = std::max(from.branched_at + 1, now);
+    }
     run_->folder.forget_ending();
-    store_.emplace(run_->folder, run_->plugins.services.holds,
-                   is_fresh ? random_hex(16) : Manifest::read(resumed_from_).run_id,
+    store_.emplace(run_->folder, run_->plugins.services.holds, from.run_id, from.branched_at,
                    is_fresh ? -1 : progress.global_step,
                    settings.is_set("save_total_limit") ? settings.integer("save_total_limit") : 0,
                    settings.flag("overwrite_output_dir"));

@@ -129,8 +129,10 @@ ModelSource ModelSource::resolve(const Settings& settings, Roster& roster, Servi
   if (!own_weights.empty()) source.weights = own_weights;
   // Trained weights mean something only with the columns and classes that they were trained on.
   const bool has_config = !config.empty() && own_weights.empty();
-  if (!settings.flag("do_train") && !has_config && holds_trained_model(source.weights))
-    config = source.weights;
+  const fs::path trained = source.weights.filename() == "model.safetensors"
+                               ? fs::absolute(source.weights).parent_path()
+                               : source.weights;
+  if (!settings.flag("do_train") && !has_config && holds_trained_model(trained)) config = trained;
   if (config.empty() && !is_model_file) config = model;
   if (!config.empty()) {
     source.config = read_config(settings, config);

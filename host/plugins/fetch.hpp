@@ -8,7 +8,6 @@
 #include <string>
 
 #include "host/plugins/instance.hpp"
-#include "support/manifest.hpp"
 
 namespace trainhost {
 
@@ -21,15 +20,11 @@ inline const trainhost_fetch_ext* fetch_extension(const Instance& instance) {
 inline std::optional<std::filesystem::path> fetch(Instance& instance, uint32_t what,
                                                   const std::string& location,
                                                   const std::string& directory = "",
-                                                  const Manifest& local = {}) {
+                                                  const std::string& local_checkpoint = "") {
   const trainhost_fetch_ext* table = fetch_extension(instance);
   if (table == nullptr) instance.refuse_lack(TRAINHOST_EXT_FETCH);
-  const trainhost_fetch_request request{TRAINHOST_FETCH_REQUEST_STRUCT_SIZE,
-                                        what,
-                                        location.c_str(),
-                                        directory.c_str(),
-                                        local.run_id.c_str(),
-                                        local.global_step};
+  const trainhost_fetch_request request{TRAINHOST_FETCH_REQUEST_STRUCT_SIZE, what, location.c_str(),
+                                        directory.c_str(), local_checkpoint.c_str()};
   const char* folder = nullptr;
   instance.call("fetch", [&] {
     const trainhost_status status = table->fetch(instance.self(), &request, &folder);

@@ -33,8 +33,9 @@ def predicted(result):
         {"resume_from_checkpoint": "auto"},
         {"resume_from_checkpoint": "auto", "do_train": False},
         {"model_weights": "out", "do_train": False},
+        {"model_weights": "out/model.safetensors", "do_train": False},
     ],
-    ids=["ended", "not training", "model_weights"],
+    ids=["ended", "not training", "a folder", "a file"],
 )
 def test_new_rows_are_read_as_the_training_rows_were(trainhost, ended, settings):
     (trainhost.folder / "new.csv").write_text("y,x\n1,0\n0,1\n")
@@ -50,6 +51,8 @@ def test_a_closing_pass_is_repeated_only_for_other_data(trainhost, ended):
     trainhost.run(run, *AUTO)
     assert not (ended.out / "trace.txt").exists()
     (trainhost.folder / "new.csv").write_text("x,y\n1,0\n")
+    assert predicted(trainhost.run(run, *AUTO)) == ["bee"]
+    trainhost.run(run, *AUTO, do_train=False, test_file="train.csv")
     assert predicted(trainhost.run(run, *AUTO)) == ["bee"]
     assert trainhost.run(run, *AUTO, max_eval_samples=4).json("eval_results.json")["eval_samples"] == 4
 

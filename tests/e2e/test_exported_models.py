@@ -292,6 +292,21 @@ def test_a_language_model_that_expects_shifted_labels_does_not_learn_to_copy(tra
     assert "teaches copying" in check_against_pytorch(trainhost, model, settings, train, validation, loss_of).text
 
 
+@pytest.mark.parametrize(
+    "view", [lambda h: F.pad(h[:, :-1], (0, 0, 1, 0)), lambda h: h.flip(1).cumsum(1).flip(1)], ids=["shifted", "whole"]
+)
+def test_a_model_with_a_reason_not_to_shift_its_labels_keeps_its_loss(trainhost, tmp_path, view):
+    def forward(self, idx, targets):
+        logits = view(self.table(idx))
+        return logits, F.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    train, _, files = sentences(tmp_path)
+    model = module(forward, table=nn.Embedding(30, 30))
+    settings = export(model, tmp_path / "model.pt2", train[1]["input_ids"], train[1]["labels"], dynamic=(0, 1)) | files
+    expected = own.train(model, train, lambda m, batch: m(batch["input_ids"], batch["labels"])[1])
+    assert trainhost.run(settings).logged("loss") == approx(expected, abs=1e-4)
+
+
 def test_narrow_ids_past_an_embedding_are_refused_before_training(trainhost, tmp_path):
     train, _ = write_data(tmp_path, lambda n: own.vectors(n) | {"inputs": torch.ones(n, 5, dtype=torch.int32)})
     model = module(lambda self, x: self.table(x).mean(1), table=nn.Embedding(30, 3))

@@ -153,6 +153,18 @@ def test_redone_steps_do_not_displace_a_later_copy_that_could_not_be_fetched(tra
     assert folders(server.objects) == ["checkpoint-7", "latest.json"]
 
 
+@pytest.mark.parametrize("is_uploaded", [True, False])
+def test_auto_does_not_undo_going_back(trainhost, remote, is_uploaded):
+    plugins = uploading(remote, backlog=9)
+    trainhost.run(RUN, plugins=plugins)
+    ender = {"p": puppet("step_end", step=4, action="signal", number=int(signal.SIGTERM))}
+    back = {"resume_from_checkpoint": "out/checkpoint-3", "plugins": ender | (plugins if is_uploaded else {})}
+    trainhost.run(RUN, code=75, **back)
+    assert "Resuming from out/checkpoint-4" in run_until(trainhost, 5, plugins).text
+    assert listed(contents(remote))[-2:] == [4, 5]
+    assert "Resuming from elsewhere/checkpoint-5" in trainhost.run(RUN, *AUTO, out="elsewhere", plugins=plugins).text
+
+
 def test_auto_does_not_trade_its_own_checkpoint_for_another_runs(trainhost, remote):
     trainhost.run(RUN, out="other", seed=1, plugins=uploading(remote))
     run_until(trainhost, 2, {})

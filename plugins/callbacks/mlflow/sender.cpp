@@ -50,7 +50,8 @@ class RestSender : public delivery::Sender {
     const bool named = id_.starts_with(server_id_prefix);
     const Json run = named ? get_run(id_.substr(server_id_prefix.size())) : find_or_create_run();
     const std::string run_id = required_text_at(run, "/info/run_id");
-    if (text_at(run, "/info/status") != "RUNNING" && !has_ended_since(run, run_.at("started_ms"))) {
+    if (text_at(run, "/info/status") != "RUNNING" &&
+        !has_gone_on_since(run, run_.at("started_ms"))) {
       post("runs/update", {{"run_id", run_id}, {"status", "RUNNING"}});
     }
     log_settings(run_id, value_at(run, "/data/params"));
@@ -93,8 +94,8 @@ class RestSender : public delivery::Sender {
 
   void send_exit(const Record& record, Json& state) override {
     if (is_leftover_ &&
-        has_ended_since(value_at(look_up("runs/get", "run_id", state.at("run_id")), "/run"),
-                        record.time_ms))
+        has_gone_on_since(value_at(look_up("runs/get", "run_id", state.at("run_id")), "/run"),
+                          record.time_ms))
       return;
     const char* status = "FAILED";
     switch (record.exit_reason) {
@@ -110,9 +111,14 @@ class RestSender : public delivery::Sender {
 
  private:
   /// A later attempt's status must not give way to a leftover's.
-  [[nodiscard]] bool has_ended_since(const Json& run, int64_t time_ms) const {
-    const Json end = value_at(run, "/info/end_time");
-    return is_leftover_ && end.is_number() && end > time_ms;
+  [[nodiscard]] bool has_gone_on_since(const Json& run, int64_t time_ms) const {
+    const auto is_later = [&](const Json& time) { return time.is_number() && time > time_ms; };
+    const auto is_later_point = [&](const Json& each) {
+      return is_later(value_at(each, "/timestamp"));
+    };
+    const Json points = value_at(run, "/data/metrics");
+    return is_leftover_ && (is_later(value_at(run, "/info/end_time")) ||
+                            std::any_of(points.begin(), points.end(), is_later_point));
   }
 
   [[nodiscard]] std::string endpoint(std::string_view call) const {

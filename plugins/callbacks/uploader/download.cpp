@@ -20,19 +20,20 @@ class Download {
       : host_(host),
         location_(std::move(location)),
         folder_(request.directory),
-        run_id_(request.run_id),
-        after_step_(request.after_step),
+        local_(*request.local_checkpoint == '\0' ? Manifest()
+                                                 : Manifest::read(request.local_checkpoint)),
         store_(open_store(location_, host, nullptr)) {}
 
   bool newest_sound() {
     // A run that has a checkpoint of its own does not wait out a store's trouble.
-    const bool has_local = !run_id_.empty();
+    const bool has_local = !local_.run_id.empty();
     const std::optional<std::string> text =
         has_local ? store_->read_text(Index::key) : read_text(Index::key);
     if (!text) return !has_local && checkpoint("");
     const Index index = Index::parse(*text, url(Index::key));
     for (auto entry = index.entries.rbegin(); entry != index.entries.rend(); ++entry) {
-      if (has_local && (index.run_id != run_id_ || entry->global_step <= after_step_)) return false;
+      if (has_local && (index.run_id != local_.run_id || entry->place() <= local_.place()))
+        return false;
       try {
         if (checkpoint(entry->name + "/")) return true;
         host_.warn(url(entry->name) + " has no manifest.json");
@@ -104,8 +105,7 @@ class Download {
   Host host_;
   std::string location_;
   fs::path folder_;
-  std::string run_id_;
-  int64_t after_step_;
+  Manifest local_;
   std::unique_ptr<Store> store_;
 };
 

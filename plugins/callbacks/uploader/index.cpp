@@ -61,9 +61,9 @@ Index Index::parse(std::string_view text, const std::string& origin) {
     Index index{json.at("run_id")};
     for (const Json& each : json.at("checkpoints").get_ref<const Json::array_t&>()) {
       const std::string name = each.at("name");
-      index.entries.push_back({name, whole_number(each.at("global_step")), each.at("keep"),
-                               each.at("manifest_sha256"),
-                               checked_files(name, each.at("files"), origin)});
+      index.entries.push_back(
+          {name, whole_number(each.at("global_step")), each.at("keep"), each.at("manifest_sha256"),
+           checked_files(name, each.at("files"), origin), whole_number(each.at("branched_at"))});
     }
     if (!index.points_to(json.at("latest"))) {
       throw InputError(origin + R"( was edited: "latest" must be the last of its "checkpoints")");
@@ -78,6 +78,7 @@ std::string Index::text() const {
     checkpoints.push_back({{"name", entry.name},
                            {"global_step", entry.global_step},
                            {"keep", entry.keep},
+                           {"branched_at", entry.branched_at},
                            {"manifest_sha256", entry.manifest_sha256},
                            {"files", entry.files}});
   }
@@ -94,19 +95,21 @@ const Index::Entry* Index::find(const std::string& name) const {
   return found == entries.end() ? nullptr : &*found;
 }
 
-std::vector<Index::Entry> Index::add(const Entry& entry, bool is_late, int64_t limit) {
+std::vector<Index::Entry> Index::add(const Entry& entry, int64_t limit) {
+  const auto is_same_step = [&](const Entry& each) {
+    return each.global_step == entry.global_step;
+  };
+  const auto rival = std::ranges::find_if(entries, is_same_step);
+  if (rival != entries.end() && rival->place() > entry.place()) return {};
+
   std::vector<Entry> dropped;
   const auto drop_if = [&](auto is_dropped) {
     const auto tail = std::ranges::stable_partition(entries, std::not_fn(is_dropped));
     dropped.insert(dropped.end(), tail.begin(), tail.end());
     entries.erase(tail.begin(), tail.end());
   };
-  drop_if([&](const Entry& each) { return each.global_step == entry.global_step; });
-
-  auto place = entries.end();
-  while (is_late && place != entries.begin() && (place - 1)->global_step > entry.global_step)
-    --place;
-  entries.insert(place, entry);
+  drop_if(is_same_step);
+  entries.insert(std::ranges::upper_bound(entries, entry.place(), {}, &Entry::place), entry);
 
   FileNames surplus;
   int64_t counted = 0;

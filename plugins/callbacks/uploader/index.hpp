@@ -23,6 +23,10 @@ struct Index {
     bool keep = false;
     std::string manifest_sha256;
     FileNames files;
+    int64_t branched_at = 0;
+
+    /// As Manifest::place.
+    [[nodiscard]] std::pair<int64_t, int64_t> place() const { return {branched_at, global_step}; }
   };
 
   static Index parse(std::string_view text, const std::string& origin);
@@ -33,10 +37,9 @@ struct Index {
     return !entries.empty() && entries.back().name == name;
   }
 
-  /// Adds an entry in place of any at its step. It becomes the latest unless it `is_late` and a
-  /// later step is there. Returns the entries that gave way to it or fell outside `limit`; 0 is no
-  /// limit.
-  std::vector<Entry> add(const Entry& entry, bool is_late, int64_t limit);
+  /// Adds an entry in the order of their places, instead of any at its step that is not ahead of
+  /// it. Returns the entries that gave way to it or fell outside `limit`; 0 is no limit.
+  std::vector<Entry> add(const Entry& entry, int64_t limit);
 
   std::string run_id;
   std::vector<Entry> entries;  ///< the latest is last

@@ -13,6 +13,7 @@ Index::Entry entry_for(const OpenCheckpoint& checkpoint) {
   const Manifest& manifest = checkpoint.manifest;
   Index::Entry entry{folder_name(manifest.global_step), manifest.global_step, manifest.keep,
                      checkpoint.manifest_sha256};
+  entry.branched_at = manifest.branched_at;
   for (const OpenFile& file : checkpoint.files) entry.files.insert(file.name);
   return entry;
 }
@@ -56,7 +57,7 @@ bool Remote::advance(Upload& upload) {
     return false;
   }
 
-  publish(target, upload.is_late);
+  publish(target);
   if (target.name == folder_name(target.global_step)) {
     tidy();
     return true;
@@ -73,11 +74,12 @@ bool Remote::prepare(Upload& upload) {
   Index::Entry target = entry_for(upload.checkpoint);
   if (index_.run_id == run_id_) {
     Index trial = index_;
-    trial.add(target, upload.is_late, settings_.limit);
-    const Index::Entry* there = index_.find(target.name);
-    const bool is_there =
-        upload.is_late && there != nullptr && there->manifest_sha256 == target.manifest_sha256;
-    if (is_there || trial.find(target.name) == nullptr) {
+    trial.add(target, settings_.limit);
+    const auto is_in = [&](const Index& index) {
+      const Index::Entry* listed = index.find(target.name);
+      return listed != nullptr && listed->manifest_sha256 == target.manifest_sha256;
+    };
+    if ((upload.is_late && is_in(index_)) || !is_in(trial)) {
       tidy();
       return false;
     }
@@ -111,13 +113,13 @@ void Remote::check_unused(const std::string& folder) {
   }
 }
 
-void Remote::publish(const Index::Entry& entry, bool is_late) {
+void Remote::publish(const Index::Entry& entry) {
   survey();
   check_owner(run_id_);
   if (unfinished_.run_id != run_id_) refuse("is being written by another run");
   // With `overwrite`, another run's checkpoints are forgotten but not deleted.
   Index index = index_.run_id == run_id_ ? index_ : Index{run_id_};
-  const std::vector<Index::Entry> dropped = index.add(entry, is_late, settings_.limit);
+  const std::vector<Index::Entry> dropped = index.add(entry, settings_.limit);
   for (const Index::Entry& each : dropped) unfinished_.add(each);
   if (!dropped.empty()) save_unfinished();
   save(index);

@@ -47,7 +47,7 @@ class Remote {
   /// False if the checkpoint is there already, or too old to be wanted.
   bool prepare(Upload& upload);
   void check_unused(const std::string& folder);
-  void publish(const Index::Entry& entry, bool is_late);
+  void publish(const Index::Entry& entry);
   void save(const Index& index);
   void save_unfinished();
   void tidy();

@@ -51,11 +51,7 @@ class Uploader {
   void on_save(Event& event) {
     if (!sender_) return;
     const fs::path folder = event->checkpoint_dir;
-    // Only a checkpoint that the user named takes a run back. After `auto`, a later step in the
-    // store is one that could not be fetched, and it must outlive the steps that are redone.
-    const bool is_late = event.state().resumed_step >= 0 &&
-                         host_.argument("resume_from_checkpoint").text_or("") == "auto";
-    sender_->add({.folder = folder, .keep = Manifest::read(folder).keep, .is_late = is_late});
+    sender_->add({.folder = folder, .keep = Manifest::read(folder).keep});
     // Only a failing handler lets on_error: fail end the run.
     if (!sender_->refusal().empty() && !std::exchange(has_failed_, true)) {
       throw Error(folder.filename().string() + " and later checkpoints stay on this machine");

@@ -26,13 +26,13 @@ typedef struct trainhost_fetch_request {
   uint32_t what;
   const char* location;  /* an id or URL; "" for the instance's own latest checkpoint */
   const char* directory; /* CHECKPOINT: an empty folder to fill, which the host then verifies */
-  /* CHECKPOINT: unless run_id is "", the host has that run's checkpoint of after_step already.
-   * Answer NOT_FOUND unless there is a later one of the same run, and give up early. */
-  const char* run_id;
-  int64_t after_step;
+  /* CHECKPOINT: the folder of the one that the host has already, or "". With one, give up early,
+   * and answer NOT_FOUND unless yours is ahead of it: its manifest.json has the same run_id, and a
+   * greater branched_at, or the same and a greater global_step. */
+  const char* local_checkpoint;
 } trainhost_fetch_request;
 #define TRAINHOST_FETCH_REQUEST_STRUCT_SIZE \
-  TRAINHOST_SIZE_THROUGH(trainhost_fetch_request, after_step)
+  TRAINHOST_SIZE_THROUGH(trainhost_fetch_request, local_checkpoint)
 
 typedef struct trainhost_fetch_ext {
   uint32_t struct_size;

@@ -107,19 +107,32 @@ class Adapter : public Model {
     }
   }
 
-  /// Whether a language model's own loss holds each position against its own token, as one does
-  /// that expects shifted labels. One that shifts them itself never reads the first.
-  bool learns_to_copy(Batch sample) {
+  /// Whether a language model's own loss holds each position against the token that it was just
+  /// given, as one does that expects shifted labels. Without logits that is only a suspicion.
+  bool learns_to_copy(const Batch& sample) {
+    const at::Tensor* labels = sample.find("labels");
     if (objective_->task() != Task::causal_lm || !loss_at_ || !takes_labels_) return false;
-    const auto labels = std::ranges::find(sample.columns, "labels", &NamedTensor::name);
-    if (labels == sample.columns.end()) return false;
-    labels->tensor = labels->tensor.clone();
-    const auto loss_with_first = [&](int64_t label) {
-      labels->tensor.select(1, 0).fill_(label);
-      return evaluate(sample)[*loss_at_].tensor.to(at::kFloat).mean().item<float>();
+    if (labels == nullptr || labels->size(1) < 2) return false;
+    const auto output_with = [&](size_t output, const char* name, int64_t position, int64_t id) {
+      Batch changed = sample;
+      at::Tensor& column = std::ranges::find(changed.columns, name, &NamedTensor::name)->tensor;
+      column = column.clone();
+      column.select(1, position).fill_(id);
+      return evaluate(changed)[output].tensor;
     };
-    const float loss = loss_with_first(0);
-    return loss != loss_with_first(1) && loss == loss_with_first(0);  // the last rules out noise
+    // A loss that shifts the labels itself never reads the first. The repeat rules out noise.
+    const at::Tensor loss = output_with(*loss_at_, "labels", 0, 0);
+    if (loss.equal(output_with(*loss_at_, "labels", 0, 1)) ||
+        !loss.equal(output_with(*loss_at_, "labels", 0, 0)))
+      return false;
+    if (!logits_at_) return true;
+    // A model may also shift its inputs, or see them all at once as an autoencoder does.
+    const at::Tensor one = objective_->arrange(output_with(*logits_at_, "input_ids", 1, 0), sample);
+    const at::Tensor other =
+        objective_->arrange(output_with(*logits_at_, "input_ids", 1, 1), sample);
+    return one.dim() == 3 && one.size(1) == labels->size(1) &&
+           one.select(1, 0).allclose(other.select(1, 0)) &&
+           !one.select(1, 1).allclose(other.select(1, 1));
   }
 
   /// Undoes what the pass writes to buffers, so that evaluating cannot change the training.
@@ -185,10 +198,11 @@ class Adapter : public Model {
     uses_own_loss_ = loss_at_ && needs_logits == nullptr;
     if (uses_own_loss_ && own_loss_copies) {
       uses_own_loss_ = !logits_at_;
-      host.warn("the loss of " + origin +
-                " does not shift the labels, which repeat input_ids, so it teaches copying. " +
-                (logits_at_ ? "Its logits are scored against the next token instead"
-                            : "For a language model, shift them in forward or return the logits"));
+      host.warn(
+          "the loss of " + origin + " does not shift the labels, which repeat input_ids. " +
+          (logits_at_
+               ? "That teaches copying, so its logits are scored against the next token instead"
+               : "Unless the model shifts its inputs, that teaches copying"));
     }
     if (std::ranges::count(context.splits, "test", &Split::name) > 0) needs_logits = "do_predict";
     if (needs_logits != nullptr && !logits_at_) {

@@ -109,9 +109,9 @@ class Objective {
     const at::Tensor* labels = batch.find("labels");
     if (class_axis_ != 0 || !has_class_axis(logits, labels)) return true;
     if (labels == nullptr) return false;
-    const bool fits_last = has_classes_last(logits, *labels);
-    if (fits_last && has_classes_last(logits.movedim(1, -1), *labels)) return false;
-    class_axis_ = fits_last ? -1 : 1;
+    const bool fits_second = has_classes_last(logits.movedim(1, -1), *labels);
+    if (fits_second && has_classes_last(logits, *labels)) return false;
+    class_axis_ = fits_second ? 1 : -1;
     return true;
   }
   /// If so, save "class_axis": 1 in config.json: rows without labels cannot show it.
