@@ -31,11 +31,22 @@ bool is_key(const std::string& name) {
          std::ranges::any_of(old_spellings, [&](const auto& old) { return name == old.name; });
 }
 
-/// Rewrites a flag's name with underscores, and refuses one that does not exist.
+/// We do not know the types of Trainer's other keys, so all pass but those that name a file.
+bool is_switch(const std::string& name) {
+  if (const Key* key = find_key(name)) return key->type == TRAINHOST_TYPE_BOOL;
+  return is_key(name) && name != "deepspeed" && !name.ends_with("_config");
+}
+
+/// Rewrites a flag's name with underscores and --no_X as HfArgumentParser does, and refuses one
+/// that does not exist.
 void normalize_flag(std::string& arg) {
   const size_t end = std::min(arg.find('='), arg.size());
   std::replace(arg.begin() + 2, arg.begin() + end, '-', '_');
   const std::string name = arg.substr(2, end - 2);
+  if (name.starts_with("no_") && end == arg.size() && is_switch(name.substr(3))) {
+    arg = "--" + name.substr(3) + "=false";
+    return;
+  }
   std::vector<std::string> names;
   for (const HostFlag& flag : host_flags) names.emplace_back(flag.name);
   if (is_key(name) || std::ranges::count(names, name) > 0) return;
@@ -67,20 +78,27 @@ std::vector<std::string> attach_values(const std::vector<std::string>& args) {
   for (size_t i = 0; i < args.size(); ++i) {
     std::string arg = args[i];
     if (arg.starts_with("--") && arg.size() > 2) normalize_flag(arg);
+    // CLI11 would take the next word for the missing value.
+    if (arg.starts_with("--") && arg.find('=') == arg.size() - 1) {
+      attached.insert(attached.end(), {arg.substr(0, arg.size() - 1), ""});
+      continue;
+    }
     if (!arg.starts_with("--") || !is_key(arg.substr(2))) {
       attached.push_back(arg);
       continue;
     }
     const Key* key = find_key(arg.substr(2));
-    const bool may_stand_alone = key == nullptr || key->type == TRAINHOST_TYPE_BOOL ||
-                                 arg == "--include_num_input_tokens_seen";
+    const bool may_stand_alone =
+        is_switch(arg.substr(2)) || arg == "--include_num_input_tokens_seen";
     const auto has_word = [&] { return i + 1 < args.size() && !args[i + 1].starts_with("--"); };
     const auto has_value = [&] { return has_word() && !args[i + 1].ends_with(".json"); };
     if (may_stand_alone && !has_value()) {
       attached.push_back(arg + "=true");
       continue;
     }
-    if (!has_word()) throw InputError(arg + " needs a value: " + key->help);
+    if (!has_word())
+      throw InputError(arg + " needs a value" +
+                       (key == nullptr ? "" : std::string(": ") + key->help));
     do {
       attached.insert(attached.end(), {arg, args[++i]});
     } while (key != nullptr && key->type == TRAINHOST_TYPE_LIST && has_value());

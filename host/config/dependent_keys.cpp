@@ -115,7 +115,7 @@ void resolve_dependent_keys(Settings& settings) {
   if (settings.integer("max_steps") <= 0 && settings.number("num_train_epochs") == 0) {
     settings.refuse("num_train_epochs", "is 0. Raise it, or set do_train to false");
   }
-  if (settings.is_set("optimizer")) {
+  if (settings["optimizer"].contains("name")) {
     for (const char* key : {"optim", "adam_beta1", "adam_beta2", "adam_epsilon"}) {
       warn_if_changed(settings, key, "optimizer is set; use its kwargs");
     }

@@ -54,6 +54,19 @@ Json translate_trainer_forms(const std::string& key, Json value) {
   return value;
 }
 
+bool is_harmless(const ForeignKey& key, const Json& value) {
+  const std::string word = value.is_string() ? to_lower(value.get<std::string>()) : "";
+  if (value.empty() || value == false || value == 0 || is_empty_text(value)) return true;
+  if (word == "false" || word == "no" || word == "none") return true;
+  if (key.harmless_value == nullptr) return false;
+  const Json harmless = Json::parse(key.harmless_value);
+  if (!harmless.is_object() || !value.is_object())
+    return value == harmless || Json::array({value}) == harmless;
+  Json merged = harmless;
+  merged.update(value);
+  return merged == harmless;
+}
+
 std::string check_range(const Key& key, const Json& value) {
   if (!value.is_number()) return "";
   if (value.get<double>() < key.minimum) return fmt::format("must be at least {}", key.minimum);
@@ -179,10 +192,7 @@ void Settings::give_foreign(const std::string& key, const Json& value, const std
     throw InputError(fmt::format("{}: unknown key \"{}\"{}", origin, key,
                                  nearest.empty() ? ". trainhost --help lists the keys" : nearest));
   }
-  const bool is_off = value.empty() || value == false || value == 0 || is_empty_text(value);
-  const char* harmless = foreign->harmless_value;
-  if (foreign->advice != nullptr && !is_off &&
-      (harmless == nullptr || value != Json::parse(harmless))) {
+  if (foreign->advice != nullptr && !is_harmless(*foreign, value)) {
     throw InputError(fmt::format("{}: {} is not supported: {}", origin, key, foreign->advice));
   }
   inert_keys_.push_back(key);
@@ -199,15 +209,24 @@ void Settings::assign_option(const std::string& assignment) {
   const std::string text = assignment.substr(equals + 1);
   if (owner == "model" || owner == "data") {
     values_[owner][option] = option == "type" ? Json(text) : typed_later(text);
-  } else if (owner == "optimizer" && option == "name") {
-    values_[owner][option] = text;
   } else if (owner == "optimizer") {
-    Json& kwargs = values_[owner]["kwargs"];
-    if (!kwargs.is_null() && !kwargs.is_object())
-      refuse(owner, "must have an object as its kwargs");
-    kwargs[option] = value_from_text(text, TRAINHOST_TYPE_NULL);
+    assign_optimizer_option(option.starts_with("kwargs.") ? option.substr(7) : option, text);
   }
   // Other plugins' assignments are the roster's, which knows what is loaded.
+}
+
+void Settings::assign_optimizer_option(const std::string& option, const std::string& text) {
+  Json& optimizer = values_["optimizer"];
+  if (option == "name") {
+    optimizer[option] = text;
+    return;
+  }
+  Json& kwargs = optimizer["kwargs"];
+  if (!kwargs.is_null() && !kwargs.is_object())
+    refuse("optimizer", "must have an object as its kwargs");
+  const bool is_for_the_host = option == "lr" || option == "weight_decay";
+  kwargs[option] =
+      is_for_the_host ? value_from_text(text, TRAINHOST_TYPE_FLOAT) : typed_later(text);
 }
 
 std::string Settings::text(const std::string& key) const {

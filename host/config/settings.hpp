@@ -47,6 +47,7 @@ class Settings {
   void give(std::string key, Json value, const std::string& origin);
   void give_foreign(const std::string& key, const Json& value, const std::string& origin);
   void assign_option(const std::string& assignment);
+  void assign_optimizer_option(const std::string& option, const std::string& text);
 
   Json values_;
   std::map<std::string, std::string> origins_;

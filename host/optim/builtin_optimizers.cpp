@@ -3,6 +3,8 @@
 #include <ATen/core/grad_mode.h>
 #include <fmt/format.h>
 
+#include <limits>
+
 #include "host/optim/flat_kernels.hpp"
 #include "host/optim/optimizer.hpp"
 
@@ -31,6 +33,11 @@ class Builtin : public Optimizer {
     const double value = choice().kwargs.at(name);
     if (value < 0) refuse(fmt::format("{} must not be negative", name));
     return value;
+  }
+  [[nodiscard]] double epsilon() const {
+    if (number("eps") < std::numeric_limits<float>::min())
+      refuse("eps must be above 0 as a float32, or a gradient of 0 makes its weight NaN. Raise it");
+    return number("eps");
   }
   [[noreturn]] void refuse(const std::string& problem) const {
     throw InputError(fmt::format("the optimizer {}: {}", choice().name, problem));
@@ -128,7 +135,7 @@ class Adam : public Builtin {
  private:
   bool is_decoupled_ = choice().name == "adamw" || flag("decoupled_weight_decay");
   bool amsgrad_ = flag("amsgrad");
-  double epsilon_ = number("eps");
+  double epsilon_ = epsilon();
   double beta1_ = 0, beta2_ = 0;
   Slot exp_avg_ = add_slot("exp_avg");
   Slot exp_avg_sq_ = add_slot("exp_avg_sq");
@@ -189,7 +196,7 @@ class RmsProp : public Builtin {
 
  private:
   double alpha_ = number("alpha");
-  double epsilon_ = number("eps");
+  double epsilon_ = epsilon();
   double momentum_ = number("momentum");
   bool is_centered_ = flag("centered");
   Slot mean_square_ = add_slot("square_avg");
@@ -210,7 +217,7 @@ class Adagrad : public Builtin {
 
  private:
   double rate_decay_ = number("lr_decay");
-  double epsilon_ = number("eps");
+  double epsilon_ = epsilon();
   Slot sum_ = add_slot("sum", number("initial_accumulator_value"));
 };
 

@@ -34,8 +34,10 @@ std::optional<double> take_number(const Settings& settings, Json& kwargs, const 
 
 std::unique_ptr<Optimizer> Optimizer::make(const Settings& settings, Roster& roster,
                                            PluginSet& plugins, Network& network) {
-  const Json wanted =
-      settings.is_set("optimizer") ? settings["optimizer"] : described_by_optim(settings);
+  // Without a name, its kwargs go on top of what optim describes.
+  Json wanted =
+      settings["optimizer"].contains("name") ? Json::object() : described_by_optim(settings);
+  if (settings.is_set("optimizer")) wanted.update(settings["optimizer"], true);
   Json kwargs = wanted.value("kwargs", Json::object());
   if (!wanted.value("name", Json()).is_string() || !kwargs.is_object() ||
       wanted.size() > 1U + wanted.count("kwargs")) {
@@ -72,7 +74,7 @@ std::unique_ptr<Optimizer> Optimizer::make(const Settings& settings, Roster& ros
   }
 
   if (!rate) rate = take_number(settings, choice.kwargs, "lr");
-  if (rate && settings.is_set("optimizer") && settings.was_changed("learning_rate")) {
+  if (rate && *rate != settings.number("learning_rate") && settings.was_changed("learning_rate")) {
     console::warn(
         fmt::format("learning_rate has no effect, because optimizer has an lr of its own ({}). Set "
                     "optimizer.kwargs.lr",

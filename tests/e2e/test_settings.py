@@ -1,6 +1,7 @@
 """Run files and flags."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -21,13 +22,30 @@ def test_the_manuals_reference_is_current(trainhost):
     )
 
 
-@pytest.mark.parametrize(
-    ("words", "offers"), [("trainhost --save_str", "--save_strategy"), ("trainhost --plugin tensor", "tensorboard")]
-)
-def test_bash_completion(trainhost, words, offers):
+def bash_offers(trainhost, words):
     script = trainhost.command("completion", "bash").text
     ask = f'COMP_WORDS=({words}); COMP_CWORD={words.count(" ")}; _trainhost; echo "${{COMPREPLY[@]}}"'
-    assert subprocess.check_output(["bash", "-c", f"{script}\n{ask}"], text=True).split() == [offers]
+    return subprocess.check_output(["bash", "-c", f"{script}\n{ask}"], text=True).split()
+
+
+@pytest.mark.parametrize(
+    ("words", "offer"),
+    [
+        ("trainhost --save_str", "--save_strategy"),
+        ("trainhost flush --plugin tensor", "tensorboard"),
+        ("trainhost --report_to wa", "wandb watch"),
+        ("trainhost completion z", "zsh"),
+        ("trainhost new-plugin x --lang cp", "cpp"),
+    ],
+)
+def test_bash_completion(trainhost, words, offer):
+    assert bash_offers(trainhost, words) == offer.split()
+
+
+@pytest.mark.parametrize("command", ["new-plugin", "check-plugin"])
+def test_a_command_completes_the_flags_of_its_help(trainhost, command):
+    listed = re.findall(r"^ +(?:-h, +)?(--\w+)", trainhost.command(command, "--help").text, re.MULTILINE)
+    assert sorted(bash_offers(trainhost, f"trainhost {command} --")) == sorted(listed)
 
 
 def test_dry_run_writes_nothing(trainhost):
@@ -52,6 +70,43 @@ def test_flags_win_in_every_spelling(trainhost):
     assert (result.state["global_step"], result.logged("learning_rate")) == (3, [0.5])
     assert result.json("config.json")["hidden"] == [5, 6]
     assert result.events and (result.out / "metrics.jsonl").exists() and (result.out / "eval_results.json").exists()
+
+
+def test_an_empty_value_does_not_swallow_the_next_flag(trainhost):
+    assert not trainhost.run(ROWS, "--run_name=", "--dry_run").out.exists()
+    trainhost.run(ROWS, "--plugin=", "--dry_run", code=2)
+
+
+def test_flags_as_a_trainer_script_writes_them(trainhost):
+    off = "--push_to_hub False --deepspeed None --label_names labels --no_remove_unused_columns --no_do_eval"
+    assert not (trainhost.run(ROWS, *off.split(), do_eval=True).out / "eval_results.json").exists()
+    assert "deepspeed is not supported" in trainhost.run(ROWS, "--deepspeed", "ds.json", code=2).text
+
+
+def test_trainers_own_settings_file_is_accepted(trainhost):
+    from transformers import TrainingArguments
+
+    written = json.loads(TrainingArguments(output_dir="out", do_train=True, use_cpu=True).to_json_string())
+    assert trainhost.run(written | TINY_MLP, max_steps=2).state["global_step"] == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "optimizer"),
+    [
+        (
+            "--optim sgd --set optimizer.momentum=0.9 --set optimizer.nesterov=True",
+            {"name": "sgd", "kwargs": {"lr": 0.01, "momentum": 0.9, "nesterov": True}},
+        ),
+        (
+            "--set optimizer.kwargs.lr=0.1 --set optimizer.betas=0.5,0.6",
+            {"name": "adamw", "kwargs": {"lr": 0.1, "betas": [0.5, 0.6]}},
+        ),
+    ],
+)
+def test_set_reaches_the_optimizer_that_optim_names(trainhost, flags, optimizer):
+    result = trainhost.run(ROWS, *flags.split())
+    assert "optim has no effect" not in result.text
+    assert result.weights == trainhost.run(ROWS, out="named", optimizer=optimizer).weights
 
 
 def test_trainhost_json_is_the_default_and_paths_start_beside_it(trainhost):
@@ -100,6 +155,11 @@ def test_a_run_file_saved_on_windows(trainhost, encoding):
         ({"model": {"type": "bert"}}, "torch.export"),
         ({"data": None, "train_file": "absent.csv"}, "absent.csv does not exist"),
         ({"dataloader_drop_last": True, "per_device_train_batch_size": 41}, "leaves no batch"),
+        ({"save_only_model": True}, "save_only_model is not supported"),
+        ({"accelerator_config": {"split_batches": True}}, "accelerator_config is not supported"),
+        ({"adam_epsilon": 0}, "eps must be above 0"),
+        ({"optimizer": {"name": "rmsprop", "kwargs": {"eps": 1e-60}}}, "eps must be above 0"),
+        ({"optimizer": {"name": "adagrad", "kwargs": {"eps": 0}}}, "eps must be above 0"),
         ({"do_predict": True}, "Set test_file"),
     ],
 )
