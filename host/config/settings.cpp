@@ -154,8 +154,11 @@ void Settings::use_bundled_example() {
     if (!origins_.contains(key)) {
       values_[key] = value;
     } else if (key == "plugins" && is_set(key)) {
-      value.update(values_[key], true);
-      values_[key] = value;
+      for (const auto& [name, options] : value.items()) {
+        Json& given = values_[key][name];
+        if (given.is_object()) options.update(given);
+        if (given.is_object() || given.is_null()) given = options;
+      }
     }
   }
 }

@@ -37,7 +37,7 @@ std::unique_ptr<Optimizer> Optimizer::make(const Settings& settings, Roster& ros
   // Without a name, its kwargs go on top of what optim describes.
   Json wanted =
       settings["optimizer"].contains("name") ? Json::object() : described_by_optim(settings);
-  if (settings.is_set("optimizer")) wanted.update(settings["optimizer"], true);
+  if (settings.is_set("optimizer")) wanted.merge_patch(settings["optimizer"]);
   Json kwargs = wanted.value("kwargs", Json::object());
   if (!wanted.value("name", Json()).is_string() || !kwargs.is_object() ||
       wanted.size() > 1U + wanted.count("kwargs")) {

@@ -95,9 +95,10 @@ void check_exports(const Subject& subject) {
   }
   std::vector<std::string> others = boost::dll::library_info(subject.request.library).symbols();
   std::erase_if(others, [](const std::string& name) {
-    // The last two come from older linkers. A name with @ is another library's.
+    // _init and _fini come from older linkers. A name with @ is another library's, and
+    // AddressSanitizer adds one beside each exported variable.
     return name == entry_name || name == "_init" || name == "_fini" ||
-           name.find('@') != std::string::npos;
+           name.starts_with("__odr_asan") || name.find('@') != std::string::npos;
   });
   if (others.empty()) return;
   throw Error(fmt::format(

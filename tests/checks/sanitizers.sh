@@ -12,8 +12,8 @@ need_environment services rust
 # Tests crash plugins on purpose, and expect the signal itself.
 reports=$(mktemp -d)
 export ASAN_OPTIONS=log_path=$reports/asan:verify_asan_link_order=0:handle_abort=0:handle_segv=0
+ASAN_OPTIONS+=:suppressions=$PWD/tests/checks/faults-of-libraries.txt
 export UBSAN_OPTIONS=log_path=$reports/ubsan:print_stacktrace=1
-export LSAN_OPTIONS=suppressions=$PWD/tests/checks/leaks-of-libraries.txt:print_suppressions=0
 status=0
 .envs/build/bin/ctest --test-dir build-asan --output-on-failure || status=1
 TRAINHOST_TEST_BUILD=$PWD/build-asan python -m pytest -q --numprocesses "$(nproc)" "$@" || status=1

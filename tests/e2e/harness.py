@@ -97,7 +97,7 @@ class Trainhost:
         self.folder = Path(folder)
         self.started = []
         (self.folder / "home").mkdir(exist_ok=True)
-        passed_on = ("PATH", "ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS")
+        passed_on = ("PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS")
         self.env = {name: os.environ[name] for name in passed_on if name in os.environ}
         self.env |= {"HOME": str(self.folder / "home"), "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
 

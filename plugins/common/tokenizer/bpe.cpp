@@ -87,8 +87,10 @@ void Bpe::read_merges(const Json& merges, const TextMap<int32_t>& vocabulary) {
       left = merge.at(0).get<std::string>();
       right = merge.at(1).get<std::string>();
     }
-    merges_[pair_key(look_up(vocabulary, left), look_up(vocabulary, right))] = {
-        rank++, look_up(vocabulary, left + right)};
+    // One at a time, so that the first missing token is the one that is named.
+    const int32_t left_id = look_up(vocabulary, left);
+    const int32_t right_id = look_up(vocabulary, right);
+    merges_[pair_key(left_id, right_id)] = {rank++, look_up(vocabulary, left + right)};
   }
 }
 
