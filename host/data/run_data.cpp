@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <trainhost/ext/data.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -185,7 +186,7 @@ void hold_out(const Settings& settings, DataSplit& train, DataSplit& validation)
   std::vector<int64_t> rows(size);
   std::iota(rows.begin(), rows.end(), 0);
   if (train.schema().value("task", Json()) != "causal_lm")
-    rows = shuffled_indices(size, data_seed(settings));
+    ShuffledOrder(size, data_seed(settings)).copy_to(0, rows);
   std::sort(rows.begin(), rows.begin() + count);
   std::sort(rows.begin() + count, rows.end());
   validation.keep_rows({rows.begin(), rows.begin() + count});
@@ -260,9 +261,16 @@ RunData RunData::open(const Settings& settings, Roster& roster, PluginSet& plugi
   return data;
 }
 
-std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed) {
-  const at::Tensor order = at::randperm(count, at::detail::createCPUGenerator(seed), at::kLong);
-  return {order.const_data_ptr<int64_t>(), order.const_data_ptr<int64_t>() + count};
+ShuffledOrder::ShuffledOrder(int64_t count, uint64_t seed)
+    : order_(at::randperm(count, at::detail::createCPUGenerator(seed),
+                          count <= INT32_MAX ? at::kInt : at::kLong)) {}
+
+void ShuffledOrder::copy_to(int64_t first, std::span<int64_t> rows) const {
+  if (order_.scalar_type() == at::kInt) {
+    std::copy_n(order_.const_data_ptr<int32_t>() + first, rows.size(), rows.begin());
+  } else {
+    std::copy_n(order_.const_data_ptr<int64_t>() + first, rows.size(), rows.begin());
+  }
 }
 
 uint64_t data_seed(const Settings& settings) {

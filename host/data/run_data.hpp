@@ -48,8 +48,18 @@ struct RunData {
                       const std::string& tokenizer_dir, const Json& saved_schema);
 };
 
-/// torch.randperm(count) under a new generator with this seed.
-std::vector<int64_t> shuffled_indices(int64_t count, uint64_t seed);
+/// torch.randperm(count) under a new generator with this seed. It is all of a run's memory that
+/// grows with streamed data, so it takes 4 bytes a row where that is enough.
+class ShuffledOrder {
+ public:
+  ShuffledOrder(int64_t count, uint64_t seed);
+
+  /// Fills `rows` with the order from its place `first` on.
+  void copy_to(int64_t first, std::span<int64_t> rows) const;
+
+ private:
+  at::Tensor order_;
+};
 
 /// data_seed if it is given, else seed.
 uint64_t data_seed(const Settings& settings);

@@ -51,13 +51,8 @@ void Update::begin() {
 void Update::read_batches() {
   const Plan& plan = run_->plan;
   const Progress& progress = run_->progress;
-  if (is_shuffled_ && order_epoch_ != progress.epoch_index) {
-    order_ = shuffled_indices(plan.rows, seed_ + progress.epoch_index);
-  } else if (order_.empty()) {
-    order_.resize(plan.rows);
-    std::iota(order_.begin(), order_.end(), 0);
-  }
-  order_epoch_ = progress.epoch_index;
+  if (is_shuffled_ && std::exchange(order_epoch_, progress.epoch_index) != progress.epoch_index)
+    order_.emplace(plan.rows, seed_ + progress.epoch_index);
 
   // Batches are dealt to the ranks in turn. At an uneven end some ranks sit out the last round.
   const int ranks = run_->world.size();
@@ -67,8 +62,13 @@ void Update::read_batches() {
   batches_.clear();
   for (int64_t batch = first + run_->world.rank(); batch < batches_done_after_; batch += ranks) {
     const int64_t row = batch * plan.batch_size;
-    batches_.push_back(run_->data.train->read(
-        std::span(order_).subspan(row, std::min(plan.batch_size, plan.rows - row))));
+    rows_.resize(std::min(plan.batch_size, plan.rows - row));
+    if (order_) {
+      order_->copy_to(row, rows_);
+    } else {
+      std::iota(rows_.begin(), rows_.end(), row);
+    }
+    batches_.push_back(run_->data.train->read(rows_));
   }
 }
 

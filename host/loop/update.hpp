@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "host/loop/gradients.hpp"
@@ -54,8 +55,9 @@ class Update {
   bool is_shuffled_, counts_padding_, scales_loss_;
   uint64_t seed_;
 
-  std::vector<int64_t> order_;  ///< of the rows, in epoch `order_epoch_`
+  std::optional<ShuffledOrder> order_;  ///< of the rows, in epoch `order_epoch_`
   int64_t order_epoch_ = -1;
+  std::vector<int64_t> rows_;  ///< of the batch being read
   /// Batch norm's statistics change in the forward pass, so a NaN has to be taken back out of them.
   std::vector<at::Tensor> buffers_, buffers_before_;
 
