@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <pwd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -125,6 +126,15 @@ bool stays_inside_folder(std::string_view name) {
          std::none_of(path.begin(), path.end(), [](const fs::path& part) {
            return part == ".." || part == "." || part.empty();
          });
+}
+
+std::string expand_home(const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const size_t end = std::min(path.find('/'), path.size());
+  if (end == 1 && !environment("HOME").empty()) return environment("HOME") + path.substr(end);
+  const passwd* user =
+      end == 1 ? ::getpwuid(::getuid()) : ::getpwnam(path.substr(1, end - 1).c_str());
+  return user == nullptr ? path : user->pw_dir + path.substr(end);
 }
 
 std::string environment(const char* name) {

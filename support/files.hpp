@@ -80,6 +80,9 @@ void sync_directory(const fs::path& path);
 /// Whether a name read from a file is relative and cannot lead out of its folder.
 bool stays_inside_folder(std::string_view name);
 
+/// `~` or `~user` at the start becomes that home folder, as in a shell.
+std::string expand_home(const std::string& path);
+
 /// An environment variable, or "" if it is unset.
 std::string environment(const char* name);
 

@@ -30,6 +30,10 @@ typedef struct trainhost_data_request {
 #define TRAINHOST_DATA_REQUEST_STRUCT_SIZE \
   TRAINHOST_SIZE_THROUGH(trainhost_data_request, validation_percentage)
 
+/* An int64 column that the "test" split may add: each row's line in its file, from 1. The model
+ * does not get it, and predictions.jsonl does. */
+#define TRAINHOST_LINE_COLUMN "trainhost.line"
+
 typedef struct trainhost_batch trainhost_batch;
 struct trainhost_batch {
   uint32_t struct_size;
@@ -66,7 +70,8 @@ typedef struct trainhost_data_ext {
   /* A JSON object, valid until close, that is saved with the model. May be NULL. All keys are
    * optional: "task" (classification, regression or causal_lm), "num_labels", "label_names",
    * "label_padding" (-100 if lists of labels are padded with that),
-   * "feature_names". A plugin may add its own. */
+   * "feature_names". A plugin may add its own. "also_reads" is not saved: it lists the paths of the
+   * other files that the rows come from, which a resumed run must find unchanged. */
   const char* (*describe)(void* dataset);
 } trainhost_data_ext;
 #define TRAINHOST_DATA_EXT_STRUCT_SIZE TRAINHOST_SIZE_THROUGH(trainhost_data_ext, describe)
