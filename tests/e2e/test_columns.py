@@ -110,6 +110,7 @@ def test_rows_to_predict_get_no_made_up_labels(trainhost, form, tmp_path, kind):
     folder = language_model(tmp_path / "tokenizer", train_tokenizer("roberta"))["tokenizer_name"]
     files = form.files([row | {"labels": labels}] * 2) | {"test_file": form.write([row] * 3, "c")}
     (batch,) = splits_of(trainhost, form.reader, **files, do_predict=True, tokenizer_name=folder)["test"].batches
+    assert batch.pop("trainhost.line", None) == ([1, 2, 3] if form.unit == "line" else None)
     assert sorted(batch) == ["attention_mask", "input_ids"] and len(batch["input_ids"]) == 3
 
 

@@ -106,7 +106,10 @@ def test_mlp_trains_as_pytorch_does_on_both_paths(trainhost, loss, activation, s
         labels = torch.randn(ROWS, 3) * 2 + 5
 
         def criterion(outputs, targets):
-            return functional.mse_loss(outputs * labels.std(0, correction=0) + labels.mean(0), targets)
+            deviation, mean = torch.std_mean(labels, 0, correction=0)
+            scaled = functional.mse_loss(outputs, (targets - mean) / deviation)
+            logged = functional.mse_loss(outputs * deviation + mean, targets)
+            return logged.detach() + (scaled - scaled.detach())
     else:
         labels = torch.rand(ROWS, 3)
         criterion = nn.BCEWithLogitsLoss()

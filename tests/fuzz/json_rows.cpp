@@ -62,7 +62,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                                            .split = split,
                                            .tokenizer_dir = "",
                                            .training_schema = schema.c_str()};
-      const auto dataset = reader.open(request, *rows::open_json_rows(path));
+      const auto dataset = reader.open(request, [&] { return rows::open_json_rows(path); });
       read_every_row(*dataset);
       schema = dataset->describe();
     }

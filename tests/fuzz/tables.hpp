@@ -10,7 +10,7 @@
 inline void check_table(const trainhost::tables::Table& table) {
   using namespace trainhost::tables;
   require(table.size() > 0, "a table has rows");
-  for (const auto& [name, array, as_float32] : table.columns()) {
+  for (const auto& [name, array, converted_to] : table.columns()) {
     require(size_in_bytes(array.type, array.shape) == array.bytes.size(), "bytes fit their shape");
     std::vector<double> values(array.count());
     array.copy_to(0, values);

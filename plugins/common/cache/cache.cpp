@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <pwd.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,12 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-fs::path home_folder() {
-  if (std::string home = environment("HOME"); !home.empty()) return home;
-  const passwd* user = ::getpwuid(::getuid());
-  return user == nullptr ? "/" : user->pw_dir;
-}
-
 bool is_still_at(const FileDescriptor& file, const fs::path& path) {
   struct stat opened{};
   struct stat named{};
@@ -30,10 +23,6 @@ bool is_still_at(const FileDescriptor& file, const fs::path& path) {
 }
 
 }  // namespace
-
-fs::path expand_home(const std::string& path) {
-  return path == "~" || path.starts_with("~/") ? home_folder().string() + path.substr(1) : path;
-}
 
 fs::path user_cache_folder() {
   const std::string chosen = environment("XDG_CACHE_HOME");

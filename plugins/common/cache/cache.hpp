@@ -11,9 +11,6 @@
 
 namespace trainhost {
 
-/// A path from the user, with a leading ~ expanded.
-fs::path expand_home(const std::string& path);
-
 /// XDG_CACHE_HOME, or ~/.cache.
 fs::path user_cache_folder();
 

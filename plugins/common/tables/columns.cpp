@@ -109,7 +109,23 @@ class ColumnChooser {
     };
     const bool by_position =
         std::ranges::all_of(names, is_position) && !std::ranges::all_of(names, is_name);
-    return by_position && !trained.empty() ? trained : names;
+    return by_position && !trained.empty() ? trained : in_trained_order(names);
+  }
+
+  /// Each target keeps the output that was trained on it.
+  [[nodiscard]] std::vector<std::string> in_trained_order(
+      const std::vector<std::string>& names) const {
+    const std::vector<std::string>& trained = request_.trained.label_columns;
+    if (std::ranges::is_permutation(names, trained, {}, folded, folded)) return trained;
+    for (size_t i = 0; i < names.size(); ++i) {
+      const auto known = std::ranges::find(trained, folded(names[i]), folded);
+      if (known == trained.end() || static_cast<size_t>(known - trained.begin()) == i) continue;
+      refuse(
+          fmt::format("label_column has {} in another place than the model, whose targets are {}. "
+                      "List them in that order",
+                      quote(names[i]), quote(trained)));
+    }
+    return names;
   }
 
   std::vector<size_t> take_labels() {
@@ -159,11 +175,13 @@ class ColumnChooser {
       if (name.empty()) {
         refuse(fmt::format("column {} has no name. Give it one, or remove it", column + 1));
       }
-      if (const std::string lower = folded(name); lower == "id" || lower == "index") {
-        request_.warn(fmt::format(
-            "{}: the column {} is used as a feature. If it only numbers the rows, list it in "
-            "data.ignore_columns",
+      // In a file sorted by class, the row's number would give its label away.
+      if (const std::string lower = folded(name);
+          request_.trained.format >= 2 && (lower == "id" || lower == "index")) {
+        request_.inform(fmt::format(
+            "{}: the column {} is left out as a row index. If it is a feature, rename it",
             request_.path, quote(name)));
+        continue;
       }
       features.push_back(*find(name));
     }

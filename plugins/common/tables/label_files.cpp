@@ -77,7 +77,8 @@ std::optional<fs::path> find_label_file(Host host, const Request& request,
                                         std::string_view other_advice) {
   refuse_unused_options(host);
   const std::string option_name = request.split + "_labels";
-  if (const Value named = host.option(option_name.c_str()); named.is_set()) return named.text();
+  if (const Value named = host.option(option_name.c_str()); named.is_set())
+    return expand_home(named.text());
 
   const fs::path inputs = fs::absolute(request.path);
   const std::vector<std::string> names = label_file_names(inputs.filename());
@@ -110,10 +111,11 @@ std::unique_ptr<Table> pair_with_labels(Array inputs, const std::optional<Array>
   const std::string rows =
       fmt::format("{} rows of shape {}", inputs.rows(), std::span(inputs.shape).subspan(1));
   const bool as_float32 = inputs.type.is_float() || inputs.type.bits == 8;
-  std::vector<Column> columns{{"inputs", std::move(inputs), as_float32}};
+  std::vector<Column> columns{{"inputs", std::move(inputs)}};
+  if (as_float32) columns[0].converted_to = float32;
   Schema schema = request.trained;
   if (labels) columns.push_back({"labels", encode_labels(*labels, request, schema)});
-  auto table = std::make_unique<Table>(std::move(columns), schema);
+  auto table = std::make_unique<Table>(std::move(columns), schema, request);
   request.inform(fmt::format("{}: {}, {}", request.path, rows,
                              labels ? fmt::format("{} from {}", describe_labels(schema),
                                                   fs::path(labels->origin).filename().string())

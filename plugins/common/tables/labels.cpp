@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "plugins/common/tables/large_values.hpp"
+
 namespace trainhost::tables {
 namespace {
 
@@ -150,7 +152,12 @@ Array encode_labels(const Array& stored, const Request& request, const Place& pl
     }
   }
   schema.task = "regression";
-  labels.own(std::vector<float>(values.begin(), values.end()));
+  if (needs_float64(request, schema.large_targets, stored)) {
+    labels.type = float64;
+    labels.own(std::move(values));
+  } else {
+    labels.own(std::vector<float>(values.begin(), values.end()));
+  }
   return labels;
 }
 

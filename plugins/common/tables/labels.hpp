@@ -15,7 +15,8 @@ using Place = std::function<std::string(size_t element)>;
 /// The class names that the option or the training data fixed; none if classes are plain numbers.
 const std::vector<std::string>& known_classes(const Request& request);
 
-/// Makes the "labels" column, int64 or float32, and records the task and the classes in `schema`.
+/// Makes the "labels" column, and records the task and the classes in `schema`. It is int64 or
+/// float32, or float64 for large targets.
 Array encode_labels(const Array& stored, const Request& request, const Place& place,
                     Schema& schema);
 

@@ -3,8 +3,24 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <filesystem>
 
 namespace trainhost::tables {
+namespace {
+
+bool model_scales(Host host) {
+  Value type = host.argument("model")["type"];
+  if (!type.is_set()) {
+    // A model file is the model, whichever config lies beside its weights.
+    std::error_code absent;
+    if (std::filesystem::is_regular_file(host.argument("model_name_or_path").text_or(""), absent))
+      return false;
+    type = host.model_config()["model_type"];
+  }
+  return type.type() == TRAINHOST_TYPE_STRING && (type.text() == "mlp" || type.text() == "cnn");
+}
+
+}  // namespace
 
 Schema Schema::parse(std::string_view json) {
   if (json.empty()) return {};
@@ -12,25 +28,35 @@ Schema Schema::parse(std::string_view json) {
   const Json stored = parse_json(json, origin);
   const std::vector<std::string> none;
   try {
-    if (stored.value("table_format", 0) > schema_format) {
+    const int format = stored.value("table_format", 1);
+    if (format > schema_format) {
       throw InputError(fmt::format("{} is from a newer trainhost. Use that version", origin));
     }
-    return {stored.value("task", ""), stored.value("num_labels", int64_t{0}),
-            stored.value("label_names", none), stored.value("feature_names", none),
-            stored.value("label_columns", none)};
+    return {stored.value("task", ""),
+            stored.value("num_labels", int64_t{0}),
+            stored.value("label_names", none),
+            stored.value("feature_names", none),
+            stored.value("label_columns", none),
+            stored.value("headerless", false),
+            stored.value("large_inputs", false),
+            stored.value("large_targets", false),
+            format};
   } catch (const Json::exception&) {
     throw InputError(fmt::format("{} has a value of the wrong type. Restore the file", origin));
   }
 }
 
-std::string Schema::dump() const {
-  Json stored = {{"table_format", schema_format}};
+Json Schema::to_json() const {
+  Json stored = {{"table_format", format}};
   if (!task.empty()) stored["task"] = task;
   if (num_labels > 0) stored["num_labels"] = num_labels;
   if (!label_names.empty()) stored["label_names"] = label_names;
   if (!feature_names.empty()) stored["feature_names"] = feature_names;
   if (!label_columns.empty()) stored["label_columns"] = label_columns;
-  return dump_json(stored);
+  if (is_headerless) stored["headerless"] = true;
+  if (large_inputs == true) stored["large_inputs"] = true;
+  if (large_targets == true) stored["large_targets"] = true;
+  return stored;
 }
 
 Request make_request(Host host, const trainhost_data_request& raw) {
@@ -42,8 +68,8 @@ Request make_request(Host host, const trainhost_data_request& raw) {
                               ? config["num_labels"].integer()
                               : static_cast<int64_t>(config["id2label"].items().size()),
           .classes = names_in(host.option(classes_option.name)),
-          .inform = [host](const std::string& text) { host.info(text); },
-          .warn = [host](const std::string& text) { host.warn(text); }};
+          .model_scales = model_scales(host),
+          .inform = [host](const std::string& text) { host.info(text); }};
 }
 
 std::vector<std::string> names_in(const Value& setting) {

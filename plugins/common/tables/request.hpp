@@ -4,6 +4,7 @@
 #include <trainhost/ext/data.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <trainhost/plugin.hpp>
 #include <vector>
@@ -12,7 +13,10 @@
 
 namespace trainhost::tables {
 
-inline constexpr int schema_format = 1;
+/// A model keeps the format that it was first trained under, so that it reads files as it did then.
+/// Format 2 finds headers of numbers, leaves out row ids and keeps the digits of large values, and
+/// under it mlp and cnn take a regression's gradient in scaled units.
+inline constexpr int schema_format = 2;
 
 /// What was learned from the training data. The model saves it, and other splits must fit it.
 struct Schema {
@@ -21,22 +25,28 @@ struct Schema {
   std::vector<std::string> label_names;
   std::vector<std::string> feature_names;
   std::vector<std::string> label_columns;
+  bool is_headerless = false;        ///< the names of the columns are their positions
+  std::optional<bool> large_inputs;  ///< unset until the training split is read
+  std::optional<bool> large_targets;
+  int format = schema_format;
 
   static Schema parse(std::string_view json);
-  [[nodiscard]] std::string dump() const;
+  [[nodiscard]] Json to_json() const;
 };
 
 struct Request {
   std::string path;
   std::string split = "train";
-  Schema trained;                    ///< empty for the training split of a new model
-  int64_t model_labels = 0;          ///< the classes in the model's config, or 0
-  std::string loss;                  ///< "" if the user chose none
-  std::vector<std::string> classes;  ///< the option of that name
+  Schema trained;                       ///< empty for the training split of a new model
+  int64_t model_labels = 0;             ///< the classes in the model's config, or 0
+  std::string loss;                     ///< "" if the user chose none
+  std::vector<std::string> classes;     ///< the option of that name
+  bool model_scales = false;            ///< it is mlp or cnn, which shift and stretch their data
+  std::vector<std::string> also_reads;  ///< the files besides `path` that the rows come from
   std::function<void(const std::string&)> inform = [](const std::string& /*text*/) {};
-  std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
 
   [[nodiscard]] bool needs_labels() const { return split != "test"; }
+  [[nodiscard]] bool wants_lines() const { return split == "test"; }
 };
 
 inline constexpr trainhost_option classes_option =

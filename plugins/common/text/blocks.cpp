@@ -43,8 +43,9 @@ class PackedTexts : public Dataset {
     write_blocks(indices, block_size_, batch, [&](int64_t block, int64_t* ids) {
       const Group& group = *(std::ranges::upper_bound(groups_, block, {}, &Group::first_block) - 1);
       const auto tokens = texts_->get<int32_t>(0, group.first_text, group.text_count);
-      std::ranges::copy(tokens.subspan((block - group.first_block) * block_size_, block_size_),
-                        ids);
+      const int64_t start = (block - group.first_block) * block_size_;
+      if (start + block_size_ > std::ssize(tokens)) throw Error("the cache has lost tokens");
+      std::ranges::copy(tokens.subspan(start, block_size_), ids);
     });
   }
 

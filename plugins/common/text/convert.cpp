@@ -86,6 +86,7 @@ class Converter {
         case Type::token_mask: add_mask(field, row, part_.columns[i]); break;
         case Type::numbers: add_numbers(i, required(row, field.key)); break;
         case Type::row_label: add_row_label(field, row, place, part_.columns[i]); break;
+        case Type::line: part_.columns[i].add_row<int64_t>({&place, 1}); break;
       }
     }
   }

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "plugins/common/tables/columns.hpp"
+#include "plugins/common/tables/large_values.hpp"
 #include "plugins/common/tables/table.hpp"
 #include "plugins/common/text/row_labels.hpp"
 
@@ -18,7 +19,7 @@ using tables::quote;
 class FlatTable {
  public:
   FlatTable(const Host& host, const trainhost_data_request& raw,
-            const std::vector<std::string>& keys, const std::string& place)
+            const std::vector<std::string>& keys, const std::string& place, bool adds_lines)
       : request_(tables::make_request(host, raw)),
         keys_(keys),
         columns_(
@@ -28,7 +29,9 @@ class FlatTable {
                                    request_)),
         place_(place),
         labels_(place, columns_.labels.size()),
-        cells_(keys.size()) {
+        cells_(keys.size()),
+        features_(request_),
+        adds_lines_(adds_lines) {
     request_.loss = host.argument("loss").text_or("");
     for (size_t column = 0; column < keys.size(); ++column) positions_[keys[column]] = column;
   }
@@ -37,9 +40,10 @@ class FlatTable {
     find_cells(row, number);
     for (const size_t column : columns_.features) {
       const Json& value = cell(column, number);
-      const bool is_number = value.is_number() || value.is_boolean();
-      if (is_number) features_.push_back(value.get<float>());
-      if (is_number && std::isfinite(features_.back())) continue;
+      if ((value.is_number() || value.is_boolean()) && std::isfinite(value.get<float>())) {
+        features_.add(value.is_boolean() ? value.get<bool>() : value.get<double>());
+        continue;
+      }
       throw InputError(fmt::format(
           "{} {}: {} has {:.40} where a finite number should be. Correct it, or name the column in "
           "data.ignore_columns",
@@ -47,6 +51,7 @@ class FlatTable {
           value.is_number() ? fmt::to_string(value.get<double>()) : dump_json(value)));
     }
     for (const size_t column : columns_.labels) labels_.add(cell(column, number), number);
+    if (adds_lines_) lines_.push_back(number);
     ++rows_;
   }
 
@@ -56,12 +61,12 @@ class FlatTable {
     if (schema.label_columns.empty()) schema.label_columns = names_of(columns_.labels);
     const int64_t width = std::ssize(columns_.features);
     std::vector<tables::Column> columns{
-        {"inputs", {request_.path, tables::float32, {rows_, width}}}};
-    columns[0].array.own(std::move(features_));
+        {"inputs", features_.finish(rows_, request_, schema), tables::float32}};
     if (!columns_.labels.empty()) columns.push_back({"labels", labels_.encode(request_, schema)});
     request_.inform(fmt::format("{}: {} rows, {} features, {}", request_.path, rows_, width,
                                 columns_.labels.empty() ? "no labels" : describe_labels(schema)));
-    return std::make_unique<tables::Table>(std::move(columns), std::move(schema));
+    if (adds_lines_) columns.push_back(tables::line_column(std::move(lines_)));
+    return std::make_unique<tables::Table>(std::move(columns), std::move(schema), request_);
   }
 
  private:
@@ -100,7 +105,9 @@ class FlatTable {
   RowLabels labels_;
   std::map<std::string, size_t> positions_;
   std::vector<const Json*> cells_;  ///< of the current row
-  std::vector<float> features_;
+  tables::Features features_;
+  bool adds_lines_;
+  std::vector<int64_t> lines_;
   int64_t rows_ = 0;
 };
 
@@ -109,8 +116,8 @@ class FlatTable {
 std::unique_ptr<Dataset> read_flat_table(const Host& host, const trainhost_data_request& request,
                                          const std::vector<std::string>& keys,
                                          const std::function<Chunk()>& next,
-                                         const std::string& place) {
-  FlatTable table(host, request, keys, place);
+                                         const std::string& place, bool adds_lines) {
+  FlatTable table(host, request, keys, place, adds_lines);
   while (const Chunk chunk = next()) {
     chunk([&](const Json& row, int64_t number) { table.add(row, number); });
   }

@@ -7,10 +7,11 @@
 
 namespace trainhost::rows {
 
-/// The columns "inputs" and "labels", in memory. `place` is "train.jsonl, line".
+/// The columns "inputs" and "labels", in memory. `place` is "train.jsonl, line". With
+/// `adds_lines`, each row's place is a column too.
 std::unique_ptr<Dataset> read_flat_table(const Host& host, const trainhost_data_request& request,
                                          const std::vector<std::string>& keys,
                                          const std::function<Chunk()>& next,
-                                         const std::string& place);
+                                         const std::string& place, bool adds_lines);
 
 }  // namespace trainhost::rows

@@ -28,7 +28,8 @@ struct Field {
     token_labels,  ///< int32; none in a row whose labels are its ids
     token_mask,    ///< int32
     numbers,       ///< float64, which holds whole numbers too
-    row_label      ///< the place as int64, then the label as JSON
+    row_label,     ///< the place as int64, then the label as JSON
+    line           ///< int64
   };
 
   std::string name;  ///< in a batch

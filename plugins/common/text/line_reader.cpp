@@ -24,6 +24,17 @@ void unify_line_ends(std::string& text) {
   text.resize(kept);
 }
 
+/// Whether `test` is true of some piece of the file. Faults are left for the real reading to name.
+template <class Test>
+bool any_piece(const std::string& path, const Test& test) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  std::string piece(piece_bytes, '\0');
+  for (int count = 0; (count = gzread(file.get(), piece.data(), piece.size())) > 0;) {
+    if (test(std::string_view(piece.data(), count))) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 LineReader::LineReader(const fs::path& path) : path_(path.string()), file_(nullptr, gzclose) {
@@ -36,14 +47,38 @@ LineReader::LineReader(const fs::path& path) : path_(path.string()), file_(nullp
 
 uint64_t LineReader::bytes_read() const { return gzoffset(file_.get()); }
 
+bool LineReader::is_larger_than(size_t most) const {
+  size_t size = 0;
+  return any_piece(path_, [&](std::string_view piece) { return (size += piece.size()) > most; });
+}
+
+void LineReader::refuse_long_line(int64_t number) const {
+  throw InputError(fmt::format(
+      "{}, line {}: a line, or a whole file in UTF-16, may have 1 GiB at most. Save it as UTF-8 "
+      "with line breaks",
+      path_, number));
+}
+
+void LineReader::refuse_if_too_long() const {
+  if (is_utf16_) {
+    if (is_larger_than(max_line_bytes)) refuse_long_line(1);
+    return;
+  }
+  int64_t number = 1;
+  size_t length = 0;  // of the pieces in a row that have no line end
+  const auto is_too_long = [&](std::string_view piece) {
+    const bool ends_a_line = piece.find('\n') != piece.npos || piece.find('\r') != piece.npos;
+    if (ends_a_line) number += std::ranges::count(piece, '\n');
+    length = ends_a_line ? 0 : length + piece.size();
+    return length > max_line_bytes;
+  };
+  if (any_piece(path_, is_too_long)) refuse_long_line(std::max(number, line_number_));
+}
+
 bool LineReader::read_more() {
   const size_t before = pending_.size();
-  if (before > max_line_bytes) {
-    throw InputError(fmt::format(
-        "{}, line {}: a line, or a whole file in UTF-16, may have 1 GiB at most. Save it as UTF-8 "
-        "with line breaks",
-        path_, line_number_));
-  }
+  if (before > max_unmeasured_bytes && !std::exchange(is_measured_, true)) refuse_if_too_long();
+  if (before > max_line_bytes) refuse_long_line(line_number_);
   if (decoded_offset_ < decoded_.size()) {
     pending_.append(decoded_, decoded_offset_, piece_bytes);
     decoded_offset_ += piece_bytes;
@@ -62,9 +97,9 @@ bool LineReader::read_more() {
 
 void LineReader::decode_start() {
   if (pending_.starts_with("\xEF\xBB\xBF")) pending_.erase(0, 3);
-  const bool is_utf16 = pending_.starts_with("\xFF\xFE") || pending_.starts_with("\xFE\xFF") ||
-                        (pending_.size() >= 2 && (pending_[0] == '\0') != (pending_[1] == '\0'));
-  if (!is_utf16) return;
+  is_utf16_ = pending_.starts_with("\xFF\xFE") || pending_.starts_with("\xFE\xFF") ||
+              (pending_.size() >= 2 && (pending_[0] == '\0') != (pending_[1] == '\0'));
+  if (!is_utf16_) return;
   while (read_more()) {
   }
   decoded_ = decode_text(std::exchange(pending_, {}), path_);

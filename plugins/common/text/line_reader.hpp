@@ -14,6 +14,9 @@ namespace trainhost::rows {
 
 inline constexpr size_t max_line_bytes = size_t{1} << 30;
 
+/// Before more than this is held at once, the file is read ahead to see whether it would fit.
+inline constexpr size_t max_unmeasured_bytes = size_t{32} << 20;
+
 struct Lines {
   std::string text;  ///< only the file's last line can lack its \n
   int64_t first_number = 1;
@@ -28,9 +31,14 @@ class LineReader {
   std::optional<Lines> next();
   [[nodiscard]] uint64_t bytes_read() const;
 
+  /// Whether the whole file unpacks to more than `most` bytes, found without keeping them.
+  [[nodiscard]] bool is_larger_than(size_t most) const;
+
  private:
   bool read_more();
   void decode_start();
+  void refuse_if_too_long() const;
+  [[noreturn]] void refuse_long_line(int64_t number) const;
   void check(const Lines& lines) const;
 
   std::string path_;
@@ -39,6 +47,8 @@ class LineReader {
   std::string decoded_;  ///< a whole UTF-16 file, which then stands in for `file_`
   size_t decoded_offset_ = 0;
   int64_t line_number_ = 1;
+  bool is_utf16_ = false;
+  bool is_measured_ = false;
 };
 
 }  // namespace trainhost::rows

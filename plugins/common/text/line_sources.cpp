@@ -119,9 +119,13 @@ class JsonRows : public RowSource {
 
  private:
   Chunk whole_list(Lines all) {
+    bool is_measured = false;
     while (const std::optional<Lines> more = reader_.next()) {
       all.text += more->text;
-      if (all.text.size() > max_json_file_bytes) {
+      const bool measures =
+          all.text.size() > max_unmeasured_bytes && !std::exchange(is_measured, true);
+      if (all.text.size() > max_json_file_bytes ||
+          (measures && reader_.is_larger_than(max_json_file_bytes))) {
         throw InputError(fmt::format(
             "{} is one JSON list of more than 1 GiB. Write it as JSON Lines instead", path_));
       }

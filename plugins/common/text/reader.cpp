@@ -68,15 +68,16 @@ Json tokenizer_mark(const trainhost_data_request& request) {
 }
 
 std::unique_ptr<Store> convert(const Host& host, const trainhost_data_request& request,
-                               const Layout& layout, PeekedSource& source, const Json& settings) {
+                               const DataFile& file, const Layout& layout, PeekedSource& source,
+                               const Json& settings) {
   const int threads = thread_count(host);
-  return cached_store(host, request.path, settings, [&](const auto& folder, const Json& key) {
+  return cached_store(host, file, settings, [&](const auto& folder, const Json& key) {
     std::optional<Tokenizer> tokenizer;
     if (layout.tokenizes()) tokenizer = load_tokenizer(request.tokenizer_dir);
     if (layout.kind == Kind::completions && !tokenizer->end_of_text) {
       host.warn("the tokenizer names no eos_token, so nothing marks the end of a completion");
     }
-    ProgressBar bar(host, fs::path(request.path).filename(), fs::file_size(request.path));
+    ProgressBar bar(host, file.path().filename(), file.bytes().size());
     const auto next = [&] {
       bar.show(source.bytes_read());
       return source.next();
@@ -123,8 +124,20 @@ void report(const Host& host, const trainhost_data_request& request, const Layou
 
 }  // namespace
 
-std::unique_ptr<Dataset> Reader::open(const trainhost_data_request& request, RowSource& source,
-                                      const Json& source_settings) {
+std::unique_ptr<Dataset> Reader::open(
+    const trainhost_data_request& request,
+    const std::function<std::unique_ptr<RowSource>()>& open_source, const Json& source_settings) {
+  return open_watched([&](DataFiles& files) {
+    // Before the source opens, so that one file's rows are never cached under its successor's key.
+    const std::shared_ptr<DataFile> file = files.map(request.path);
+    std::unique_ptr<Dataset> rows = read(request, *file, *open_source(), source_settings);
+    if (latest_) std::ranges::copy(latest_->files(), std::back_inserter(files.all));
+    return rows;
+  });
+}
+
+std::unique_ptr<Dataset> Reader::read(const trainhost_data_request& request, const DataFile& file,
+                                      RowSource& source, const Json& source_settings) {
   PeekedSource rows(source, request.path);
   Layout layout;
   try {
@@ -133,16 +146,20 @@ std::unique_ptr<Dataset> Reader::open(const trainhost_data_request& request, Row
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} {}: {}", rows.place, rows.first_place, error.what()));
   }
+  const bool is_packed = layout.kind == Kind::packed_text;
+  const bool adds_lines = std::string_view(request.split) == "test" && !is_packed &&
+                          std::string_view(source.unit()) == "line";
   if (layout.kind == Kind::table) {
-    return read_flat_table(host_, request, source.keys(), [&] { return rows.next(); }, rows.place);
+    return read_flat_table(
+        host_, request, source.keys(), [&] { return rows.next(); }, rows.place, adds_lines);
   }
+  if (adds_lines) layout.fields.push_back({TRAINHOST_LINE_COLUMN, "", Field::Type::line});
 
   const Json settings = {source_settings, layout.identity(),
                          layout.tokenizes() ? tokenizer_mark(request) : Json()};
-  const bool is_packed = layout.kind == Kind::packed_text;
   const int64_t block_size = is_packed ? choose_block_size(host_, request) : 0;
   if (Json key = {request.path, settings}; key != latest_key_) {
-    latest_ = convert(host_, request, layout, rows, settings);
+    latest_ = convert(host_, request, file, layout, rows, settings);
     latest_key_ = std::move(key);
     report(host_, request, layout, *latest_);
   }

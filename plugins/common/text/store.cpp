@@ -14,6 +14,9 @@ constexpr int store_format = 1;
 
 constexpr size_t piece_bytes = size_t{4} << 20;
 
+/// Each takes one of the job's descriptors, and what copies over a store rewrites these too.
+constexpr size_t most_watched_files = 32;
+
 std::string stream_name(size_t stream) {
   return fmt::format("{}.{}", stream / 2, stream % 2 == 0 ? "values" : "ends");
 }
@@ -23,16 +26,6 @@ uint32_t extend(uint32_t checksum, std::string_view bytes) {
 }
 
 }  // namespace
-
-uint32_t checksum_of(const MappedFile& file, size_t most) {
-  uint32_t checksum = 0;
-  for (size_t at = 0; at < std::min(most, file.bytes().size()); at += piece_bytes) {
-    const std::string_view piece = file.bytes().substr(at, piece_bytes);
-    checksum = extend(checksum, piece);
-    file.evict(piece);
-  }
-  return checksum;
-}
 
 bool PageBudget::is_spent_after(size_t bytes) {
   // A fault maps the neighbouring pages too.
@@ -50,9 +43,10 @@ std::unique_ptr<Store> Store::open(const fs::path& folder, const Json& key) {
     auto store = std::make_unique<Store>();
     store->facts_ = manifest.at("facts");
     for (const Json& stream : manifest.at("streams")) {
-      const MappedFile& file =
-          store->files_.emplace_back(folder / stream_name(store->files_.size()));
-      if (stream.at("size") != file.bytes().size() || stream.at("crc32c") != checksum_of(file)) {
+      const fs::path path = folder / stream_name(store->files_.size());
+      DataFile& file = *store->files_.emplace_back(std::make_shared<DataFile>(path));
+      if (store->files_.size() > most_watched_files) file.stop_watching();
+      if (stream.at("size") != file.bytes().size() || stream.at("crc32c") != file.checksum()) {
         return nullptr;
       }
       store->streams_.push_back(file.bytes());
@@ -75,8 +69,8 @@ std::string_view Store::raw(size_t column, int64_t row, int64_t count) {
   const uint64_t begin = row == 0 ? 0 : ends[row - 1];
   const std::string_view bytes = streams_[2 * column].substr(begin, ends[row + count - 1] - begin);
   if (budget_.is_spent_after(count == 1 ? bytes.size() : 0)) {
-    for (const MappedFile& file : files_) {
-      if (file.bytes().size() > piece_bytes) file.evict(file.bytes());
+    for (const std::shared_ptr<DataFile>& file : files_) {
+      if (file->bytes().size() > piece_bytes) file->evict(file->bytes());
     }
   }
   return bytes;

@@ -12,13 +12,11 @@
 #include <string_view>
 #include <vector>
 
+#include "plugins/common/tables/data_file.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
 
 namespace trainhost::rows {
-
-/// The CRC-32C of about the first `most` bytes, without keeping them resident.
-uint32_t checksum_of(const MappedFile& file, size_t most = SIZE_MAX);
 
 /// Some rows of one column.
 struct ColumnPart {
@@ -50,6 +48,8 @@ class Store {
   [[nodiscard]] int64_t rows() const;
   /// What the converter learned about the file as a whole.
   [[nodiscard]] const Json& facts() const { return facts_; }
+  /// None if it is in memory.
+  [[nodiscard]] const std::vector<std::shared_ptr<DataFile>>& files() const { return files_; }
 
   /// The values of `count` rows of a column.
   template <class Element>
@@ -65,7 +65,7 @@ class Store {
 
   Json facts_;
   std::vector<std::string_view> streams_;  ///< values and ends, in turn
-  std::vector<MappedFile> files_;
+  std::vector<std::shared_ptr<DataFile>> files_;
   std::vector<std::string> memory_;
   PageBudget budget_;
 };

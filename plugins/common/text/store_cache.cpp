@@ -2,7 +2,6 @@
 
 #include <crc32c/crc32c.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include "plugins/common/cache/cache.hpp"
 
@@ -12,12 +11,7 @@ namespace {
 /// A file below this size is converted in a moment, and would only litter the cache.
 constexpr uintmax_t smallest_cached_bytes = uintmax_t{128} << 10;
 
-/// Unlike the modification time, the change time cannot be set back.
-Json change_time(const fs::path& file) {
-  struct stat status{};
-  if (::stat(file.c_str(), &status) != 0) throw_system_error("read", file);
-  return {status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
-}
+Json mark_of(const DataFile& file) { return {file.bytes().size(), file.checksum()}; }
 
 std::unique_ptr<Store> build_into(const fs::path& entry, const Json& key, const BuildStore& build) {
   const fs::path partial = entry.string() + ".partial";
@@ -38,25 +32,25 @@ std::unique_ptr<Store> build_into(const fs::path& entry, const Json& key, const 
 }  // namespace
 
 Json content_mark(const fs::path& file) {
-  if (!fs::exists(file)) return nullptr;
-  const MappedFile mapped(file);
-  return {mapped.bytes().size(), checksum_of(mapped, size_t{32} << 20)};
+  return fs::exists(file) ? mark_of(DataFile(file)) : Json();
 }
 
-std::unique_ptr<Store> cached_store(const Host& host, const fs::path& file, const Json& settings,
+std::unique_ptr<Store> cached_store(const Host& host, const DataFile& data, const Json& settings,
                                     const BuildStore& build) {
+  const fs::path& file = data.path();
   const Value overwrite = host.argument("overwrite_cache");
   const Value chosen = host.argument("cache_dir");
-  if (fs::file_size(file) < smallest_cached_bytes) return build(std::nullopt, {});
+  if (data.bytes().size() < smallest_cached_bytes) return build(std::nullopt, {});
 
   // The name leaves the content out, so that an edited file does not leave its old store behind.
   const std::string purpose = dump_json({fs::canonical(file).string(), settings});
-  const fs::path root = chosen.is_set() ? expand_home(chosen.text()) : user_cache_folder();
+  const fs::path root =
+      chosen.is_set() ? fs::path(expand_home(chosen.text())) : user_cache_folder();
   const fs::path entry =
       root / "trainhost" / "rows" /
       fmt::format("{:.60}-{:08x}", file.filename().string(), crc32c::Crc32c(purpose));
   const Json key = {
-      {"purpose", purpose}, {"content", content_mark(file)}, {"changed", change_time(file)}};
+      {"purpose", purpose}, {"content", mark_of(data)}, {"changed", data.change_time()}};
   const auto reuse = [&] {
     return overwrite.is_set() && overwrite.boolean() ? nullptr : Store::open(entry, key);
   };

@@ -13,12 +13,12 @@ namespace trainhost::rows {
 using BuildStore =
     std::function<std::unique_ptr<Store>(const std::optional<fs::path>& folder, const Json& key)>;
 
-/// The store of `file` under `settings`: the cached one if the file has not changed since, or else
+/// The store of `data` under `settings`: the cached one if the file has not changed since, or else
 /// a new one, which takes its place.
-std::unique_ptr<Store> cached_store(const Host& host, const fs::path& file, const Json& settings,
+std::unique_ptr<Store> cached_store(const Host& host, const DataFile& data, const Json& settings,
                                     const BuildStore& build);
 
-/// A file's size and the CRC-32C of its first 32 MiB; null if there is no such file.
+/// A file's size and CRC-32C; null if there is no such file.
 Json content_mark(const fs::path& file);
 
 }  // namespace trainhost::rows

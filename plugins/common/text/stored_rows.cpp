@@ -7,6 +7,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "plugins/common/tables/float64_columns.hpp"
+#include "plugins/common/tables/large_values.hpp"
 #include "plugins/common/text/convert.hpp"
 #include "plugins/common/text/row_labels.hpp"
 #include "support/text.hpp"
@@ -15,6 +17,12 @@ namespace trainhost::rows {
 namespace {
 
 using Type = Field::Type;
+
+/// A row outgrows its room only if the cache is rewritten during the read, which then fails.
+template <class Stored, class Element>
+void copy_row(std::span<const Stored> row, int64_t room, Element* out) {
+  std::copy_n(row.begin(), std::min(std::ssize(row), room), out);
+}
 
 class StoredRows : public Dataset {
  public:
@@ -26,8 +34,8 @@ class StoredRows : public Dataset {
     if (const int labels = layout_.find(Type::token_labels); labels >= 0) {
       const bool is_language = layout_.limits.is_language_model() || repeats_ids(labels);
       schema_["task"] = is_language ? "causal_lm" : "classification";
-    } else if (const int column = layout_.find(Type::row_label); column >= 0) {
-      read_row_labels(column, host, request, place);
+    } else {
+      read_as_table(host, request, place);
     }
     if (*request.training_schema != '\0') fit(Json::parse(request.training_schema), request);
     for (size_t i = 0; i < layout_.fields.size(); ++i) {
@@ -45,11 +53,16 @@ class StoredRows : public Dataset {
   void read(std::span<const int64_t> indices, const BatchWriter& batch) override {
     if (layout_.fields[0].type == Type::token_ids) write_tokens(indices, batch);
     for (size_t i = 0; i < layout_.fields.size(); ++i) {
-      if (layout_.fields[i].type == Type::row_label) write_row_labels(indices, batch);
-      if (layout_.fields[i].type != Type::numbers) continue;
-      is_real_[i] ? write_numbers<float>(i, indices, batch)
-                  : write_numbers<int64_t>(i, indices, batch);
+      const Field& field = layout_.fields[i];
+      const char* name = field.name.c_str();
+      if (field.type == Type::row_label) write_row_labels(indices, batch);
+      if (field.type == Type::line) write_lines(i, indices, batch);
+      if (field.type != Type::numbers) continue;
+      is_real_[i] ? write_numbers<float>(i, name, indices, batch)
+                  : write_numbers<int64_t>(i, name, indices, batch);
     }
+    for (const auto& [column, name] : large_columns_)
+      write_numbers<double>(column, name, indices, batch);
   }
 
  private:
@@ -66,20 +79,47 @@ class StoredRows : public Dataset {
     return true;
   }
 
-  void read_row_labels(size_t column, const Host& host, const trainhost_data_request& raw,
-                       const std::string& place) {
+  /// Settles what these rows have in common with a table's: the classes, and large values.
+  void read_as_table(const Host& host, const trainhost_data_request& raw,
+                     const std::string& place) {
+    tables::Request request = tables::make_request(host, raw);
+    request.loss = host.argument("loss").text_or("");
+    tables::Schema schema = request.trained;
+    const int labels = layout_.find(Type::row_label);
+    if (labels >= 0) row_labels_ = read_row_labels(labels, place).encode(request, schema);
+
+    const auto consider = [&](auto field, std::optional<bool>& is_large, const char* name) {
+      if (field == layout_.fields.end() || field->type != Type::numbers) return;
+      const size_t column = field - layout_.fields.begin();
+      if (tables::needs_float64(request, is_large, [&] { return ranges_of(column); }))
+        large_columns_.emplace_back(column, name);
+    };
+    auto inputs = std::ranges::find(layout_.fields, "inputs", &Field::name);
+    if (inputs == layout_.fields.end())
+      inputs = std::ranges::find_if(layout_.fields,
+                                    [](const Field& each) { return each.name != "labels"; });
+    consider(inputs, schema.large_inputs, tables::float64_inputs);
+    consider(std::ranges::find(layout_.fields, "labels", &Field::name), schema.large_targets,
+             tables::float64_labels);
+    if (labels >= 0 || schema.format >= 2) schema_ = schema.to_json();
+  }
+
+  [[nodiscard]] tables::Ranges ranges_of(size_t column) const {
+    tables::Ranges ranges;
+    for (int64_t row = 0; row < size(); ++row) ranges.add(store_->get<double>(column, row));
+    return ranges;
+  }
+
+  [[nodiscard]] RowLabels read_row_labels(size_t column, const std::string& place) const {
     RowLabels labels(place);
     for (int64_t row = 0; row < size(); ++row) {
       const std::span<const char> bytes = store_->get<char>(column, row);
       int64_t number = 0;
+      if (bytes.size() < sizeof number) throw Error("the cache has lost a label");
       std::memcpy(&number, bytes.data(), sizeof number);
       labels.add(Json::parse(bytes.data() + sizeof number, bytes.data() + bytes.size()), number);
     }
-    tables::Request request = tables::make_request(host, raw);
-    request.loss = host.argument("loss").text_or("");
-    tables::Schema schema = request.trained;
-    row_labels_ = labels.encode(request, schema);
-    schema_ = Json::parse(schema.dump());
+    return labels;
   }
 
   /// Gives this split's columns the names and the types that they had in training.
@@ -139,15 +179,15 @@ class StoredRows : public Dataset {
     int64_t* labels = label_column >= 0 ? add("labels", ignored_label) : nullptr;
     for (size_t row = 0; row < indices.size(); ++row) {
       const int64_t start = row * width;
-      std::ranges::copy(store_->get<int32_t>(0, indices[row]), ids + start);
+      copy_row(store_->get<int32_t>(0, indices[row]), width, ids + start);
       if (mask_column >= 0) {
-        std::ranges::copy(store_->get<int32_t>(mask_column, indices[row]), mask + start);
+        copy_row(store_->get<int32_t>(mask_column, indices[row]), width, mask + start);
       } else if (has_mask) {
         std::fill_n(mask + start, lengths[row], 1);
       }
       if (labels == nullptr) continue;
       const std::span<const int32_t> given = store_->get<int32_t>(label_column, indices[row]);
-      std::ranges::copy(given, labels + start);
+      copy_row(given, width, labels + start);
       for (int64_t at = start; given.empty() && at < start + lengths[row]; ++at) {
         if (!has_mask || mask[at] != 0) labels[at] = ids[at];
       }
@@ -155,7 +195,8 @@ class StoredRows : public Dataset {
   }
 
   template <class Element>
-  void write_numbers(size_t column, std::span<const int64_t> indices, const BatchWriter& batch) {
+  void write_numbers(size_t column, const char* name, std::span<const int64_t> indices,
+                     const BatchWriter& batch) {
     const Field& field = layout_.fields[column];
     int64_t width = 0;
     for (const int64_t index : indices) {
@@ -167,27 +208,40 @@ class StoredRows : public Dataset {
           std::reduce(shape.begin() + 1, shape.end(), int64_t{1}, std::multiplies{});
       shape[0] = width / std::max<int64_t>(item, 1);
     }
+    width = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies{});
     shape.insert(shape.begin(), std::ssize(indices));
-    auto* values = batch.add<Element>(field.name.c_str(), shape);
+    auto* values = batch.add<Element>(name, shape);
     std::fill_n(values, indices.size() * width, field.name == "labels" ? ignored_label : 0);
     for (size_t row = 0; row < indices.size(); ++row) {
-      std::ranges::copy(store_->get<double>(column, indices[row]), values + row * width);
+      copy_row(store_->get<double>(column, indices[row]), width, values + row * width);
     }
   }
 
   void write_row_labels(std::span<const int64_t> indices, const BatchWriter& batch) const {
     const tables::ElementType type = row_labels_.type;
     const int64_t shape[] = {std::ssize(indices)};
-    auto* bytes = static_cast<char*>(batch.add("labels", type.code, type.bits, shape));
+    const bool is_large = type == tables::float64;
+    if (is_large) {
+      auto* rounded = batch.add<float>("labels", shape);
+      for (const int64_t index : indices) row_labels_.copy_to(index, std::span(rounded++, 1));
+    }
+    const char* name = is_large ? tables::float64_labels : "labels";
+    auto* bytes = static_cast<char*>(batch.add(name, type.code, type.bits, shape));
     for (const int64_t index : indices) {
       bytes += row_labels_.bytes.copy(bytes, type.size(), index * type.size());
     }
+  }
+
+  void write_lines(size_t column, std::span<const int64_t> indices, const BatchWriter& batch) {
+    auto* lines = batch.add<int64_t>(TRAINHOST_LINE_COLUMN, {std::ssize(indices)});
+    for (const int64_t index : indices) copy_row(store_->get<int64_t>(column, index), 1, lines++);
   }
 
   Layout layout_;
   std::shared_ptr<Store> store_;
   std::vector<uint8_t> is_real_;  ///< for each field: float32 rather than int64
   tables::Array row_labels_;
+  std::vector<std::pair<size_t, const char*>> large_columns_;  ///< a field, and its name in float64
   Json schema_ = Json::object();
 };
 

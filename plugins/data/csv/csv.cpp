@@ -1,9 +1,9 @@
 // The data plugin for CSV and TSV files.
 #include <fmt/format.h>
 
+#include "plugins/common/tables/data_file.hpp"
 #include "plugins/common/tables/gzip.hpp"
 #include "plugins/data/csv/reader.hpp"
-#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace trainhost::csv {
@@ -37,8 +37,8 @@ Options read_options(Host host) {
   return options;
 }
 
-std::string read_text(const std::string& path) {
-  const MappedFile file(path);
+std::string read_text(const DataFile& file) {
+  const std::string path = file.path();
   if (file.bytes().starts_with("PK\x03\x04") || file.bytes().starts_with("\xD0\xCF\x11\xE0")) {
     throw InputError(
         fmt::format("{} is a workbook or a zip archive, not text. Save the table as CSV", path));
@@ -58,7 +58,9 @@ struct CsvPlugin {
   [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
     tables::Request request = tables::make_request(host, raw);
     request.loss = host.argument("loss").text_or("");
-    return read_table(read_text(request.path), options, request);
+    return open_watched([&](DataFiles& files) {
+      return read_table(read_text(*files.map(request.path)), options, request);
+    });
   }
 
   static const void* extension(std::string_view id) { return data_extension<CsvPlugin>(id); }

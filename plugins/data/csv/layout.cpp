@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "plugins/common/tables/spelling.hpp"
+#include "plugins/data/csv/number_header.hpp"
 
 namespace trainhost::csv {
 namespace {
@@ -105,8 +107,37 @@ bool counts_from_zero(const Row& row) {
   return row.extent() >= first + 3;
 }
 
+/// Whether the row has the training file's names, or a label_column that can only be a name.
+bool has_known_names(const Row& row, const Options& options, const tables::Schema& trained) {
+  std::set<std::string> cells;
+  for (const Cell& cell : row.cells) cells.insert(folded(cell.text()));
+  const auto is_in_row = [&](const std::string& name) { return cells.contains(folded(name)); };
+  if (!trained.feature_names.empty()) {
+    return !trained.is_headerless && std::ranges::all_of(trained.feature_names, is_in_row);
+  }
+  return std::ranges::any_of(options.columns.labels, [&](const std::string& name) {
+    return looks_like_number(name) && tables::column_position(name, row.cells.size()) < 0 &&
+           is_in_row(name);
+  });
+}
+
+bool is_header_of_numbers(const Row& first, RowReader below, const tables::Request& request) {
+  std::vector<Row> sample;
+  for (Row row; sample.size() < sampled_rows && below.next(row);) sample.push_back(row);
+  const FirstRow verdict = judge_numbers(first, sample);
+  if (verdict != FirstRow::either) return verdict == FirstRow::header;
+  throw InputError(
+      fmt::format("{}, row {}: its numbers are unlike those below it, so it could be a header. Set "
+                  "data.header to true or false",
+                  request.path, first.number));
+}
+
+bool is_flag(std::string_view text) { return folded(text) == "true" || folded(text) == "false"; }
+
 bool is_header(const Row& first, const RowReader& below, const Options& options,
                const tables::Request& request) {
+  const bool judges_numbers = request.trained.format >= 2;
+  if (judges_numbers && has_known_names(first, options, request.trained)) return true;
   if (counts_from_zero(first)) {
     throw InputError(
         fmt::format("{}, row {}: 0, 1, 2, ... could be column names or data. Set data.header to "
@@ -120,13 +151,15 @@ bool is_header(const Row& first, const RowReader& below, const Options& options,
   size_t numbers = 0;
   for (size_t i = 0; i < first.cells.size(); ++i) {
     const std::string_view text = first.cells[i].raw;
-    if (looks_like_number(text)) {
+    if (looks_like_number(text) || (judges_numbers && is_flag(text))) {
       ++numbers;
     } else if (!tables::is_missing(text)) {
-      words += i >= second.cells.size() || looks_like_number(second.cells[i].raw);
+      words += i >= second.cells.size() || looks_like_number(second.cells[i].raw) ||
+               (judges_numbers && is_flag(second.cells[i].raw));
     }
   }
-  return numbers == 0 || words > numbers;
+  if (numbers == 0 || words > numbers) return true;
+  return judges_numbers && is_header_of_numbers(first, below, request);
 }
 
 }  // namespace

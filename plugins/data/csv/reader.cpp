@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "plugins/common/tables/columns.hpp"
+#include "plugins/common/tables/large_values.hpp"
 #include "plugins/common/tables/words.hpp"
 #include "plugins/data/csv/layout.hpp"
 #include "support/text.hpp"
@@ -23,7 +24,8 @@ class TableReader {
         columns_(choose_columns(layout_.header, options.columns, request)),
         numbers_(options.numbers),
         schema_(request.trained),
-        header_is_guessed_absent_(!options.header.has_value() && !layout_.header.is_in_file) {
+        header_is_guessed_absent_(!options.header.has_value() && !layout_.header.is_in_file),
+        features_(request) {
     // A number and its delimiter take two bytes, so blank lines cannot inflate this.
     const size_t lines = std::ranges::count(text, '\n') + 1;
     features_.reserve(std::min(lines * columns_.features.size(), text.size() / 2));
@@ -35,12 +37,14 @@ class TableReader {
       throw InputError(
           fmt::format("{} has a header and no rows of data. Export the data again", request_.path));
     }
-    if (schema_.feature_names.empty()) schema_.feature_names = names_of(columns_.features);
+    if (schema_.feature_names.empty()) {
+      schema_.feature_names = names_of(columns_.features);
+      schema_.is_headerless = schema_.format >= 2 && !layout_.header.is_in_file;
+    }
     if (schema_.label_columns.empty()) schema_.label_columns = names_of(columns_.labels);
 
     std::vector<tables::Column> columns{
-        {"inputs", {request_.path, tables::float32, {rows(), std::ssize(columns_.features)}}}};
-    columns[0].array.own(std::move(features_));
+        {"inputs", features_.finish(rows(), request_, schema_), tables::float32}};
     const bool has_labels =
         request_.needs_labels() || !std::ranges::all_of(labels_, &std::string::empty);
     if (has_labels) columns.push_back({"labels", are_words() ? read_words() : read_numbers()});
@@ -52,7 +56,9 @@ class TableReader {
         has_labels
             ? fmt::format("{} in {}", describe_labels(schema_), quote(names_of(columns_.labels)))
             : "no labels"));
-    return std::make_unique<tables::Table>(std::move(columns), std::move(schema_));
+    if (request_.wants_lines())
+      columns.push_back(tables::line_column({row_numbers_.begin(), row_numbers_.end()}));
+    return std::make_unique<tables::Table>(std::move(columns), std::move(schema_), request_);
   }
 
  private:
@@ -99,8 +105,7 @@ class TableReader {
     for (const size_t column : columns_.features) {
       const Spot spot{row.number, column};
       const std::optional<double> value = numbers_.read(row.cells[column].raw, spot);
-      features_.push_back(value ? static_cast<float>(*value)
-                                : read_flag(row.cells[column].raw, spot));
+      features_.add(value ? *value : read_flag(row.cells[column].raw, spot));
     }
     for (const size_t column : columns_.labels) labels_.push_back(row.cells[column].text());
     row_numbers_.push_back(row.number);
@@ -194,7 +199,7 @@ class TableReader {
   NumberReader numbers_;
   tables::Schema schema_;
   bool header_is_guessed_absent_;
-  std::vector<float> features_;
+  tables::Features features_;
   std::vector<std::string> labels_;
   std::vector<size_t> row_numbers_;
 };

@@ -1,15 +1,15 @@
 // The data plugin for IDX files.
 #include <fmt/format.h>
 
+#include "plugins/common/tables/data_file.hpp"
 #include "plugins/common/tables/label_files.hpp"
 #include "plugins/data/idx/parser.hpp"
-#include "support/files.hpp"
 
 namespace trainhost::idx {
 namespace {
 
-tables::Array load(const fs::path& path) {
-  const auto file = std::make_shared<const MappedFile>(path);
+tables::Array load(const fs::path& path, DataFiles& files) {
+  const std::shared_ptr<DataFile> file = files.map(path);
   return parse(file->bytes(), path, file);
 }
 
@@ -17,16 +17,23 @@ struct IdxPlugin {
   Host host;
 
   [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
+    return open_watched([&](DataFiles& files) { return read(raw, files); });
+  }
+
+  std::unique_ptr<Dataset> read(const trainhost_data_request& raw, DataFiles& files) const {
     tables::Request request = tables::make_request(host, raw);
     request.loss = host.argument("loss").text_or("");
-    tables::Array images = load(request.path);
+    tables::Array images = load(request.path, files);
     if (images.shape.size() == 1) {
       throw InputError(fmt::format(
           "{} has one number a sample, as a label file does. Name the image file instead",
           request.path));
     }
     std::optional<tables::Array> labels;
-    if (const auto path = tables::find_label_file(host, request)) labels = load(*path);
+    if (const auto path = tables::find_label_file(host, request)) {
+      labels = load(*path, files);
+      request.also_reads = {*path};
+    }
     return pair_with_labels(std::move(images), labels, request);
   }
 

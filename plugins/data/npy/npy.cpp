@@ -2,17 +2,17 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "plugins/common/tables/data_file.hpp"
 #include "plugins/common/tables/label_files.hpp"
 #include "plugins/data/npy/parser.hpp"
-#include "support/files.hpp"
 
 namespace trainhost::npy {
 namespace {
 
 using tables::Array;
 
-Array load(const fs::path& path) {
-  const auto file = std::make_shared<const MappedFile>(path);
+Array load(const fs::path& path, DataFiles& files) {
+  const std::shared_ptr<DataFile> file = files.map(path);
   return parse(file->bytes(), path, file);
 }
 
@@ -51,15 +51,25 @@ class NpyPlugin {
   explicit NpyPlugin(Host host) : host_(host) {}
 
   std::unique_ptr<Dataset> open(const trainhost_data_request& raw) {
+    return open_watched([&](DataFiles& files) { return read(raw, files); });
+  }
+
+  static const void* extension(std::string_view id) { return data_extension<NpyPlugin>(id); }
+
+ private:
+  std::unique_ptr<Dataset> read(const trainhost_data_request& raw, DataFiles& files) {
     tables::Request request = tables::make_request(host_, raw);
     request.loss = host_.argument("loss").text_or("");
-    Array inputs = load(request.path);
+    Array inputs = load(request.path, files);
     std::optional<Array> labels;
     const std::vector<std::string> label_column = tables::names_in(host_.argument("label_column"));
     if (label_column.empty() || host_.option((request.split + "_labels").c_str()).is_set()) {
       const auto path = tables::find_label_file(
           host_, request, ", or set label_column if the labels are a column of this array");
-      if (path) labels = load(*path);
+      if (path) {
+        labels = load(*path, files);
+        request.also_reads = {*path};
+      }
     } else if (request.needs_labels() || !has_only_features(inputs)) {
       labels = take_label_column(inputs, label_column);
     }
@@ -67,9 +77,6 @@ class NpyPlugin {
     return pair_with_labels(std::move(inputs), labels, request);
   }
 
-  static const void* extension(std::string_view id) { return data_extension<NpyPlugin>(id); }
-
- private:
   /// Whether the rows are as long as the training rows without their label.
   [[nodiscard]] bool has_only_features(const Array& inputs) const {
     if (inputs.shape.size() != 2) return false;

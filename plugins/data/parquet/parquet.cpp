@@ -16,7 +16,7 @@ struct Parquet {
 
   std::unique_ptr<Dataset> open(const trainhost_data_request& request) {
     try {
-      return reader.open(request, *rows::open_parquet_rows(request.path));
+      return reader.open(request, [&] { return rows::open_parquet_rows(request.path); });
     } catch (const parquet::ParquetException& error) {  // most come back as a Status, not all
       throw InputError(
           fmt::format("{} cannot be read as Parquet ({:.300}). Copy or download it again",

@@ -120,7 +120,7 @@ std::unique_ptr<tables::Table> read_table(std::string_view file, const tables::R
         "data.classes is set, but {} has no class labels in a tensor \"labels\". Leave it out",
         request.path));
   }
-  return std::make_unique<tables::Table>(std::move(columns), std::move(schema));
+  return std::make_unique<tables::Table>(std::move(columns), std::move(schema), request);
 }
 
 }  // namespace trainhost::safetensors

@@ -1,6 +1,6 @@
 // The data plugin for .safetensors files.
+#include "plugins/common/tables/data_file.hpp"
 #include "plugins/data/safetensors/columns.hpp"
-#include "support/files.hpp"
 
 namespace trainhost::safetensors {
 namespace {
@@ -9,8 +9,11 @@ struct SafetensorsPlugin {
   Host host;
 
   [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
-    const auto file = std::make_shared<const MappedFile>(raw.path);
-    return read_table(file->bytes(), tables::make_request(host, raw), ModelLimits::of(host), file);
+    return open_watched([&](DataFiles& files) {
+      const std::shared_ptr<DataFile> file = files.map(raw.path);
+      return read_table(file->bytes(), tables::make_request(host, raw), ModelLimits::of(host),
+                        file);
+    });
   }
 
   static const void* extension(std::string_view id) {

@@ -3,6 +3,7 @@
 
 #include <trainhost/data.hpp>
 
+#include "plugins/common/tables/data_file.hpp"
 #include "plugins/common/text/blocks.hpp"
 #include "plugins/common/text/layout.hpp"
 #include "token_file.hpp"
@@ -12,10 +13,12 @@ namespace {
 
 class TokenBlocks : public Dataset {
  public:
-  TokenBlocks(const std::string& path, size_t width, int64_t block_size, const ModelLimits& limits)
-      : file_(path),
-        tokens_(TokenFile::parse(file_.bytes(), width, path)),
+  TokenBlocks(std::shared_ptr<DataFile> file, size_t width, int64_t block_size,
+              const ModelLimits& limits)
+      : file_(std::move(file)),
+        tokens_(TokenFile::parse(file_->bytes(), width, file_->path().string())),
         block_size_(block_size) {
+    const std::string path = file_->path();
     if (tokens_.size() < block_size) {
       throw InputError(fmt::format("{} has {} tokens, which fill no block of {}. Lower block_size",
                                    path, tokens_.size(), block_size));
@@ -29,7 +32,7 @@ class TokenBlocks : public Dataset {
     rows::write_blocks(indices, block_size_, batch, [&](int64_t block, int64_t* ids) {
       const TokenFile part = tokens_.part(block * block_size_, block_size_);
       part.copy_to(ids);
-      if (budget_.is_spent_after(part.bytes.size())) file_.evict(file_.bytes());
+      if (budget_.is_spent_after(part.bytes.size())) file_->evict(file_->bytes());
     });
   }
 
@@ -44,7 +47,7 @@ class TokenBlocks : public Dataset {
       const TokenFile part = tokens_.part(first, stride);
       ids.resize(part.size());
       part.copy_to(ids.data());
-      file_.evict(part.bytes);
+      file_->evict(part.bytes);
       const auto bad = std::ranges::find_if(ids, [&](uint64_t id) { return id >= end; });
       try {
         if (bad != ids.end()) limits.check_token(*bad);
@@ -56,7 +59,7 @@ class TokenBlocks : public Dataset {
     }
   }
 
-  MappedFile file_;
+  std::shared_ptr<DataFile> file_;
   TokenFile tokens_;
   int64_t block_size_;
   rows::PageBudget budget_;
@@ -68,8 +71,11 @@ struct Tokens {
   [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& request) const {
     const std::string dtype = host.option("dtype").text();
     const size_t width = dtype == "auto" ? 0 : std::stoul(dtype.substr(4)) / 8;
-    return std::make_unique<TokenBlocks>(
-        request.path, width, rows::choose_block_size(host, request), ModelLimits::of(host));
+    const int64_t block_size = rows::choose_block_size(host, request);
+    return open_watched([&](DataFiles& files) {
+      return std::make_unique<TokenBlocks>(files.map(request.path), width, block_size,
+                                           ModelLimits::of(host));
+    });
   }
 
   static const void* extension(std::string_view id) { return data_extension<Tokens>(id); }

@@ -3,8 +3,22 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "plugins/common/tables/float64_columns.hpp"
+
 namespace trainhost::feedforward {
 namespace {
+
+bool may_be_inputs(const NamedTensor& column) {
+  return column.name != "labels" && column.name != tables::float64_inputs &&
+         column.name != tables::float64_labels;
+}
+
+/// A member of the data's schema, or null.
+Json declared(const ModelContext& context, const char* name) {
+  if (context.splits.empty()) return nullptr;
+  const Split& split = context.splits.front();
+  return parse_json(split.schema, split.path).value(name, Json());
+}
 
 /// A sample's shape without the axes of length 1, which say nothing of its layout.
 std::vector<int64_t> essential(at::IntArrayRef shape) {
@@ -27,7 +41,7 @@ std::vector<int64_t> settle_input_shape(Settings& settings, Host host,
           split.path, shape, settings.sizes("input_shape")));
     }
     for (const NamedTensor& column : sample.columns) {
-      if (column.name == "labels" || &column.tensor == &inputs) continue;
+      if (!may_be_inputs(column) || &column.tensor == &inputs) continue;
       host.warn(fmt::format("{}: the column \"{}\" is not used", split.path, column.name));
     }
   }
@@ -106,9 +120,8 @@ bool is_same_layout(at::IntArrayRef first, at::IntArrayRef second) {
 }
 
 const at::Tensor& inputs_of(const Batch& batch) {
-  const size_t labels = batch.find("labels") != nullptr ? 1 : 0;
-  if (batch.columns.size() != labels + 1) return batch.at("inputs");
-  return batch.columns[batch.columns[0].name == "labels" ? 1 : 0].tensor;
+  if (std::ranges::count_if(batch.columns, may_be_inputs) != 1) return batch.at("inputs");
+  return std::ranges::find_if(batch.columns, may_be_inputs)->tensor;
 }
 
 bool are_class_numbers(const at::Tensor& labels, int64_t classes) {
@@ -132,9 +145,14 @@ Network::Network(const std::vector<Setting>& settings, Host host, const ModelCon
   objective_.check_labels(context, outputs_);
 
   if (loss == Loss::mse) {
-    target_scaling_ = {"target_scaling", settings_.choice("target_scaling"), outputs_};
+    target_scaling_ = {"target_scaling", settings_.choice("target_scaling"), outputs_,
+                       declared(context, "large_targets") == true};
+    // Under table format 1, the optimizer's saved moments are of gradients in the targets' units.
+    const Json format = declared(context, "table_format");
+    learns_scaled_targets_ = target_scaling_.is_on() && format.is_number() && format >= 2 &&
+                             declared(context, "label_padding").is_null();
     if (const Split* split = split_to_fit(context)) {
-      target_scaling_.fit(*split, [](const Batch& batch) { return batch.at("labels"); });
+      target_scaling_.fit(*split, [&](const Batch& batch) { return targets_of(batch); });
     }
   } else if (settings_.was_given("target_scaling") &&
              settings_.choice("target_scaling") != "none") {
@@ -143,9 +161,10 @@ Network::Network(const std::vector<Setting>& settings, Host host, const ModelCon
 }
 
 void Network::fit_input_scaling(const ModelContext& context, int64_t groups) {
-  input_scaling_ = {"input_scaling", settings_.choice("input_scaling"), groups};
+  input_scaling_ = {"input_scaling", settings_.choice("input_scaling"), groups,
+                    declared(context, "large_inputs") == true};
   if (const Split* split = split_to_fit(context)) {
-    input_scaling_.fit(*split, [&](const Batch& batch) { return arrange(inputs_of(batch)); });
+    input_scaling_.fit(*split, [&](const Batch& batch) { return arrange(unscaled_inputs(batch)); });
   }
 }
 
@@ -167,15 +186,37 @@ int64_t Network::count_targets(const Batch& batch) const {
   return labels->numel() - std::count(classes, classes + labels->numel(), ignored_label);
 }
 
+const at::Tensor& Network::unscaled_inputs(const Batch& batch) const {
+  const at::Tensor* exact =
+      input_scaling_.is_float64() ? batch.find(tables::float64_inputs) : nullptr;
+  return exact != nullptr ? *exact : inputs_of(batch);
+}
+
+const at::Tensor& Network::targets_of(const Batch& batch) const {
+  const at::Tensor* exact =
+      target_scaling_.is_float64() ? batch.find(tables::float64_labels) : nullptr;
+  return exact != nullptr ? *exact : batch.at("labels");
+}
+
 at::Tensor Network::scaled_inputs(const Batch& batch) const {
-  return input_scaling_.apply(arrange(inputs_of(batch).to(at::kFloat)));
+  return input_scaling_.apply(arrange(unscaled_inputs(batch)));
+}
+
+/// Its value is in the targets' units, and its gradient is that of the scaled error.
+at::Tensor Network::squared_error(const at::Tensor& outputs, const Batch& batch) const {
+  const at::Tensor errors =
+      outputs.to(at::kFloat) - target_scaling_.apply(targets_of(batch).reshape(outputs.sizes()));
+  const at::Tensor scaled = errors.square().sum();
+  return (errors.detach() * target_scaling_.spread()).square().sum() + (scaled - scaled.detach());
 }
 
 Output Network::forward(const Batch& batch, const Pass& pass) {
-  const at::Tensor outputs = target_scaling_.undo(run_layers(scaled_inputs(batch), pass.training));
+  const at::Tensor scaled = run_layers(scaled_inputs(batch), pass.training);
+  at::Tensor outputs = target_scaling_.undo(scaled);
   const at::Tensor* labels = batch.find("labels");
-  if (labels == nullptr || labels->dim() <= 2) return objective_.score(outputs, batch, pass);
-  return objective_.score(outputs.view(labels->sizes()), batch, pass);
+  if (labels != nullptr && labels->dim() > 2) outputs = outputs.view(labels->sizes());
+  if (labels != nullptr && learns_scaled_targets_) return {squared_error(scaled, batch), outputs};
+  return objective_.score(outputs, batch, pass);
 }
 
 }  // namespace trainhost::feedforward

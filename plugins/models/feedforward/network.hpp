@@ -33,6 +33,8 @@ class Network : public Model {
   void fit_input_scaling(const ModelContext& context, int64_t groups);
 
   [[nodiscard]] at::Tensor scaled_inputs(const Batch& batch) const;
+  /// The labels at the precision that the target scaling takes.
+  [[nodiscard]] const at::Tensor& targets_of(const Batch& batch) const;
 
   /// The inputs as the first layer takes them, with the scaling's groups on the second axis.
   [[nodiscard]] virtual at::Tensor arrange(const at::Tensor& inputs) const = 0;
@@ -44,6 +46,12 @@ class Network : public Model {
   int64_t outputs_;
   Scaling input_scaling_{"", "none", 0};
   Scaling target_scaling_{"", "none", 0};
+  /// Whether the gradient is that of the error in scaled units, which no target's unit can change.
+  bool learns_scaled_targets_ = false;
+
+ private:
+  [[nodiscard]] const at::Tensor& unscaled_inputs(const Batch& batch) const;
+  [[nodiscard]] at::Tensor squared_error(const at::Tensor& outputs, const Batch& batch) const;
 };
 
 /// The plugin class for a Network that has `static std::vector<Setting> settings()`.

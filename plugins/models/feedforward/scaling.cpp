@@ -12,15 +12,16 @@ namespace {
 
 /// Running figures for each position in a row. Plain loops give the same bits on any number of
 /// threads, which resuming and ranks rely on.
+template <class Number>
 struct Moments {
-  explicit Moments(std::vector<float> first_values)
+  explicit Moments(std::vector<Number> first_values)
       : origin(std::move(first_values)),
         least(origin),
         most(origin),
         sum(origin.size()),
         squares(origin.size()) {}
 
-  void add(const float* row) {
+  void add(const Number* row) {
     const size_t length = origin.size();
 #pragma omp simd
     for (size_t i = 0; i < length; ++i) {
@@ -30,9 +31,9 @@ struct Moments {
     }
 #pragma omp simd
     for (size_t i = 0; i < length; ++i) {
-      const float value = row[i];
-      const float low = least[i];
-      const float high = most[i];
+      const Number value = row[i];
+      const Number low = least[i];
+      const Number high = most[i];
       least[i] = value < low ? value : low;
       most[i] = value > high ? value : high;
     }
@@ -44,9 +45,9 @@ struct Moments {
     return std::max(0.0, squares[i] / rows - std::pow(sum[i] / rows, 2));
   }
 
-  std::vector<float> origin;  ///< sums are taken from here, so that a large mean costs no digits
-  std::vector<float> least;
-  std::vector<float> most;
+  std::vector<Number> origin;  ///< sums are taken from here, so that a large mean costs no digits
+  std::vector<Number> least;
+  std::vector<Number> most;
   std::vector<double> sum;
   std::vector<double> squares;
   double rows = 0;
@@ -57,7 +58,7 @@ struct Fit {
   double spread;
 };
 
-Fit fit_standard(const Moments& moments, size_t first, size_t count) {
+Fit fit_standard(const auto& moments, size_t first, size_t count) {
   double mean = 0;
   for (size_t i = first; i < first + count; ++i) mean += moments.mean(i);
   mean /= static_cast<double>(count);
@@ -68,7 +69,7 @@ Fit fit_standard(const Moments& moments, size_t first, size_t count) {
   return {mean, std::sqrt(variance / static_cast<double>(count))};
 }
 
-Fit fit_min_max(const Moments& moments, size_t first, size_t count) {
+Fit fit_min_max(const auto& moments, size_t first, size_t count) {
   const double least = std::ranges::min(std::span(moments.least).subspan(first, count));
   return {least, std::ranges::max(std::span(moments.most).subspan(first, count)) - least};
 }
@@ -79,23 +80,29 @@ at::Tensor along_second_axis(const at::Tensor& groups, const at::Tensor& values)
 
 }  // namespace
 
-Scaling::Scaling(std::string name, std::string method, int64_t groups)
+Scaling::Scaling(std::string name, std::string method, int64_t groups, bool in_float64)
     : name_(std::move(name)), method_(std::move(method)) {
   if (method_ == "none") return;
-  center_ = at::zeros({groups});
+  if (in_float64) type_ = at::kDouble;
+  center_ = at::zeros({groups}, type_);
   spread_ = at::ones({groups});
 }
 
 void Scaling::fit(const Split& split, const std::function<at::Tensor(const Batch&)>& arrange) {
   if (!is_on()) return;
+  is_float64() ? fit_as<double>(split, arrange) : fit_as<float>(split, arrange);
+}
+
+template <class Number>
+void Scaling::fit_as(const Split& split, const std::function<at::Tensor(const Batch&)>& arrange) {
   constexpr int64_t rows_at_once = 64;
-  std::optional<Moments> moments;
+  std::optional<Moments<Number>> moments;
   for (int64_t first = 0; first < split.size; first += rows_at_once) {
     const Batch batch = read_rows(split, first, std::min(rows_at_once, split.size - first));
-    const at::Tensor values = arrange(batch).to(at::kFloat).contiguous();
-    const auto* data = values.const_data_ptr<float>();
+    const at::Tensor values = arrange(batch).to(type_).contiguous();
+    const auto* data = values.const_data_ptr<Number>();
     const int64_t length = values.numel() / values.size(0);
-    if (!moments) moments.emplace(std::vector<float>(data, data + length));
+    if (!moments) moments.emplace(std::vector<Number>(data, data + length));
     for (int64_t row = 0; row < values.size(0); ++row) moments->add(data + row * length);
   }
   if (!moments) return;
@@ -107,7 +114,7 @@ void Scaling::fit(const Split& split, const std::function<at::Tensor(const Batch
     Fit fit = global;
     if (method_ == "standard") fit = fit_standard(*moments, group * each, each);
     if (method_ == "min_max") fit = fit_min_max(*moments, group * each, each);
-    center_.data_ptr<float>()[group] = static_cast<float>(fit.center);
+    center_.data_ptr<Number>()[group] = static_cast<Number>(fit.center);
     // A value that never varies in training is only shifted.
     spread_.data_ptr<float>()[group] =
         fit.spread < FLT_MIN ? 1 : static_cast<float>(std::min<double>(fit.spread, FLT_MAX));
@@ -115,12 +122,13 @@ void Scaling::fit(const Split& split, const std::function<at::Tensor(const Batch
 }
 
 at::Tensor Scaling::apply(const at::Tensor& values) const {
-  if (!is_on()) return values;
-  return (values - along_second_axis(center_, values)).div_(along_second_axis(spread_, values));
+  if (!is_on()) return values.to(at::kFloat);
+  const at::Tensor shifted = values.to(type_) - along_second_axis(center_, values);
+  return (is_float64() ? shifted.to(at::kFloat) : shifted).div_(along_second_axis(spread_, values));
 }
 
 at::Tensor Scaling::undo(const at::Tensor& values) const {
-  return is_on() ? values.to(at::kFloat) * spread_ + center_ : values;
+  return is_on() ? values.to(type_) * spread_ + center_ : values;
 }
 
 void Scaling::list_buffers(std::vector<Weight>& buffers) const {

@@ -11,23 +11,29 @@ namespace trainhost::feedforward {
 class Scaling {
  public:
   /// `method` is standard, global, min_max or none. Until `fit`, it changes nothing.
-  Scaling(std::string name, std::string method, int64_t groups);
+  /// With `in_float64` the center is kept, and the shift is done, in float64.
+  Scaling(std::string name, std::string method, int64_t groups, bool in_float64 = false);
 
   /// `arrange` gives a batch's values as [rows, groups, values in a group].
   void fit(const Split& split, const std::function<at::Tensor(const Batch&)>& arrange);
 
-  /// (values - center) / spread, with the groups on the second axis.
+  /// (values - center) / spread as float32, with the groups on the second axis.
   [[nodiscard]] at::Tensor apply(const at::Tensor& values) const;
   /// values * spread + center.
   [[nodiscard]] at::Tensor undo(const at::Tensor& values) const;
 
   [[nodiscard]] bool is_on() const { return center_.defined(); }
+  [[nodiscard]] bool is_float64() const { return type_ == at::kDouble; }
   [[nodiscard]] const at::Tensor& spread() const { return spread_; }
   void list_buffers(std::vector<Weight>& buffers) const;
 
  private:
+  template <class Number>
+  void fit_as(const Split& split, const std::function<at::Tensor(const Batch&)>& arrange);
+
   std::string name_;
   std::string method_;
+  at::ScalarType type_ = at::kFloat;
   at::Tensor center_;
   at::Tensor spread_;
 };

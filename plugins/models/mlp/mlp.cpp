@@ -27,7 +27,7 @@ class Mlp final : public Network {
                                              const TunedStep::Done& done) override {
     const at::Tensor* labels = batch.find("labels");
     if (labels == nullptr || !tuned_.can_run(*labels)) return std::nullopt;
-    return tuned_.run(scaled_inputs(batch), *labels, pass, scale, done);
+    return tuned_.run(scaled_inputs(batch), targets_of(batch), pass, scale, done);
   }
 
  private:
@@ -41,7 +41,7 @@ class Mlp final : public Network {
 
   int64_t features_;
   DenseLayers dense_;
-  TunedStep tuned_{dense_, target_scaling_, objective_.loss()};
+  TunedStep tuned_{dense_, target_scaling_, learns_scaled_targets_, objective_.loss()};
 };
 
 }  // namespace

@@ -34,8 +34,13 @@ double binary_cross_entropy(const at::Tensor& outputs, const at::Tensor& labels,
 
 }  // namespace
 
-TunedStep::TunedStep(const DenseLayers& dense, const Scaling& target_scaling, Loss loss)
-    : dense_(dense), target_scaling_(target_scaling), loss_(loss), saved_(dense.layers.size()) {}
+TunedStep::TunedStep(const DenseLayers& dense, const Scaling& target_scaling,
+                     bool learns_scaled_targets, Loss loss)
+    : dense_(dense),
+      target_scaling_(target_scaling),
+      learns_scaled_targets_(learns_scaled_targets),
+      loss_(loss),
+      saved_(dense.layers.size()) {}
 
 bool TunedStep::can_run(const at::Tensor& labels) const {
   if (kernels_ == nullptr || !labels.is_cpu() || !labels.is_contiguous()) return false;
@@ -55,7 +60,7 @@ double TunedStep::run(const at::Tensor& inputs, const at::Tensor& labels, const 
     case Loss::cross_entropy:
       loss = cross_entropy(outputs, labels, static_cast<float>(pass.label_smoothing), factor);
       break;
-    case Loss::mse: loss = squared_error(outputs, labels.to(at::kFloat), factor); break;
+    case Loss::mse: loss = squared_error(outputs, labels, factor); break;
     case Loss::bce: loss = binary_cross_entropy(outputs, labels.to(at::kFloat), factor); break;
   }
   backward(outputs, done);
@@ -135,7 +140,13 @@ double TunedStep::cross_entropy(const at::Tensor& outputs, const at::Tensor& lab
 
 double TunedStep::squared_error(const at::Tensor& outputs, const at::Tensor& labels,
                                 float scale) const {
-  const at::Tensor errors = target_scaling_.undo(outputs) - labels.view_as(outputs);
+  if (learns_scaled_targets_) {
+    outputs.sub_(target_scaling_.apply(labels.view_as(outputs)));
+    const auto loss = (outputs * target_scaling_.spread()).square().sum().item<double>();
+    outputs.mul_(2 * scale);
+    return loss;
+  }
+  const at::Tensor errors = target_scaling_.undo(outputs) - labels.to(at::kFloat).view_as(outputs);
   outputs.copy_(errors).mul_(2 * scale);
   if (target_scaling_.is_on()) outputs.mul_(target_scaling_.spread());
   return errors.square().sum().item<double>();

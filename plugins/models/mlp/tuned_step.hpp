@@ -14,7 +14,8 @@ class TunedStep {
  public:
   using Done = std::function<void(const at::Tensor& parameter)>;
 
-  TunedStep(const DenseLayers& dense, const Scaling& target_scaling, Loss loss);
+  TunedStep(const DenseLayers& dense, const Scaling& target_scaling, bool learns_scaled_targets,
+            Loss loss);
 
   /// Whether `run` can take these labels on this processor.
   [[nodiscard]] bool can_run(const at::Tensor& labels) const;
@@ -45,6 +46,7 @@ class TunedStep {
 
   const DenseLayers& dense_;
   const Scaling& target_scaling_;
+  bool learns_scaled_targets_;  ///< as in Network
   Loss loss_;
   const kernels::Kernels* kernels_ = kernels::best_kernels();
   std::vector<Saved> saved_;

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
+#include <zlib.h>
 
 #include <cmath>
+#include <fstream>
 
 #include "plugins/common/tables/gzip.hpp"
 #include "plugins/common/tables/label_files.hpp"
@@ -66,6 +68,40 @@ TEST(Gzip, ChecksWhatItUnpacks) {
               is_refused_with("cut short"));
   EXPECT_THAT([&] { gunzip(std::string(packed).replace(15, 1, "x"), "f"); },
               is_refused_with("data check"));
+}
+
+/// The most memory that the process has had since the last call.
+int64_t take_peak_kib() {
+  std::ifstream status("/proc/self/status");
+  int64_t peak = 0;
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  status >> peak;
+  std::ofstream("/proc/self/clear_refs") << 5;
+  return peak;
+}
+
+TEST(Gzip, IsMeasuredBeforeItFillsMemory) {
+  constexpr size_t mib = 1 << 20;
+  std::string letters(mib, 'a');
+  std::string member(mib, '\0');
+  z_stream stream{};
+  ASSERT_EQ(deflateInit2(&stream, 9, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY), Z_OK);
+  stream.next_in = reinterpret_cast<Bytef*>(letters.data());
+  stream.next_out = reinterpret_cast<Bytef*>(member.data());
+  stream.avail_in = stream.avail_out = mib;
+  ASSERT_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
+  member.resize(stream.total_out);
+  deflateEnd(&stream);
+  EXPECT_TRUE(gunzip(member + member, "f", UINT64_MAX, 2 * mib) == letters + letters);
+
+  std::string bomb;
+  for (int i = 0; i < 129; ++i) bomb += member;
+  take_peak_kib();
+  const int64_t before = take_peak_kib();
+  EXPECT_THAT([&] { gunzip(bomb, "f", UINT64_MAX, 128 * mib); },
+              is_refused_with("f unpacks to more than 0.125 GiB"));
+  EXPECT_LT(take_peak_kib() - before, 32 << 10);
 }
 
 TEST(Npy, RefusesWhatItsFileDoesNotHold) {

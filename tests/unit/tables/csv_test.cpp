@@ -10,6 +10,7 @@
 namespace trainhost::csv {
 namespace {
 
+using namespace std::string_literals;
 using tables::column;
 using tables::is_refused_with;
 using tables::Request;
@@ -120,6 +121,85 @@ TEST(Csv, AHeaderOfNumbersIsNotTakenForData) {
   EXPECT_EQ(read(text, {.columns = {{"kind"}}})->size(), 20);
   EXPECT_EQ(read(text, {.header = false, .columns = {{"-1"}}})->size(), 21);
   EXPECT_THAT([&] { read(text, {.columns = {{"-1"}}}); }, is_refused_with("could be a header"));
+}
+
+/// Twenty rows of three numbers near `base`, which have fractions unless `tail` is empty.
+std::string rows_near(int base, const char* tail = ".25") {
+  std::string text;
+  for (int i = 0; i < 20; ++i)
+    text +=
+        fmt::format("{0}{3},{1}{3},{2}{3}\n", base + i % 7, base + i % 3, base + i % 2 * 9, tail);
+  return text;
+}
+
+TEST(Csv, AHeaderOfYearsIsAHeader) {
+  const Options last{.columns = {{"-1"}}};
+  for (const std::string& rows : {rows_near(0), rows_near(2015), rows_near(5, "")}) {
+    for (const char* years : {"2019,2020,2021\n", "Sales\n2020,2019,1990\n"}) {
+      const auto table = read(years + rows, last);
+      EXPECT_EQ(table->size(), 20);
+      EXPECT_THAT(table->schema().feature_names, testing::UnorderedElementsAre("2019", "2020"));
+    }
+  }
+  EXPECT_EQ(read("10,20,30\n1,2,0\n", {.columns = {{"30"}}})->size(), 1);
+  const std::string training = "2019,2020,2021\n" + rows_near(0);
+  EXPECT_THAT(column(read_after(training, "2020,2019\n1,2\n", "test", last), "inputs"),
+              ElementsAre(2, 1));
+}
+
+TEST(Csv, NumbersThatCouldBeAHeaderAreRefused) {
+  for (const std::string& text : {"400.5,410.5,420.5\n" + rows_near(0), "1,2,3\n" + rows_near(0),
+                                  "2019,2020,2021\n" + rows_near(2015, ""),
+                                  "2019,2020,2021\n0.5,0.1,0.2\n"s, "1,2,3,4,5\n4,1,9,2,0\n"s}) {
+    EXPECT_THAT([&] { read(text, {.columns = {{"-1"}}}); },
+                is_refused_with("row 1: its numbers are unlike those below it"))
+        << text;
+  }
+}
+
+TEST(Csv, AnOrdinaryFirstRowIsData) {
+  const auto size = [](const std::string& text) {
+    return read(text, {.columns = {{"-1"}}}, {.loss = "mse"})->size();
+  };
+  EXPECT_EQ(size("0,0,0\n" + rows_near(50)), 21);
+  EXPECT_EQ(size("1.0,2.0,3.0\n" + rows_near(0)), 21);
+  EXPECT_EQ(size("1,2,3\n" + rows_near(0, "")), 21);
+  EXPECT_EQ(size("1990,2016,2020\n" + rows_near(2000, "")), 21);
+  EXPECT_EQ(read("true,false,cat\nfalse,true,dog\n", {.columns = {{"-1"}}})->size(), 2);
+}
+
+TEST(Csv, ARowsIdIsNoFeature) {
+  expect_clean(read("ID,width,height,index,label\n1,1.5,2,0,cat\n2,-0.25,4000,1,dog\n3,3,6,2,cat"));
+}
+
+TEST(Csv, AFormat1ModelReadsFilesAsItDid) {
+  const char* saved =
+      R"({"feature_names":["0","1"],"label_columns":["2"],"table_format":1,"task":"regression"})";
+  const auto table = read("2019,2020,2021\n" + rows_near(1'700'000'000), {.columns = {{"-1"}}},
+                          {.trained = tables::Schema::parse(saved), .model_scales = true});
+  EXPECT_EQ(table->size(), 21);
+  EXPECT_EQ(table->describe(), saved);
+}
+
+TEST(Csv, TargetsKeepTheirOutputs) {
+  const Request request{.trained = read("a,x,y\n1,2,3\n", {.columns = {{"x,y"}}})->schema()};
+  EXPECT_THAT(column(read("y,a,x\n3,1,2\n", {.columns = {{"y,x"}}}, request), "labels"),
+              ElementsAre(2, 3));
+  EXPECT_THAT([&] { read("y,a,z\n3,1,2\n", {.columns = {{"y,z"}}}, request); },
+              is_refused_with("has \"y\" in another place than the model"));
+}
+
+TEST(Csv, OnlyLargeValuesAreKeptInFloat64) {
+  const auto types = [](const std::string& text, bool model_scales) {
+    const auto table = read("a,b,label\n" + text, {}, {.model_scales = model_scales});
+    std::vector<int> bits;
+    for (const auto& each : table->columns())
+      bits.push_back(each.converted_to.value_or(each.array.type).bits);
+    return bits;
+  };
+  EXPECT_THAT(types(rows_near(2000, ".1"), true), ElementsAre(32, 32));
+  EXPECT_THAT(types(rows_near(1'700'000'000), false), ElementsAre(32, 32));
+  EXPECT_THAT(types(rows_near(1'700'000'000), true), ElementsAre(32, 32, 64, 64));
 }
 
 TEST(Csv, OtherSplitsFollowTheTrainingFile) {
