@@ -25,12 +25,25 @@ std::string short_path(const fs::path& path) {
 }
 
 std::string without_credentials(std::string url) {
-  const size_t scheme = url.find("://");
-  if (scheme == std::string::npos) return url;
-  url = url.substr(0, url.find('?'));
-  const size_t at = url.rfind('@', url.find('/', scheme + 3));
-  if (at != std::string::npos && at > scheme) url.erase(scheme + 3, at - scheme - 2);
-  return url;
+  constexpr size_t none = std::string::npos;
+  const size_t scheme_end = url.find("://");
+  const size_t start = scheme_end == none ? 0 : scheme_end + 3;
+  const size_t at = url.rfind('@');
+  const size_t colon = url.find(':', start);
+  if (scheme_end == none) {  // a path or prose, unless it reads as user:password@host
+    const bool has_password =
+        at != none && colon < at && colon < url.find('/') && url.find_first_of(" \t\n") > colon + 1;
+    if (!has_password) return url;
+  }
+  // People leave / ? # and @ unescaped in a password, so it may reach to the last @.
+  const size_t query = url.find_first_of("?#", start);
+  const size_t slash = url.find('/', start);
+  const size_t head_end = std::min(at, query);
+  const bool is_plain_host = slash < std::min(url.find('@', start), query) && colon > head_end;
+  if (at == none || at < start || slash == start || is_plain_host) return url.substr(0, query);
+  // What follows this @ is either the host or the end of a query, which may be secret too.
+  if (query < at) return url.substr(0, start) + "***";
+  return url.substr(0, query).erase(start, at + 1 - start);
 }
 
 std::string with_commas(uint64_t number) {

@@ -6,6 +6,7 @@
 #include <trainhost/cpp/error.hpp>
 
 #include "host/config/typed.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 #include "support/wording.hpp"
 
@@ -24,6 +25,12 @@ void refuse_unknown(std::span<const trainhost_option> declared, const Json& give
   }
 }
 
+void remove_credentials(Json& value) {
+  if (value.is_string()) value = without_credentials(value);
+  if (!value.is_structured()) return;
+  for (Json& item : value) remove_credentials(item);
+}
+
 }  // namespace
 
 Json resolve_options(std::span<const trainhost_option> declared, const Json& given,
@@ -33,10 +40,12 @@ Json resolve_options(std::span<const trainhost_option> declared, const Json& giv
   Json resolved = Json::object();
   for (const trainhost_option& option : declared) {
     Json value = given.contains(option.name) ? given[option.name] : Json();
-    if (const std::string* text = untyped_text(value)) {
-      value = value_from_text(*text, option.type);
-    } else if ((option.flags & TRAINHOST_OPTION_PATH) != 0 && value.is_string() && locate) {
-      value = locate(value);
+    const std::string* text = untyped_text(value);
+    const bool is_from_file = text == nullptr;
+    if (!is_from_file) value = value_from_text(*text, option.type);
+    if ((option.flags & TRAINHOST_OPTION_PATH) != 0 && value.is_string()) {
+      value = expand_home(value);
+      if (is_from_file && locate) value = locate(value);
     }
     if (value.is_null() && option.default_value != nullptr) {
       value = value_from_text(option.default_value, option.type);
@@ -49,6 +58,7 @@ Json resolve_options(std::span<const trainhost_option> declared, const Json& giv
         !problem.empty()) {
       const bool shows_value =
           (option.flags & TRAINHOST_OPTION_SECRET) == 0 && value.is_primitive();
+      remove_credentials(value);
       throw InputError(fmt::format("{}: the option {} {}{}", owner, option.name, problem,
                                    shows_value ? ", not " + dump_json(value) : ""));
     }
@@ -61,8 +71,8 @@ Json public_options(std::span<const trainhost_option> declared, Json resolved) {
   for (const trainhost_option& option : declared) {
     if ((option.flags & TRAINHOST_OPTION_SECRET) != 0) {
       resolved.erase(option.name);
-    } else if (Json& value = resolved[option.name]; value.is_string()) {
-      value = without_credentials(value);
+    } else {
+      remove_credentials(resolved[option.name]);
     }
   }
   return resolved;

@@ -12,6 +12,7 @@
 #include <trainhost/cpp/error.hpp>
 
 #include "plugins/common/http/digest.hpp"
+#include "plugins/common/http/secrets.hpp"
 #include "plugins/common/http/url.hpp"
 #include "support/text.hpp"
 
@@ -261,7 +262,8 @@ std::string Response::header(std::string_view name) const {
 std::string Response::describe() const {
   if (failure != Failure::none) return fmt::format("{}: {}", request, error);
   constexpr size_t shown = 300;
-  std::string start(trim(body).substr(0, shown));
+  // Blotted out first, or the cut could leave half of a secret.
+  std::string start = blot_out(std::string(trim(body)), secrets).substr(0, shown);
   start.resize(std::min(start.size(), find_invalid_utf8(start)));
   std::ranges::replace_if(start, is_control, ' ');
   return fmt::format("{}: HTTP {}{}{}", request, status, start.empty() ? "" : " ", start);
@@ -283,6 +285,8 @@ Client::Client(Settings settings, const Cancellation* cancellation)
     throw Error("libcurl could not start");
   }
   if (settings_.ca_bundle.empty()) settings_.ca_bundle = find_ca_bundle();
+  settings_.ca_bundle = expand_home(settings_.ca_bundle);
+  settings_.client_certificate = expand_home(settings_.client_certificate);
 }
 
 Client::~Client() = default;
@@ -294,6 +298,7 @@ Response Client::send(const Request& request) {
   const HeaderList headers = list_headers(request);
   Transfer transfer{.request = request};
   transfer.response.request = request.method + " " + redact(request.url);
+  transfer.response.secrets = secrets_of(request);
   if (!parse_url(request.url)) {
     transfer.fail(Failure::local, "this is no http or https URL");
     return std::move(transfer.response);
@@ -317,7 +322,8 @@ Response Client::send(const Request& request) {
 
   if (transfer.thrown) std::rethrow_exception(transfer.thrown);
   if (const Failure failure = classify(code); failure != Failure::none) {
-    std::string error = detail[0] != '\0' ? detail.data() : curl_easy_strerror(code);
+    std::string error =
+        without_proxy_credentials(detail[0] != '\0' ? detail.data() : curl_easy_strerror(code));
     if (failure == Failure::certificate) {
       error += ". To trust a private authority, name its certificate in SSL_CERT_FILE";
     }

@@ -34,6 +34,7 @@ struct Response {
   std::string error;     ///< the failure in words
   std::string location;  ///< a redirect's target, made absolute; redirects are never followed
   std::string request;   ///< "PUT https://host/path", redacted
+  std::vector<std::string> secrets;  ///< the request's; `describe` leaves them out
 
   [[nodiscard]] bool ok() const { return failure == Failure::none && status / 100 == 2; }
   /// "" if there is none.
@@ -69,6 +70,7 @@ struct Request {
   std::function<void(const Response&, std::string_view)> sink;
   size_t max_body_bytes = size_t{64} << 20;  ///< of Response::body
   Seconds timeout{0};                        ///< for the whole transfer; 0 for none
+  bool has_secret_headers = false;           ///< all of them, whatever their names
 };
 
 struct Settings {

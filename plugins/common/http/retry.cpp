@@ -7,7 +7,36 @@
 #include <ctime>
 #include <random>
 
+#include "support/text.hpp"
+
 namespace trainhost::http {
+namespace {
+
+/// A number of seconds, or a date.
+std::optional<double> seconds_in(const std::string& text) {
+  const char* end = text.data() + text.size();
+  double seconds = 0;
+  const auto parsed = std::from_chars(text.data(), end, seconds);
+  if (parsed.ec == std::errc() && parsed.ptr == end) return seconds;
+  const std::time_t date = curl_getdate(text.c_str(), nullptr);
+  return date < 0 ? std::nullopt : std::optional(std::difftime(date, std::time(nullptr)));
+}
+
+/// In "api";r=0;t=55, "files";r=9;t=3, each quota has r requests left and is renewed in t seconds.
+std::optional<double> longest_reset(std::string quotas) {
+  std::erase(quotas, ' ');
+  std::optional<double> longest;
+  for (const std::string& quota : split(quotas, ",")) {
+    const std::vector<std::string> fields = split(quota, ";");
+    if (std::ranges::count(fields, "r=0") == 0) continue;
+    for (const std::string& field : fields) {
+      if (field.starts_with("t=")) longest = std::max(longest, seconds_in(field.substr(2)));
+    }
+  }
+  return longest;
+}
+
+}  // namespace
 
 bool is_transient(const Response& response) {
   if (response.failure != Failure::none) {
@@ -18,16 +47,13 @@ bool is_transient(const Response& response) {
 }
 
 std::optional<Seconds> retry_after(const Response& response) {
-  const std::string text = response.header("retry-after");
-  const char* end = text.data() + text.size();
-  double seconds = 0;
-  if (const auto parsed = std::from_chars(text.data(), end, seconds);
-      parsed.ec != std::errc() || parsed.ptr != end) {
-    const std::time_t date = curl_getdate(text.c_str(), nullptr);
-    if (date < 0) return std::nullopt;
-    seconds = std::difftime(date, std::time(nullptr));
-  }
-  return Seconds(seconds > 0 ? std::min(seconds, 3600.0) : 0);
+  std::optional<double> seconds = seconds_in(response.header("retry-after"));
+  if (!seconds) seconds = seconds_in(response.header("retry-after-custom"));
+  // These two come with every answer, and tell of a wait only once the limit is reached.
+  if (!seconds && response.status == 429) seconds = longest_reset(response.header("ratelimit"));
+  if (!seconds && response.status == 429) seconds = seconds_in(response.header("ratelimit-reset"));
+  if (!seconds) return std::nullopt;
+  return Seconds(*seconds > 0 ? std::min(*seconds, 3600.0) : 0);
 }
 
 Seconds Backoff::next(std::optional<Seconds> asked) {

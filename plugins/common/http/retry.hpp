@@ -10,7 +10,8 @@ namespace trainhost::http {
 /// other than 501.
 bool is_transient(const Response& response);
 
-/// The wait that the server asked for, in seconds or as a date; an hour at most.
+/// The wait that the server asked for, an hour at most: in Retry-After, Comet's
+/// Retry-After-Custom, the Hub's RateLimit or W&B's RateLimit-Reset.
 std::optional<Seconds> retry_after(const Response& response);
 
 /// Waits that double, each with up to a quarter added so that many jobs do not knock together.

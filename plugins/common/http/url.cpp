@@ -8,6 +8,7 @@
 #include <trainhost/cpp/error.hpp>
 
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::http {
 
@@ -17,14 +18,19 @@ std::optional<Url> parse_url(std::string_view text) {
       curl_url_set(url.get(), CURLUPART_URL, std::string(text).c_str(), 0) != CURLUE_OK) {
     return std::nullopt;
   }
-  const auto part = [&](CURLUPart which) {
+  const auto part = [&](CURLUPart which, unsigned flags = 0) {
     char* value = nullptr;
-    curl_url_get(url.get(), which, &value, 0);
+    curl_url_get(url.get(), which, &value, flags);
     const std::unique_ptr<char, decltype(&curl_free)> owner(value, curl_free);
     return std::string(value == nullptr ? "" : value);
   };
-  Url parts{part(CURLUPART_SCHEME), to_lower(part(CURLUPART_HOST)), part(CURLUPART_PORT),
-            part(CURLUPART_PATH), part(CURLUPART_QUERY)};
+  Url parts{part(CURLUPART_SCHEME),
+            to_lower(part(CURLUPART_HOST)),
+            part(CURLUPART_PORT),
+            part(CURLUPART_PATH),
+            part(CURLUPART_QUERY),
+            part(CURLUPART_USER, CURLU_URLDECODE),
+            part(CURLUPART_PASSWORD, CURLU_URLDECODE)};
   if (parts.scheme != "http" && parts.scheme != "https") return std::nullopt;
   return parts;
 }
@@ -76,15 +82,19 @@ std::string query_string(std::vector<std::pair<std::string, std::string>> parame
 }
 
 std::string redact(std::string_view url) {
-  const size_t scheme_end = url.find("://");
-  const size_t host_start = scheme_end == std::string_view::npos ? 0 : scheme_end + 3;
-  std::string_view rest = url.substr(host_start);
-  // In a URL that does not parse, an unescaped password may hold any character.
-  const size_t host_end = parse_url(url) ? rest.find_first_of("/?#") : std::string_view::npos;
-  if (const size_t at = rest.substr(0, host_end).rfind('@'); at != std::string_view::npos) {
-    rest.remove_prefix(at + 1);
-  }
-  return fmt::format("{}{}", url.substr(0, host_start), rest.substr(0, rest.find_first_of("?#")));
+  if (url.find("://") != std::string_view::npos) return without_credentials(std::string(url));
+  constexpr std::string_view scheme = "http://";
+  return without_credentials(fmt::format("{}{}", scheme, url)).substr(scheme.size());
+}
+
+void check_unambiguous(std::string_view url, std::string_view source) {
+  const std::optional<Url> parts = parse_url(url);
+  const std::optional<Url> shown = parse_url(redact(url));
+  if (!parts || (shown && shown->authority() == parts->authority())) return;
+  throw InputError(fmt::format(
+      "{} has an @ after a /, ? or #, so its host cannot be told from a password. In a password, "
+      "write those as %2F, %3F and %23; in a path, write @ as %40",
+      source));
 }
 
 }  // namespace trainhost::http

@@ -14,6 +14,8 @@ struct Url {
   std::string port;  ///< "" unless the URL names one
   std::string path;  ///< still escaped; "/" at least
   std::string query;
+  std::string user;
+  std::string password;
 
   /// "host" or "host:port".
   [[nodiscard]] std::string authority() const { return port.empty() ? host : host + ":" + port; }
@@ -34,5 +36,8 @@ std::string query_string(std::vector<std::pair<std::string, std::string>> parame
 
 /// For messages and files: without the user, password, query and fragment.
 std::string redact(std::string_view url);
+
+/// Throws InputError for a URL such as http://me:12/34@host, which would go to the host "me".
+void check_unambiguous(std::string_view url, std::string_view source);
 
 }  // namespace trainhost::http

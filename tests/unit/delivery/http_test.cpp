@@ -12,6 +12,7 @@
 #include "plugins/common/http/digest.hpp"
 #include "plugins/common/http/retry.hpp"
 #include "plugins/common/http/url.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::http {
 namespace {
@@ -123,11 +124,39 @@ TEST(Url, EscapesAndRedacts) {
   EXPECT_EQ(escape_path("/a b/step=1+é/"), "/a%20b/step%3D1%2B%C3%A9/");
   EXPECT_THROW(escape_path("a/../b"), InputError);
   EXPECT_EQ(query_string({{"uploads", ""}, {"a", "x&y"}}), "a=x%26y&uploads=");
-  EXPECT_EQ(redact("https://user:pw@host:8/a@b?token=1#c"), "https://host:8/a@b");
-  EXPECT_EQ(redact("https://user:p/w@host/a"), "https://host/a");
+  EXPECT_EQ(redact("token@host/a?token=1"), "host/a");
   EXPECT_FALSE(parse_url("file:///a"));
   EXPECT_TRUE(same_origin("https://Host/a", "https://host:443/b"));
   EXPECT_FALSE(same_origin("https://host/a", "http://host/a"));
+}
+
+TEST(Url, NoPasswordSurvivesWhateverItHolds) {
+  for (const char* password : {"pw", "123/pw", "p@w", "p@w/x", "/pw", "p:w", "p w"}) {
+    EXPECT_EQ(without_credentials(std::string("s3://me:") + password + "@host:8/a?token=1#c"),
+              "s3://host:8/a");
+    EXPECT_EQ(without_credentials(std::string("me:") + password + "@host"), "host");
+  }
+  for (const char* url : {"https://me:1?pw@host", "https://me:p#w@host", "https://host:8/a?key=p@w",
+                          "https://p?w@host"}) {
+    EXPECT_EQ(without_credentials(url), "https://***");
+  }
+  EXPECT_EQ(without_credentials("https://token@host/a"), "https://host/a");
+  EXPECT_EQ(without_credentials("https://host/a?key=p:w@x"), "https://host/a");
+  for (const char* harmless : {"s3://bucket/run@2", "file:///a:b@c", "data/a:b@c", "me@host",
+                               "ask: me@host", "why?", "a#1", ""}) {
+    EXPECT_EQ(without_credentials(harmless), harmless);
+  }
+}
+
+TEST(Retry, EachServiceAsksForAWaitInItsOwnHeader) {
+  const auto asked = [](int status, const char* name, const char* text) {
+    return retry_after({.status = status, .headers = {{name, text}}});
+  };
+  EXPECT_EQ(asked(429, "retry-after-custom", "2.5"), Seconds(2.5));
+  EXPECT_EQ(asked(429, "ratelimit", R"("api"; r=0; t=55, "files";r=9;t=200)"), Seconds(55));
+  EXPECT_EQ(asked(429, "ratelimit", R"("api";r=10;t=55)"), std::nullopt);
+  EXPECT_EQ(asked(429, "ratelimit-reset", "7"), Seconds(7));
+  EXPECT_EQ(asked(503, "ratelimit-reset", "7"), std::nullopt);
 }
 
 TEST(Retry, WaitsDoubleAndYieldToTheServer) {
