@@ -47,6 +47,7 @@ class FakeWandb:
     def __init__(self):
         self.runs, self.artifacts, self.uploads = {}, [], {}
         self.overwritten = 0  # history lines replaced by different ones
+        self.announced, self.parts, self.joined = None, [], []  # of a multipart upload
 
     @staticmethod
     def env(server):
@@ -76,6 +77,8 @@ class FakeWandb:
 
     def __call__(self, request):
         self.url = f"http://{request.headers['host']}"
+        if request.method == "PUT" and "/part/" in request.path:
+            return self._take_part(request)
         if request.method == "PUT":
             assert request.headers["x-upload"] == "a:b"
             self.uploads[request.path] = request.body
@@ -89,6 +92,16 @@ class FakeWandb:
         assert last == "file_stream"
         self._stream(self.runs[run_id], request.json)
         return Reply({"exitcode": None, "limits": {}})
+
+    def _take_part(self, request):
+        """Keeps only its size and what is not zero, and frees the rest."""
+        number, md5 = int(request.path.rsplit("/", 1)[1]), hashlib.md5(request.body).digest()
+        assert self.announced["uploadPartsInput"][number - 1] == {"partNumber": number, "hexMD5": md5.hex()}
+        assert request.headers["content-md5"] == base64.b64encode(md5).decode()
+        assert "x-upload" not in request.headers
+        self.parts.append((len(request.body), (request.body[:8] + request.body[-8:]).strip(b"\0")))
+        request.body = b""
+        return Reply(headers={"ETag": f'"tag-{number}"'})
 
     def _stream(self, run, body):
         files = body.get("files", {})
@@ -173,8 +186,24 @@ class FakeWandb:
         for file in variables["artifactFiles"]:
             path = self._blob(file["md5"])
             target = {"uploadUrl": None, "uploadHeaders": []} if path in self.uploads else self._target(path)
+            if parts := file.get("uploadPartsInput"):
+                self.announced = file
+                numbers = [part["partNumber"] for part in parts]
+                urls = [{"partNumber": each, "uploadUrl": f"{self.url}/upload/part/{each}"} for each in numbers]
+                target |= {
+                    "storagePath": file["name"],
+                    "uploadMultipartUrls": {"uploadID": "u", "uploadUrlParts": urls},
+                }
             edges.append({"node": target | {"artifact": {"id": file["artifactID"]}}})
         return {"createArtifactFiles": {"files": {"edges": edges}}}
+
+    def CompleteMultipartUploadArtifact(self, variables):
+        numbers = [part["partNumber"] for part in self.announced["uploadPartsInput"]]
+        assert variables["completedParts"] == [{"partNumber": each, "hexMD5": f'"tag-{each}"'} for each in numbers]
+        assert (variables["completeMultipartAction"], variables["uploadID"]) == ("Complete", "u")
+        assert variables["artifactID"] == self.announced["artifactID"]
+        self.joined.append(variables["storagePath"])
+        return {"completeMultipartUploadArtifact": {"digest": "d"}}
 
     def CommitArtifact(self, variables):
         artifact = self.artifacts[int(variables["artifactID"])]

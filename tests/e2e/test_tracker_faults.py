@@ -124,6 +124,7 @@ def test_records_survive_a_kill_up_to_the_last_checkpoint(trainhost, untracked, 
         killed = trainhost.run(tracked(plugin), *PROBE, env=env | {"PROBE_KILL_AT": 9}, code=KILLED)
         with (killed.out / "unsent" / plugin / "000001/records.jsonl").open("a") as spool:
             spool.write('{"kind":"metrics","time_ms":17')
+        (killed.out / "unsent" / plugin / ".sent-half-deleted").mkdir()
         server.open()
         result = trainhost.run(tracked(plugin), *PROBE, env=env, resume_from_checkpoint="auto")
     assert service.losses() == losses(untracked)
@@ -285,6 +286,8 @@ def test_certificates_are_checked(trainhost, untracked):
         ("mlflow", {"tracking_uri": f"http://me:{KEY}@SERVER"}, {}, "would be saved"),
         ("mlflow", {}, {"MLFLOW_TAGS": "a=b"}, "MLFLOW_TAGS"),
         ("mlflow", {}, {"MLFLOW_TRACKING_TOKEN": KEY + "\r\nX-Other: 1"}, "line break"),
+        ("mlflow", {}, {"MLFLOW_TRACKING_AUTH": "kubernetes"}, "MLFLOW_TRACKING_AUTH is"),
+        ("mlflow", {}, {"MLFLOW_TRACKING_AWS_SIGV4": "true"}, "MLFLOW_TRACKING_AWS_SIGV4 is"),
         ("comet", {}, {"COMET_API_KEY": None}, "COMET_API_KEY"),
         ("comet", {}, {"COMET_API_KEY": KEY + "*!"}, "damaged"),
         ("comet", {"experiment_key": "short"}, {}, "32 to 50"),

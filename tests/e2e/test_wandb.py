@@ -11,7 +11,7 @@ import pytest
 from fake_trackers import KEY, FakeWandb, operation_name
 from harness import SERVICES, wait_until
 from recording_server import RecordingServer, Reply
-from tracker_runs import KILLED, PROBE, assert_key_is_nowhere, folder_bytes, losses, tracked
+from tracker_runs import KILLED, PROBE, advised_flush, assert_key_is_nowhere, folder_bytes, losses, tracked
 
 LABELS = {
     "WANDB_PROJECT": "digits é",
@@ -80,6 +80,7 @@ def test_online_requests_match_the_real_clients(trainhost, server):
     ours = server.service
     config = {key: value for key, value in ours.run.config.items() if key != "_wandb"}
     assert (config["learning_rate"], config["model_type"]) == (0.01, "mlp")
+    assert not {"flush_only", "dry_run"} & config.keys()
     assert ours.losses() == losses(result)
     assert ours.run.x_axes["eval/loss"] == "train/global_step"
     assert f"{server.url}/team/digits%20%C3%A9/runs/run-1" in result.text
@@ -138,7 +139,7 @@ def test_a_resumed_offline_run_is_one_run_with_its_artifacts(trainhost, server):
     result = trainhost.run(run, *PROBE, resume_from_checkpoint="auto")
     assert len(list((result.out / "wandb").iterdir())) == 1
 
-    real_client(trainhost, server, "wandb", "beta", *advised_sync(result)[1:])
+    real_client(trainhost, server, *advised_sync(result))
     service = server.service
     assert [step for step, _ in service.losses()] == [*range(1, 11), *range(9, 13)]
     assert [row["_step"] for row in service.run.rows] == list(range(15))
@@ -160,8 +161,8 @@ def test_offline_artifacts_do_not_fill_the_disk(trainhost):
 def test_going_online_says_how_to_add_the_offline_rows(trainhost, server):
     first = trainhost.run(tracked("wandb", mode="offline"), *PROBE, env={"PROBE_TERMINATE_AT": 6}, code=75)
     second = trainhost.run(tracked("wandb"), *PROBE, env=FakeWandb.env(server), resume_from_checkpoint="auto")
-    assert "`wandb sync --append`" in second.text
-    real_client(trainhost, server, "wandb", "sync", "--append", advised_sync(first)[-1])
+    assert "`wandb beta sync`" in second.text
+    real_client(trainhost, server, *advised_sync(first))
     assert sorted(server.service.losses()) == losses(second)
     assert server.service.overwritten == 0
 
@@ -225,6 +226,45 @@ def test_other_places_for_the_key(trainhost, server, place):
     result = trainhost.run(tracked("wandb", base_url=server.url + "/", **options))
     assert server.service.losses() == losses(result)
     assert_key_is_nowhere(result)
+
+
+@pytest.mark.parametrize(
+    ("machine", "base_url", "is_found"),
+    [
+        ("api.forge.coreweave.com", None, True),
+        ("api.wandb.ai", None, True),
+        ("api.wandb.ai", "https://api.forge.coreweave.com", True),
+        ("api.forge.coreweave.com", "http://127.0.0.1:9", False),
+    ],
+)
+def test_the_hosted_services_key_is_found_under_each_of_its_names(trainhost, machine, base_url, is_found):
+    (trainhost.folder / "home/.netrc").write_text(f"machine {machine}\n  login user\n  password {KEY}\n")
+    with RecordingServer(None) as closed:  # as the proxy, it keeps every request on this machine
+        env = closed.as_only_proxy() | {"WANDB_BASE_URL": base_url}
+        result = trainhost.run(tracked("wandb", flush_timeout=0), env=env, max_steps=1)
+    assert ("no API key" not in result.text) == is_found
+
+
+def test_a_file_of_2_gib_goes_in_parts_and_a_failed_part_goes_again(trainhost, server):
+    env = FakeWandb.env(server)
+    server.fault = lambda request: Reply(status=503)
+    result = trainhost.run(tracked("wandb", log_model="end", flush_timeout=0), env=env, max_steps=1)
+    (waiting,) = result.out.glob("unsent/wandb/*/waiting-*")
+    with (waiting / "large.bin").open("wb") as sparse:
+        sparse.write(b"first")
+        sparse.seek(2**31 - 4)
+        sparse.write(b"last")
+
+    server.faulted = []
+    last_part = "/upload/part/21"
+    server.fault = lambda request: Reply(status=500) if request.path == last_part and not server.faulted else None
+    trainhost.command(*advised_flush(result), env=env)
+    service = server.service
+    assert len(server.faulted) == 1
+    assert [size for size, _ in service.parts] == [100 * 2**20] * 20 + [48 * 2**20]
+    assert (service.parts[0][1], service.parts[-1][1]) == (b"first", b"last")
+    assert service.joined == ["large.bin"]
+    assert service.artifacts[0]["committed"]
 
 
 def test_disabled_leaves_nothing(trainhost, server):

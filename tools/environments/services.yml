@@ -9,4 +9,4 @@ dependencies:
   - mlflow
   - minio-server
   - boto3
-  - wandb
+  - wandb 0.25.1.*

@@ -20,7 +20,7 @@ using delivery::Setting;
 /// What `comet login` remembers.
 Setting from_config_file(std::string_view key) {
   const Setting named = from_environment({"COMET_CONFIG"});
-  fs::path first = named ? named.value : ".";
+  fs::path first = named ? expand_home(named.value) : ".";
   if (std::error_code ignored; fs::is_directory(first, ignored)) first /= ".comet.config";
   return delivery::from_ini_file(first, "comet", key)
       .otherwise(delivery::from_ini_file(delivery::home_folder() / ".comet.config", "comet", key));
@@ -118,7 +118,7 @@ delivery::Service read_service(Host host) {
            host, "name", {"COMET_START_EXPERIMENT_NAME", "COMET_EXPERIMENT_NAME"})](Json& run) {
         if (name) run["name"] = name.value;
         run["tags"] = tags;
-        add_parameters(run["parameters"], "args", to_json(host.arguments()));
+        add_parameters(run["parameters"], "args", run_arguments(host));
         add_parameters(run["parameters"], "config", to_json(host.model_config()));
         if (to_lower(environment("COMET_LOG_ASSETS")) == "true") {
           host.warn("COMET_LOG_ASSETS has no effect; the uploader plugin stores checkpoints");

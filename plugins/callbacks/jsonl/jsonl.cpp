@@ -122,7 +122,7 @@ class Jsonl {
   void open() {
     if (file_) return;
     const fs::path path =
-        fs::path(host_.argument("output_dir").text()) / host_.option("file").text();
+        fs::path(host_.argument("output_dir").text()) / expand_home(host_.option("file").text());
     fs::create_directories(path.parent_path());
     if (fs::is_regular_file(path)) {
       Survivors survivors = host_.argument("do_train").boolean()

@@ -23,7 +23,19 @@ Setting read_credential(const char* variable, std::string_view key) {
           delivery::from_ini_file(delivery::home_folder() / ".mlflow/credentials", "mlflow", key));
 }
 
+/// Both name Python code that MLflow's own client loads.
+void refuse_other_authentication() {
+  constexpr const char* advice =
+      "trainhost cannot sign in that way. Unset it, and give MLFLOW_TRACKING_TOKEN, a user name "
+      "and password, or the address of a proxy that signs requests";
+  if (const Setting provider = from_environment({"MLFLOW_TRACKING_AUTH"})) provider.refuse(advice);
+  if (const Setting aws = from_environment({"MLFLOW_TRACKING_AWS_SIGV4"}); as_boolean(aws)) {
+    aws.refuse(advice);
+  }
+}
+
 Server read_server(Host host, std::vector<std::string>& secrets) {
+  refuse_other_authentication();
   const Setting uri = find_setting(host, "tracking_uri", {"MLFLOW_TRACKING_URI"});
   if (!http::parse_url(uri.value)) {
     throw InputError(fmt::format(

@@ -57,7 +57,10 @@ class RestSender : public delivery::Sender {
     log_settings(run_id, value_at(run, "/data/params"));
     report_(TRAINHOST_LEVEL_INFO, fmt::format("logging to {}/#/experiments/{}/runs/{}", address(),
                                               text_at(run, "/info/experiment_id"), run_id));
-    return {{"run_id", run_id}, {"artifact_uri", text_at(run, "/info/artifact_uri")}};
+    // The state goes to disk, so an address with credentials is asked for again when needed.
+    const std::string uri = text_at(run, "/info/artifact_uri");
+    return {{"run_id", run_id},
+            {"artifact_uri", uri.find_first_of("@?") == std::string::npos ? uri : ""}};
   }
 
   // The server stores an identical point once, so a repeat is harmless.
@@ -79,16 +82,19 @@ class RestSender : public delivery::Sender {
   }
 
   void send_files(const Record& record, const fs::path& folder, Json& state) override {
-    const std::string root = artifact_url(state.at("artifact_uri"));
+    std::string uri = state.at("artifact_uri");
+    if (uri.empty()) uri = text_at(get_run(state.at("run_id")), "/info/artifact_uri");
+    const std::string root = artifact_url(uri);
     const http::Headers headers =
         http::same_origin(root, url_) ? api_.credentials() : http::Headers();
-    std::vector<fs::path> files = delivery::list_files(folder);
+    std::vector<fs::path> files = delivery::list_tree(folder);
     // Last, so that a checkpoint that has its manifest is whole.
     std::ranges::stable_partition(
         files, [](const fs::path& file) { return file.filename() != "manifest.json"; });
     for (const fs::path& file : files) {
-      const std::string path = record.name + "/" + file.filename().string();
-      api_.put_file(root + "/" + http::escape_path(path), headers, file);
+      const std::string path = record.name + "/" + file.lexically_relative(folder).string();
+      const delivery::OpenFile source(file);
+      api_.put_range(root + "/" + http::escape_path(path), headers, source.whole);
     }
   }
 

@@ -29,7 +29,7 @@ std::string code_block(const Json& value) {
 fs::path logging_dir(Host host) {
   const std::string chosen =
       host.argument("logging_dir").text_or(environment("TENSORBOARD_LOGGING_DIR"));
-  if (!chosen.empty()) return fs::absolute(chosen);
+  if (!chosen.empty()) return fs::absolute(expand_home(chosen));
   return fs::path(host.argument("output_dir").text()) / "tensorboard";
 }
 
@@ -121,7 +121,7 @@ class TensorBoard {
     file_->append(opening);
 
     summary_.clear();
-    summary_.add_text("args", code_block(to_json(host_.arguments())));
+    summary_.add_text("args", code_block(run_arguments(host_)));
     summary_.add_text("model_config", code_block(to_json(host_.model_config())));
     summary_.add_hparams(run_settings(host_), now);
     write_summary(step);

@@ -19,7 +19,7 @@ class Trace {
 
   void on_init_end(Event& event) {
     const fs::path folder = host_.argument("output_dir").text();
-    file_.emplace(folder / host_.option("file").text());
+    file_.emplace(folder / expand_home(host_.option("file").text()));
     on_event(event);
   }
 

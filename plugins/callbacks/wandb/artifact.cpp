@@ -16,6 +16,11 @@ namespace {
 constexpr size_t max_name_length = 128;
 constexpr size_t client_id_length = 128;
 
+// Those of W&B's own client.
+constexpr uint64_t multipart_from_bytes = uint64_t{2} << 30;
+constexpr uint64_t least_part_bytes = uint64_t{100} << 20;
+constexpr uint64_t max_parts = 10'000;
+
 std::string collection_name(const Json& run) {
   std::string name = "model-" + run.value("name", run.at("id").get<std::string>());
   std::ranges::replace_if(
@@ -51,14 +56,30 @@ Artifact::Artifact(const Json& run, const delivery::Record& record, const Histor
   using http::Digest;
   Digest whole(Digest::Kind::md5);
   whole.add("wandb-artifact-manifest-v1\n");
-  for (const fs::path& path : delivery::list_files(folder)) {
+  for (const fs::path& path : delivery::list_tree(folder)) {
     const delivery::OpenFile file(path);
-    files.push_back({path.filename(),
+    files.push_back({path.lexically_relative(folder),
                      http::base64(Digest(Digest::Kind::md5).add(file.whole, cancellation).finish()),
                      file.whole.size});
     whole.add(fmt::format("{}:{}\n", files.back().name, files.back().md5));
   }
   digest = http::hex(whole.finish());
+}
+
+void Artifact::cut_large_files(const http::Cancellation* cancellation) {
+  for (File& file : files) {
+    if (file.size < multipart_from_bytes || !file.parts.empty()) continue;
+    const delivery::OpenFile source(folder / file.name);
+    const uint64_t step = std::max(least_part_bytes, file.size / max_parts + 1);
+    std::vector<Part> parts;
+    for (uint64_t offset = 0; offset < file.size; offset += step) {
+      const http::FileRange range{source.descriptor.get(), offset,
+                                  std::min(step, file.size - offset)};
+      parts.push_back({offset, range.size,
+                       http::Digest(http::Digest::Kind::md5).add(range, cancellation).finish()});
+    }
+    file.parts = std::move(parts);
+  }
 }
 
 }  // namespace trainhost::wandb

@@ -13,15 +13,24 @@ inline constexpr const char* artifact_type = "model";
 inline constexpr const char* storage_policy = "wandb-storage-policy-v1";
 
 struct Artifact {
+  struct Part {
+    uint64_t offset = 0;
+    uint64_t size = 0;
+    std::string md5;  ///< raw bytes
+  };
   struct File {
     std::string name;
     std::string md5;  ///< base64
     uint64_t size = 0;
+    std::vector<Part> parts;  ///< after `cut_large_files`; none if it goes in one request
   };
 
   /// Reads every file in `source`.
   Artifact(const Json& run, const delivery::Record& record, const History& history, fs::path source,
            const http::Cancellation* cancellation);
+
+  /// Reads the files that need a multipart upload again, for their parts' hashes.
+  void cut_large_files(const http::Cancellation* cancellation);
 
   fs::path folder;
   std::string name;

@@ -36,12 +36,11 @@ enum class Field : uint32_t {
 };
 
 struct State {
-  std::string folder;    ///< its name only
-  uint64_t size = 0;     ///< of the file, without the records that end it
-  bool appends = false;  ///< the run has earlier rows that are not in this file
+  std::string folder;  ///< its name only
+  uint64_t size = 0;   ///< of the file, without the records that end it
   History history;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(State, folder, size, appends, history)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(State, folder, size, history)
 
 /// Bytes to go at `offset` in the file. A record is cut into chunks that stay within blocks.
 class Chunks {
@@ -120,8 +119,8 @@ class OfflineSender : public delivery::Sender {
   [[nodiscard]] size_t max_batch_values() const override { return 20000; }
   [[nodiscard]] bool uploads_apart() const override { return false; }
 
-  // `wandb sync` writes each file from the run's first line, so a resumed attempt continues the
-  // earlier file. Once that has been synced, it starts a second one, to be appended.
+  // A resumed attempt continues the earlier file, so that one sync uploads the run. Once that file
+  // has been synced, it starts a second one.
   Json open() override {
     State state = find_earlier_attempt();
     History& history = state.history;
@@ -135,7 +134,6 @@ class OfflineSender : public delivery::Sender {
             fmt::format("offline-run-{:%Y%m%d_%H%M%S}-{}", time += std::chrono::seconds(1), id_);
       }
       state.size = 0;
-      state.appends = history.next_row > 0 || records_before > 0;
       history.charted.clear();
       fs::create_directories(root_ / state.folder / "files");
     }
@@ -149,6 +147,7 @@ class OfflineSender : public delivery::Sender {
       chunks.add(Field::run, run_message());
       chunks.add(Field::metric, metric_message(x_axis));
     }
+    delivery::remove_cut_writes(root_ / state.folder / bookmark_name);
     write(state, chunks);
     context_.report(TRAINHOST_LEVEL_INFO, "logging offline to " + short_path(root_ / state.folder));
     return state;
@@ -179,7 +178,7 @@ class OfflineSender : public delivery::Sender {
           fmt::format("skipping {}: the offline run's artifacts would pass max_backlog_gb",
                       record.name));
     }
-    delivery::link_files(delivery::list_files(folder), kept);
+    delivery::link_files(delivery::list_tree(folder), kept);
     Chunks chunks(state.size);
     chunks.add(Field::artifact,
                artifact_message({run_, record, state.history, kept, context_.cancellation}));
@@ -195,9 +194,9 @@ class OfflineSender : public delivery::Sender {
                Protobuf().integer(1, record.exit_code).integer(2, state.history.runtime));
     chunks.add(Field::final, {});
     write(state, chunks, /*ends_file=*/true);
-    context_.report(TRAINHOST_LEVEL_INFO, fmt::format("upload this run with: wandb sync {}{}",
-                                                      state.appends ? "--append " : "",
-                                                      shell_word((root_ / state.folder).string())));
+    // In older clients, plain `wandb sync` overwrites the rows that the server has.
+    context_.report(TRAINHOST_LEVEL_INFO, "upload this run with: wandb beta sync " +
+                                              shell_word((root_ / state.folder).string()));
   }
 
  private:

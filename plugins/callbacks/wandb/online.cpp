@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "plugins/callbacks/wandb/artifact.hpp"
@@ -18,6 +19,9 @@ using delivery::Refusal;
 using delivery::required_text_at;
 using delivery::text_at;
 using delivery::value_at;
+
+/// A part is repeated on its own, since giving up sends the whole file again.
+constexpr int part_attempts = 6;
 
 struct State {
   std::string entity;
@@ -46,6 +50,10 @@ Json last_row(const Json& bucket) {
 
 /// The page of a run, for the hosted service or a server of one's own.
 std::string app_url(std::string base_url) {
+  if (http::same_origin(base_url, "https://api.forge.coreweave.com") ||
+      http::same_origin(base_url, "https://forge.coreweave.com")) {
+    return "https://forge.coreweave.com/wandb";
+  }
   if (const size_t at = base_url.find("://api.wandb."); at != std::string::npos) {
     base_url.erase(at + std::string_view("://").size(), std::string_view("api.").size());
   }
@@ -91,8 +99,7 @@ class OnlineSender : public delivery::Sender {
       context_.report(
           TRAINHOST_LEVEL_WARNING,
           "the server has none of this run's earlier rows. If they were logged offline, "
-          "upload them after this run with `wandb sync --append`: without --append "
-          "they overwrite its rows");
+          "upload them after this run with `wandb beta sync`");
     }
     return state;
   }
@@ -122,6 +129,7 @@ class OnlineSender : public delivery::Sender {
     if (!artifact_) {  // not hashed again for a second try
       artifact_.emplace(run_, record, state.history, folder, context_.cancellation);
     }
+    artifact_->cut_large_files(context_.cancellation);
     upload(*artifact_, state);
   }
 
@@ -292,10 +300,14 @@ class OnlineSender : public delivery::Sender {
                     const std::string& manifest_id) {
     Json contents = Json::object();
     for (const Artifact::File& file : artifact.files) {
-      const Json spec = {{"artifactID", id},
-                         {"artifactManifestID", manifest_id},
-                         {"name", file.name},
-                         {"md5", file.md5}};
+      Json spec = {{"artifactID", id},
+                   {"artifactManifestID", manifest_id},
+                   {"name", file.name},
+                   {"md5", file.md5}};
+      for (size_t number = 0; const Artifact::Part& part : file.parts) {
+        spec["uploadPartsInput"].push_back(
+            {{"partNumber", ++number}, {"hexMD5", http::hex(part.md5)}});
+      }
       const Json node =
           value_at(graphql(create_artifact_files,
                            {{"artifactFiles", Json::array({spec})}, {"storageLayout", "V2"}}),
@@ -304,9 +316,47 @@ class OnlineSender : public delivery::Sender {
                              {"size", file.size},
                              {"birthArtifactID", required_text_at(node, "/artifact/id")}};
       if (text_at(node, "/uploadUrl").empty()) continue;  // already stored
-      api_.put_file(upload_url(node), upload_headers(node), artifact.folder / file.name);
+      const delivery::OpenFile source(artifact.folder / file.name);
+      // A server whose storage has no multipart upload gives only the one address.
+      if (file.parts.empty() || value_at(node, "/uploadMultipartUrls/uploadUrlParts").empty()) {
+        api_.put_range(upload_url(node), upload_headers(node), source.whole);
+      } else {
+        upload_parts(file, source.descriptor.get(), node);
+      }
     }
     return contents;
+  }
+
+  void upload_parts(const Artifact::File& file, int descriptor, const Json& node) {
+    std::map<size_t, std::string> urls;
+    for (const Json& target : value_at(node, "/uploadMultipartUrls/uploadUrlParts")) {
+      urls[static_cast<size_t>(std::max(number_at(target, "/partNumber", 0), 0.0))] =
+          upload_url(target);
+    }
+    // The other headers describe the whole file.
+    http::Headers type = upload_headers(node);
+    std::erase_if(type,
+                  [](const auto& header) { return to_lower(header.first) != "content-type"; });
+
+    Json completed = Json::array();
+    for (size_t number = 0; const Artifact::Part& part : file.parts) {
+      if (!urls.contains(++number)) {
+        throw Error(fmt::format("the server gave no address for part {} of {}", number, file.name));
+      }
+      http::Headers headers = type;
+      headers.emplace_back("Content-MD5", http::base64(part.md5));
+      const std::string tag =
+          api_.put_range(urls[number], headers, {descriptor, part.offset, part.size}, part_attempts)
+              .header("etag");
+      if (tag.empty()) throw Error(fmt::format("part {} of {} got no ETag", number, file.name));
+      completed.push_back({{"partNumber", number}, {"hexMD5", tag}});
+    }
+    graphql(complete_multipart_upload,
+            {{"completeMultipartAction", "Complete"},
+             {"completedParts", std::move(completed)},
+             {"artifactID", required_text_at(node, "/artifact/id")},
+             {"storagePath", required_text_at(node, "/storagePath")},
+             {"uploadID", required_text_at(node, "/uploadMultipartUrls/uploadID")}});
   }
 
   [[nodiscard]] std::string upload_url(const Json& target) const {

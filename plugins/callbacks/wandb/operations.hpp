@@ -56,7 +56,21 @@ inline constexpr Operation create_artifact_files{"CreateArtifactFiles", R"(
 mutation CreateArtifactFiles ($artifactFiles: [CreateArtifactFileSpecInput!]!,
     $storageLayout: ArtifactStorageLayout!) {
   createArtifactFiles(input: {artifactFiles: $artifactFiles, storageLayout: $storageLayout}) {
-    files { edges { node { uploadUrl uploadHeaders artifact { id } } } }
+    files { edges { node {
+      storagePath uploadUrl uploadHeaders artifact { id }
+      uploadMultipartUrls { uploadID uploadUrlParts { partNumber uploadUrl } }
+    } } }
+  }
+})"};
+
+inline constexpr Operation complete_multipart_upload{"CompleteMultipartUploadArtifact", R"(
+mutation CompleteMultipartUploadArtifact ($completeMultipartAction: CompleteMultipartAction!,
+    $completedParts: [UploadPartsInput!]!, $artifactID: ID!, $storagePath: String!,
+    $uploadID: String!) {
+  completeMultipartUploadArtifact(input: {completeMultipartAction: $completeMultipartAction,
+      completedParts: $completedParts, artifactID: $artifactID, storagePath: $storagePath,
+      uploadID: $uploadID}) {
+    digest
   }
 })"};
 

@@ -20,6 +20,11 @@ using delivery::find_setting;
 using delivery::from_environment;
 using delivery::Setting;
 
+/// The hosted service's names. `wandb login` files the key under the one that its version uses;
+/// the newest is first.
+constexpr std::array<std::string_view, 3> hosted_names = {"api.forge.coreweave.com",
+                                                          "forge.coreweave.com", "api.wandb.ai"};
+
 size_t count_characters(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0) != 0x80; });
 }
@@ -67,13 +72,18 @@ std::string read_resume(Host host) {
 }
 
 Account read_account(Host host) {
-  Account account;
-  account.base_url = as_server_url(find_setting(host, "base_url", {"WANDB_BASE_URL"})
-                                       .otherwise(from_settings_file("base_url"))
-                                       .otherwise({"https://api.wandb.ai"}));
+  const Setting server =
+      find_setting(host, "base_url", {"WANDB_BASE_URL"}).otherwise(from_settings_file("base_url"));
+  Account account{.base_url = as_server_url(server.otherwise({"https://api.wandb.ai"}))};
+  const std::string machine = http::parse_url(account.base_url)->authority();
   Setting key =
       delivery::from_key_file(host, "api_key_path").otherwise(from_environment({"WANDB_API_KEY"}));
-  if (!key) key = delivery::from_netrc(http::parse_url(account.base_url)->authority());
+  if (!key && server) key = delivery::from_netrc(machine);
+  if (std::ranges::count(hosted_names, machine) > 0) {
+    for (const std::string_view name : hosted_names) {
+      if (!key) key = delivery::from_netrc(name);
+    }
+  }
   account.api_key = as_secret(key);
   return account;
 }
@@ -144,7 +154,7 @@ delivery::Service read_service(Host host) {
     if (!offline) return;
     const Setting parent =
         find_setting(host, "dir", {"WANDB_DIR"}).otherwise({host.argument("output_dir").text()});
-    run["offline_dir"] = (fs::absolute(parent.value) / "wandb").string();
+    run["offline_dir"] = (fs::absolute(expand_home(parent.value)) / "wandb").string();
     if (mode == "online") {
       host.warn(
           "no API key in WANDB_API_KEY, ~/.netrc or api_key_path, so this run is logged offline");

@@ -28,6 +28,7 @@ Queue::Queue(Settings settings)
 }
 
 void Queue::claim_leftovers() {
+  Spool::finish_discarding(settings_.folder);
   for (const fs::path& folder : Spool::list(settings_.folder)) {
     try {
       if (auto spool = Spool::claim(folder)) {

@@ -73,10 +73,12 @@ http::Response Api::post(const std::string& url, const Json& body) {
   return client_.send(request);
 }
 
-void Api::put_file(const std::string& url, const http::Headers& headers, const fs::path& file) {
-  const OpenFile source(file);
-  expect_success(
-      client_.send({.method = "PUT", .url = url, .headers = headers, .file = source.whole}));
+http::Response Api::put_range(const std::string& url, const http::Headers& headers,
+                              const http::FileRange& bytes, int attempts) {
+  http::Response response = http::send_with_retries(
+      client_, {.method = "PUT", .url = url, .headers = headers, .file = bytes}, attempts);
+  expect_success(response);
+  return response;
 }
 
 void Api::put(const std::string& url, const http::Headers& headers, std::string body) {

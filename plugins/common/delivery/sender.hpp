@@ -87,8 +87,9 @@ class Api {
 
   http::Response get(const std::string& url);
   http::Response post(const std::string& url, const Json& body);
-  /// Streams a file with exactly these headers: the address may be another host's.
-  void put_file(const std::string& url, const http::Headers& headers, const fs::path& file);
+  /// Streams bytes with exactly these headers: the address may be another host's.
+  http::Response put_range(const std::string& url, const http::Headers& headers,
+                           const http::FileRange& bytes, int attempts = 1);
   void put(const std::string& url, const http::Headers& headers, std::string body);
 
   [[nodiscard]] const http::Headers& credentials() const { return credentials_; }

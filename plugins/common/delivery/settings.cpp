@@ -8,19 +8,21 @@
 #include "plugins/common/http/client.hpp"
 #include "plugins/common/http/url.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::delivery {
 namespace {
 
 std::string read_optional_file(const fs::path& file) {
+  const std::string path = expand_home(file);
   std::error_code unreadable;
-  return fs::is_regular_file(file, unreadable) ? read_file(file) : "";
+  return fs::is_regular_file(path, unreadable) ? read_file(path) : "";
 }
 
 }  // namespace
 
 void Setting::refuse(std::string_view advice) const {
-  throw InputError(fmt::format("{} is {:?}; {}", source, value, advice));
+  throw InputError(fmt::format("{} is {:?}; {}", source, without_credentials(value), advice));
 }
 
 Setting from_environment(std::initializer_list<const char*> variables) {
@@ -86,6 +88,7 @@ std::string as_server_url(const Setting& setting) {
     Setting{http::redact(url), setting.source}.refuse(
         "give a server's address as http://host:port or https://host, with no query");
   }
+  if (!setting.is_option) http::check_unambiguous(url, setting.source);
   if (setting.is_option && http::redact(url) != url) {
     throw InputError(fmt::format(
         "{} holds a user or password, which would be saved with the run. Give the plain address, "

@@ -16,6 +16,7 @@ namespace {
 
 constexpr size_t name_digits = 6;
 constexpr const char* records_name = "records.jsonl";
+constexpr const char* discarded_prefix = ".sent-";
 
 /// Not valid if another process holds the lock. A file system without locks counts as unlocked.
 FileDescriptor open_locked(const fs::path& path, int flags) {
@@ -41,6 +42,14 @@ std::vector<fs::path> Spool::list(const fs::path& parent) {
   }
   std::ranges::sort(folders);
   return folders;
+}
+
+void Spool::finish_discarding(const fs::path& parent) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(parent, ignored)) {
+    if (entry.path().filename().string().starts_with(discarded_prefix))
+      fs::remove_all(entry, ignored);
+  }
 }
 
 std::unique_ptr<Spool> Spool::create(const fs::path& parent, const Json& run) {
@@ -200,7 +209,7 @@ void Spool::put_back(int64_t number) {
 }
 
 void Spool::discard(const fs::path& folder) const {
-  const fs::path discarded = folder_.parent_path() / (".sent-" + random_hex(8));
+  const fs::path discarded = folder_.parent_path() / (discarded_prefix + random_hex(8));
   std::error_code ignored;
   fs::rename(folder, discarded, ignored);
   fs::remove_all(discarded, ignored);
@@ -214,8 +223,11 @@ void Spool::remove() {
 void link_files(const std::vector<fs::path>& files, const fs::path& folder) {
   fs::remove_all(folder);
   fs::create_directories(folder);
+  const auto depth = [](const fs::path& file) { return std::ranges::distance(file); };
+  const auto topmost = std::ranges::min_element(files, {}, depth);
   for (const fs::path& file : files) {
-    const fs::path target = folder / file.filename();
+    const fs::path target = folder / file.lexically_relative(topmost->parent_path());
+    fs::create_directories(target.parent_path());
     if (::link(file.c_str(), target.c_str()) != 0) fs::copy_file(file, target);
   }
   sync_directory(folder);
@@ -228,6 +240,24 @@ std::vector<fs::path> list_files(const fs::path& folder) {
   }
   std::ranges::sort(files);
   return files;
+}
+
+std::vector<fs::path> list_tree(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file() && !entry.is_symlink()) files.push_back(entry.path());
+  }
+  std::ranges::sort(files, {}, &fs::path::native);
+  return files;
+}
+
+void remove_cut_writes(const fs::path& file) {
+  const std::string opening = fmt::format(".{}.", file.filename().string());
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(file.parent_path(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(opening) && name.ends_with(".partial")) fs::remove(entry, ignored);
+  }
 }
 
 }  // namespace trainhost::delivery

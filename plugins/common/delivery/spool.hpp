@@ -28,6 +28,8 @@ class Spool {
 
   /// The spools in `parent`, oldest first.
   static std::vector<fs::path> list(const fs::path& parent);
+  /// Deletes what a kill left of delivered spools and files in `parent`.
+  static void finish_discarding(const fs::path& parent);
   static std::unique_ptr<Spool> create(const fs::path& parent, const Json& run);
   /// Null if a living process has it. Throws InputError if it cannot be read.
   static std::unique_ptr<Spool> claim(const fs::path& folder);
@@ -81,9 +83,14 @@ class Spool {
   std::string in_memory_;
 };
 
-/// Hard links where the file system has them, else copies.
+/// Hard links where the file system has them, else copies. Files that lie in subfolders of the
+/// topmost one's folder keep those.
 void link_files(const std::vector<fs::path>& files, const fs::path& folder);
 /// The regular files in a folder, by name.
 std::vector<fs::path> list_files(const fs::path& folder);
+/// The same with those in its subfolders.
+std::vector<fs::path> list_tree(const fs::path& folder);
+/// Deletes what kills during write_file_atomically have left beside `file`.
+void remove_cut_writes(const fs::path& file);
 
 }  // namespace trainhost::delivery

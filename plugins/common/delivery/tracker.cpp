@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "plugins/common/http/secrets.hpp"
 #include "plugins/common/tracking/settings.hpp"
 #include "support/text.hpp"
 #include "support/wording.hpp"
@@ -24,6 +25,10 @@ std::vector<fs::path> model_files(const fs::path& output_dir) {
                          "tokenizer", "chat_template."};
     return std::ranges::none_of(starts, [&](const char* start) { return name.starts_with(start); });
   });
+  if (const fs::path templates = output_dir / "additional_chat_templates";
+      fs::is_directory(templates)) {
+    std::ranges::copy(list_files(templates), std::back_inserter(files));
+  }
   return files;
 }
 
@@ -59,7 +64,7 @@ Tracker::Tracker(Host host, Service service)
     : host_(host),
       service_(std::move(service)),
       flush_timeout_(number_option(host, "flush_timeout", 0, 1e7)),
-      flush_only_(host.argument("flush_only").is_set() && host.argument("flush_only").boolean()),
+      flush_only_(is_on(host, "flush_only")),
       identity_(service_.defaults) {
   // Services take a run for dead after a minute or more without a sign of life.
   settings_.send_interval = std::min(Seconds(number_option(host, "send_interval", 0.001, 30)),
@@ -130,7 +135,7 @@ void Tracker::on_log(Event& event) {
 
 void Tracker::on_save(Event& event) {
   const fs::path folder = event->checkpoint_dir;
-  if (queue_) queue_->push_files(event, folder.filename(), list_files(folder));
+  if (queue_) queue_->push_files(event, folder.filename(), list_tree(folder));
 }
 
 void Tracker::queue_ending(Event& event) {
@@ -189,22 +194,15 @@ std::string Tracker::flush_command() const {
       fmt::format("trainhost flush --output_dir {} --plugin {}", output_dir, service_.plugin);
   for (const char* name : service_.connection_options) {
     if (!host_.option(name).is_set()) continue;
-    const std::string setting =
-        fmt::format("{}.{}={}", service_.plugin, name, host_.option(name).text());
+    const std::string setting = fmt::format("{}.{}={}", service_.plugin, name,
+                                            without_credentials(host_.option(name).text()));
     command += " --set " + shell_word(setting);
   }
   return command;
 }
 
 std::string Tracker::without_secrets(std::string text) const {
-  constexpr size_t shortest = 6;  // a shorter one would match ordinary words
-  for (const std::string& secret : service_.secrets) {
-    if (secret.size() < shortest) continue;
-    for (size_t at = 0; (at = text.find(secret, at)) != std::string::npos; at += 3) {
-      text.replace(at, secret.size(), "***");
-    }
-  }
-  return text;
+  return http::blot_out(std::move(text), service_.secrets);
 }
 
 }  // namespace trainhost::delivery

@@ -24,9 +24,11 @@ class Setback : public std::runtime_error {
   explicit Setback(const http::Response& response, const std::string& advice = "")
       : std::runtime_error(response.describe() + advice),
         wait(http::retry_after(response)),
-        general(http::is_transient(response) || response.status == 401) {}
+        general(http::is_transient(response) || response.status == 401),
+        lasting(!response.ok() && !http::is_transient(response)) {}
   std::optional<Seconds> wait;
   bool general;  ///< any other request would have failed as well
+  bool lasting;  ///< only a change of settings or rights will mend it
 };
 
 /// Runs a job in the background, again and again. If the job throws, it is repeated after a

@@ -27,10 +27,20 @@ double number_option(Host host, const char* name, double least, double most) {
                                most >= 1e15 ? "up" : fmt::format("to {}", most)));
 }
 
+bool is_on(Host host, const char* argument) {
+  return host.argument(argument).is_set() && host.argument(argument).boolean();
+}
+
+Json run_arguments(Host host) {
+  Json arguments = to_json(host.arguments());
+  for (const char* name : {"flush_only", "dry_run"}) arguments.erase(name);
+  return arguments;
+}
+
 Json run_settings(Host host) {
   Json settings = to_json(host.model_config());
   if (!settings.is_object()) settings = Json::object();
-  settings.update(to_json(host.arguments()));
+  settings.update(run_arguments(host));
   return settings;
 }
 

@@ -15,6 +15,12 @@ Json to_json(const Value& value);
 /// A numeric option; throws InputError if it is out of range.
 double number_option(Host host, const char* name, double least, double most = INFINITY);
 
+/// Whether a boolean argument that an older host may not give is true.
+bool is_on(Host host, const char* argument);
+
+/// The run file's keys, without what the host adds to say how it was started.
+Json run_arguments(Host host);
+
 /// One object with the model's config and the run file's keys; a key that both have is the run
 /// file's. Call it from init_end.
 Json run_settings(Host host);

@@ -185,6 +185,16 @@ TEST_F(QueueTest, ALeftoverUploadThatIsForbiddenDoesNotHoldUpTheRuns) {
   EXPECT_THAT(service_.files, ElementsAre("allowed"));
 }
 
+TEST_F(QueueTest, FilesKeepTheirSubfolders) {
+  fs::create_directories(folder_ / "model/chat");
+  for (const char* name : {"chat/a", "chat.json"})
+    write_file_atomically(folder_ / "model" / name, name);
+  link_files(list_tree(folder_ / "model"), folder_ / "kept");
+  // In the order of their names as text, on which a W&B artifact's digest depends.
+  EXPECT_THAT(list_tree(folder_ / "kept"),
+              ElementsAre(folder_ / "kept/chat.json", folder_ / "kept/chat/a"));
+}
+
 TEST_F(QueueTest, ALeftoverKeepsItsPlaceWhileTheKeyIsRejected) {
   int tries = 0;
   service_.before_batch = [&](auto, auto&) {
