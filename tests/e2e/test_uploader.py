@@ -148,7 +148,7 @@ def test_redone_steps_do_not_displace_a_later_copy_that_could_not_be_fetched(tra
     plugins = uploading(server.open().to, keep=1)
     run_until(trainhost, 2, plugins)
     run_until(trainhost, 7, plugins, out="elsewhere")
-    server.fault = lambda request: None if server.faulted else Reply(status=503)
+    server.fault = lambda request: Reply(status=503) if len(server.faulted) < 2 else None  # the trial, the fetch
     assert "cannot get a later checkpoint than checkpoint-2" in run_until(trainhost, 4, plugins).text
     assert folders(server.objects) == ["checkpoint-7", "latest.json"]
 
@@ -168,19 +168,22 @@ def test_auto_does_not_undo_going_back(trainhost, remote, is_uploaded):
 def test_auto_does_not_trade_its_own_checkpoint_for_another_runs(trainhost, remote):
     trainhost.run(RUN, out="other", seed=1, plugins=uploading(remote))
     run_until(trainhost, 2, {})
-    resumed = trainhost.run(RUN, *AUTO, "--plugin", "trace", plugins=uploading(remote), overwrite_output_dir=True)
+    assert "another run's checkpoints" in trainhost.run(RUN, *AUTO, plugins=uploading(remote), code=2).text
+    plugins = uploading(remote, overwrite=True)
+    resumed = trainhost.run(RUN, *AUTO, "--plugin", "trace", plugins=plugins, overwrite_output_dir=True)
     assert "train_begin 2" in resumed.events
 
 
 def test_a_proxys_page_in_place_of_the_pointer_is_a_passing_fault(trainhost, server):
-    server.fault = lambda request: None if server.faulted else Reply(b"<html>Please wait</html>")
+    page = Reply(b"<html>Please wait</html>")
+    server.fault = lambda request: page if request.method == "GET" and len(server.faulted) < 2 else None
     trainhost.run(RUN, plugins=uploading(server.open().to))
     assert server.published()[-1] == "checkpoint-9"
 
 
 def test_the_advised_flush_works_beside_a_secret_option(trainhost, server):
     flags = ["--plugin", "uploader", "--set", f"uploader.to={server.to}", "--set", "uploader.flush_timeout=0"]
-    result = trainhost.run(RUN, *flags, plugins={"uploader": {"headers": {"Authorization": "very-secret"}}})
+    result = trainhost.run(RUN, *flags, plugins={"uploader": {"headers": {"Authorization": "very-secret"}}}, code=1)
     assert "very-secret" not in result.text
     server.open()
     trainhost.command(*("out.json" if word == "RUN.json" else word for word in advised_flush(result)))
@@ -212,8 +215,10 @@ def test_a_remote_manifest_cannot_lead_out_of_the_folder(trainhost, remote, name
 def test_a_fresh_run_leaves_another_runs_checkpoints_alone(trainhost, remote):
     trainhost.run(RUN, out="first", plugins=uploading(remote, backlog=9))
     before = contents(remote)
-    second = trainhost.run(RUN, out="second", seed=1, plugins=uploading(remote, keep=1))
-    assert "holds another run's checkpoints, up to step 9" in second.text
+    for flags in ([], ["--dry_run"]):
+        second = trainhost.run(RUN, *flags, out="second", seed=1, plugins=uploading(remote, keep=1), code=2)
+        assert "holds another run's checkpoints, up to step 9" in second.text
+        assert not second.out.exists()
     assert contents(remote) == before
 
     third = trainhost.run(RUN, out="third", seed=1, save_steps=9, plugins=uploading(remote, keep=1, overwrite=True))
@@ -223,21 +228,103 @@ def test_a_fresh_run_leaves_another_runs_checkpoints_alone(trainhost, remote):
     assert inside(after, "checkpoint-3") == inside(before, "checkpoint-3")
 
 
-def test_a_checkpoint_that_something_else_put_there_is_not_replaced(trainhost, remote):
-    (remote / "checkpoint-3").mkdir(parents=True)
-    (remote / "checkpoint-3/config.json").write_text("{}")
-    result = trainhost.run(RUN, plugins=uploading(remote))
-    assert "already has a checkpoint-3 that this run did not upload" in result.text
-    assert contents(remote) == {"checkpoint-3/config.json": b"{}"}
+@pytest.mark.parametrize(("step", "code"), [(3, 2), (6, 1)])
+def test_a_checkpoint_that_something_else_put_there_is_not_replaced(trainhost, remote, step, code):
+    (remote / f"checkpoint-{step}").mkdir(parents=True)
+    (remote / f"checkpoint-{step}/config.json").write_text("{}")
+    result = trainhost.run(RUN, max_steps=6, plugins=uploading(remote), code=code)
+    assert f"already has a checkpoint-{step} that this run did not upload" in result.text
+    assert inside(contents(remote), f"checkpoint-{step}") == {"config.json": b"{}"}
 
 
-def test_on_error_fail_ends_a_run_whose_uploads_are_refused(trainhost, remote):
-    trainhost.run(RUN, out="first", plugins=uploading(remote))
+def test_a_named_checkpoint_must_be_of_the_stores_run(trainhost, remote):
+    ours = trainhost.run(RUN, out="ours", plugins=uploading(remote))
+    other = trainhost.run(RUN, out="other", seed=1)
+    for run, code in ((ours, 0), (other, 2)):
+        for start in (str(run.out / "checkpoint-3"), (run.out / "checkpoint-3").as_uri()):
+            result = trainhost.run(RUN, "--dry_run", resume_from_checkpoint=start, plugins=uploading(remote), code=code)
+            assert ("another run's checkpoints" in result.text) == (run is other)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry_run"]], ids=["run", "dry run"])
+@pytest.mark.parametrize("to", ["out.json/below a file", "/proc/backup", "dangling"])
+def test_a_folder_that_cannot_be_written_is_refused(trainhost, to, flags):
+    (trainhost.folder / "dangling").symlink_to("unmounted/backup")
+    result = trainhost.run(RUN, *flags, plugins=uploading(to), code=2)
+    assert "Name a folder that you can write to" in result.text
+    assert not result.out.exists()
+
+
+@pytest.mark.parametrize(("method", "status"), [("GET", 403), ("PUT", 401), ("PUT", 404), ("PUT", 405), ("PUT", 301)])
+def test_a_server_that_refuses_us_is_refused(trainhost, server, method, status):
+    server.open().fault = lambda request: Reply(status=status) if request.method == method else None
+    for flags in ([], ["--dry_run"]):
+        result = trainhost.run(RUN, *flags, plugins=uploading(server.to), code=2)
+        assert f"HTTP {status}" in result.text
+        assert not result.out.exists()
+    assert server.objects == {}
+
+
+def test_a_dry_run_tries_the_store_and_leaves_nothing(trainhost, server, remote):
+    assert "cannot tell whether" in trainhost.run(RUN, "--dry_run", plugins=uploading(server.to), code=2).text
+    for to in (server.open().to, remote / "deeper"):
+        trainhost.run(RUN, "--dry_run", plugins=uploading(to))
+    assert server.snapshots and server.objects == {}
+    assert sorted(path.name for path in trainhost.folder.iterdir()) == ["home", "out.json"]
+
+
+def test_a_refusal_that_shows_after_an_outage_ends_the_run(trainhost, server):
+    trainhost.run(RUN, out="first", plugins=uploading(server.open().to))
+    server.fault = lambda request: None if server.faulted else Reply(status=503)
     gate = close_gate(trainhost, "step_begin-1")
-    process = trainhost.start(RUN, "--plugin", "trace", plugins=uploading(remote, on_error="fail"))
+    process = trainhost.start(RUN, "--plugin", "trace", plugins=uploading(server.to))
     wait_until(lambda: "another run's checkpoints" in process.log.read_text())
     gate.unlink()
-    assert "step_end 4" not in trainhost.finish(process, code=1).events
+    result = trainhost.finish(process, code=1)
+    assert "step_end 4" not in result.events
+    assert result.checkpoints == [3]
+
+
+@pytest.mark.parametrize(("options", "code"), [({}, 1), ({"on_error": "warn"}, 0)])
+def test_a_store_that_never_answers_costs_no_step_but_the_exit_code(trainhost, server, options, code):
+    result = trainhost.run(RUN, plugins=uploading(server.to, flush_timeout=0, **options), code=code)
+    assert result.weights == (result.out / "checkpoint-9/model.safetensors").read_bytes()
+    assert "trainhost flush" in result.text
+
+
+def test_a_run_that_would_save_nothing_still_gets_a_backup(trainhost, remote):
+    result = trainhost.run(RUN, save_strategy="no", plugins=uploading(remote))
+    assert listed(contents(remote)) == [9]
+    assert (remote / "checkpoint-9/model.safetensors").read_bytes() == result.weights
+
+
+def test_what_kills_leave_in_a_folder_goes_with_the_next_upload(trainhost, remote):
+    run_until(trainhost, 2, uploading(remote))
+    run_id = json.loads((remote / "latest.json").read_text())["run_id"]
+    cut = {"format": 1, "run_id": run_id, "folders": {"checkpoint-4": ["config.json", "manifest.json"]}}
+    (remote / "unfinished.json").write_text(json.dumps(cut))
+    (remote / "checkpoint-4").mkdir()
+    ours = [".latest.json.71.partial", ".unfinished.json.72.partial", "checkpoint-4/config.json.partial"]
+    for name in [*ours, "mine.partial"]:
+        (remote / name).write_text("{")
+    trainhost.run(RUN, *AUTO, plugins=uploading(remote, keep=1))
+    assert sorted(path.name for path in remote.iterdir()) == ["checkpoint-9", "latest.json", "mine.partial"]
+
+
+def test_a_tilde_in_an_option_is_the_home_folder(trainhost):
+    home = trainhost.folder / "home"
+    (home / "key").write_text("a key")
+    plugins = {
+        "uploader": {"to": "~/backup"},
+        "jsonl": {"file": "~/metrics.jsonl"},
+        "trace": {"file": "~/trace.txt"},
+        "wandb": {"mode": "offline", "dir": "~"},
+        "comet": {"base_url": "http://127.0.0.1:9", "api_key_path": "~/key", "flush_timeout": 0},
+        "tensorboard": {},
+    }
+    trainhost.run(RUN, plugins=plugins, env={"TENSORBOARD_LOGGING_DIR": "~/curves"})
+    assert {"backup", "metrics.jsonl", "trace.txt", "wandb", "curves"} <= {path.name for path in home.iterdir()}
+    assert list(trainhost.folder.rglob("~")) == []
 
 
 def test_a_slow_server_never_races_rotation_and_gets_the_last(trainhost, server):
@@ -293,7 +380,9 @@ def test_redone_steps_replace_their_copies(trainhost, server):
 def test_an_outage_changes_no_weight_and_the_backlog_arrives_once_in_order(trainhost, server, fault):
     undisturbed = trainhost.run(RUN, out="undisturbed")
     if fault != "refuse":
-        server.fault = lambda request: fault
+        # A key that is refused from the start is no outage, so this one expires after the trial.
+        is_401 = isinstance(fault, Reply) and fault.status == 401
+        server.fault = lambda request: None if is_401 and not (trainhost.folder / "out").exists() else fault
         server.open()
     gate = close_gate(trainhost, "step_begin-8")
     process = trainhost.start(RUN, plugins=uploading(server.to, backlog=9, request_timeout=1 if fault == HANG else 60))
@@ -329,7 +418,7 @@ def test_a_lost_reply_to_the_pointer_does_no_harm(trainhost, server):
 def test_what_misses_the_deadline_is_kept_and_sent_later(trainhost, server, sender):
     server.fault = lambda request: HANG if request.path.endswith("optimizer.safetensors") else None
     run = RUN | {"save_total_limit": 1, "plugins": uploading(server.open().to, flush_timeout=1, request_timeout=600)}
-    result = trainhost.finish(trainhost.start(run), seconds=60)
+    result = trainhost.finish(trainhost.start(run), code=1, seconds=60)
     assert f"Kept on disk: {result.out}/checkpoint-9." in result.text
     assert result.checkpoints == [9]
     assert "latest.json" not in server.objects

@@ -164,9 +164,22 @@ def test_gs_speaks_the_same_protocol_with_its_own_key(trainhost, minio):
     ],
 )
 def test_a_refusal_is_explained_without_the_secret(trainhost, minio, to, env, cause):
-    process = trainhost.start(SMALL, env=minio.env | env, plugins={"uploader": {"to": to}})
-    wait_until(lambda: cause in process.log.read_text())
-    assert "-secret" not in process.log.read_text()
+    for flags in ([], ["--dry_run"]):
+        result = trainhost.run(SMALL, *flags, env=minio.env | env, plugins={"uploader": {"to": to}}, code=2)
+        assert cause in result.text
+        assert "-secret" not in result.text
+        assert not result.out.exists()
+
+
+def test_a_dry_run_asks_for_the_right_to_write_and_writes_nothing(trainhost, minio):
+    denied = Reply(b"<Error><Code>AccessDenied</Code></Error>", 403)
+    with RecordingServer(minio.forward).open() as proxy:
+        run = SMALL | {"plugins": {"uploader": {"to": "s3://bucket/dry", "endpoint": proxy.url}}}
+        trainhost.run(run, "--dry_run", env=minio.env)
+        assert {request.method for request in proxy.served} == {"PUT", "GET"}
+        proxy.fault = lambda request: denied if request.method == "PUT" else None
+        assert "The key needs to" in trainhost.run(run, "--dry_run", env=minio.env, code=2).text
+    assert [key for key in minio.boto3(trainhost.folder / "copy")["etags"] if key.startswith("dry/")] == []
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,16 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <charconv>
+#include <cstdlib>
 
 #include "plugins/callbacks/uploader/checkpoint.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
+#include "plugins/common/delivery/spool.hpp"
 #include "support/files.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::uploader {
 namespace {
@@ -28,7 +33,14 @@ std::string percent_decoded(std::string_view text) {
 
 fs::path folder_of(std::string_view location) {
   constexpr std::string_view scheme = "file://";
-  if (!location.starts_with(scheme)) return fs::absolute(location);
+  const std::string shown = without_credentials(std::string(location));
+  if (!location.starts_with(scheme) && shown == location) return fs::absolute(expand_home(shown));
+  if (shown != location && !location.starts_with("file:///")) {
+    throw InputError(fmt::format(
+        "the location {} has a user and a password. Give an http(s):// address, with credentials "
+        "in the option headers; or put ./ before a folder of that name",
+        shown));
+  }
   const std::string_view path = location.substr(scheme.size());
   if (!path.starts_with('/')) {
     throw InputError(fmt::format(
@@ -52,6 +64,7 @@ class FolderStore : public Store {
 
   void write(const std::string& key, const std::string& bytes) override {
     create_folder((root_ / key).parent_path());
+    delivery::remove_cut_writes(root_ / key);
     write_file_atomically(root_ / key, bytes);
   }
 
@@ -82,8 +95,32 @@ class FolderStore : public Store {
   void remove(const std::string& key) override {
     fs::remove(root_ / key);
     fs::remove(partial_path(key));
-    // This fails, as it should, while the checkpoint's folder holds anything else.
-    if (fs::path(key).has_parent_path()) ::rmdir((root_ / key).parent_path().c_str());
+    delivery::remove_cut_writes(root_ / key);
+    // This fails, as it should, while a folder holds anything else.
+    for (fs::path folder = fs::path(key).parent_path(); !folder.empty();
+         folder = folder.parent_path()) {
+      ::rmdir((root_ / folder).c_str());
+    }
+  }
+
+  // In the nearest folder that exists, so that none is created.
+  void try_writing() override {
+    fs::path folder = root_;
+    for (std::error_code ignored;
+         !fs::exists(fs::symlink_status(folder, ignored)) && folder.has_relative_path();) {
+      folder = folder.parent_path();
+    }
+    std::string trial = folder / ".trainhost-XXXXXX";
+    if (::mkdtemp(trial.data()) != nullptr) {
+      ::rmdir(trial.c_str());
+      return;
+    }
+    const int code = errno;
+    const std::string cause = fmt::format("cannot write in {}: {}", folder.string(),
+                                          std::generic_category().message(code));
+    const auto passing = {ENOSPC, EDQUOT, EIO, ESTALE, ETIMEDOUT};
+    if (std::ranges::count(passing, code) > 0) throw Error(cause);
+    throw InputError(cause + ". Name a folder that you can write to");
   }
 
  private:

@@ -12,11 +12,11 @@ namespace {
 
 class HttpStore : public Store {
  public:
-  HttpStore(std::string url, http::Headers headers, http::Settings settings,
-            const http::Cancellation* cancellation)
+  HttpStore(std::string url, Host host, http::Headers headers, Patience patience)
       : url_(std::move(url)),
+        host_(host),
         headers_(std::move(headers)),
-        client_(std::move(settings), cancellation) {}
+        client_({.stall_timeout = patience.timeout}, patience.cancellation) {}
 
   bool read(const std::string& key, const Sink& sink) override {
     // A server that only receives has nothing to give back.
@@ -34,11 +34,21 @@ class HttpStore : public Store {
 
   void remove(const std::string& key) override { send(key, {.method = "DELETE"}, {404, 410}); }
 
+  void try_writing() override {
+    write(trial_key, "{}\n");
+    try {
+      remove(trial_key);
+    } catch (const delivery::Setback& setback) {  // only `keep` needs DELETE
+      host_.info(fmt::format("{} stays on the server: {}", trial_key, setback.what()));
+    }
+  }
+
  private:
   /// False if the status is one of `absent`.
   bool send(const std::string& key, http::Request request, std::initializer_list<int> absent = {}) {
     request.url = url_ + "/" + http::escape_path(key);
     request.headers = headers_;
+    request.has_secret_headers = true;
     const http::Response response = client_.send(request);
     if (response.ok()) return true;
     if (std::ranges::find(absent, response.status) != absent.end()) return false;
@@ -52,6 +62,7 @@ class HttpStore : public Store {
   }
 
   std::string url_;
+  Host host_;
   http::Headers headers_;
   http::Client client_;
 };
@@ -71,20 +82,16 @@ http::Headers headers_for(const std::string& url, Host host) {
 
 }  // namespace
 
-std::unique_ptr<Store> open_http_store(const std::string& url, Host host,
-                                       const http::Cancellation* cancellation) {
-  if (!http::parse_url(url)) {
-    throw InputError(http::redact(url) + " is no valid URL. Write a space as %20");
-  }
+std::unique_ptr<Store> open_http_store(const std::string& url, Host host, Patience patience) {
   if (http::redact(url) != url) {
     throw InputError(fmt::format(
         "the URL {} has a user, a password or a query, which would be saved with the run's "
-        "settings. Give credentials in the option headers",
+        "settings. Give credentials in the option headers, and write an @ in its path as %40",
         http::redact(url)));
   }
-  http::Settings settings{.stall_timeout = http::Seconds(host.option("request_timeout").number())};
-  return std::make_unique<HttpStore>(url.substr(0, url.find_last_not_of('/') + 1),
-                                     headers_for(url, host), std::move(settings), cancellation);
+  if (!http::parse_url(url)) throw InputError(url + " is no valid URL. Write a space as %20");
+  return std::make_unique<HttpStore>(url.substr(0, url.find_last_not_of('/') + 1), host,
+                                     headers_for(url, host), patience);
 }
 
 }  // namespace trainhost::uploader

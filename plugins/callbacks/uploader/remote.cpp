@@ -44,6 +44,11 @@ void Remote::check_owner(const std::string& run_id) const {
   }
 }
 
+void Remote::check_free(int64_t step) {
+  const std::string name = folder_name(step);
+  if (index_.find(name) == nullptr && !unfinished_.folders.contains(name)) check_unused(name);
+}
+
 bool Remote::advance(Upload& upload) {
   if (!upload.target) return !prepare(upload);
 

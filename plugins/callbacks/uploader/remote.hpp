@@ -36,8 +36,12 @@ class Remote {
 
   /// Reads what is there.
   void survey();
+  [[nodiscard]] bool is_empty() const { return index_.entries.empty(); }
   /// Refuses unless the checkpoints that were found are of this run; "" for one that has none yet.
   void check_owner(const std::string& run_id) const;
+
+  /// Refuses if something else has put a checkpoint where this step's would go.
+  void check_free(int64_t step);
 
   /// Does the next piece of an upload; true when the checkpoint is published.
   bool advance(Upload& upload);

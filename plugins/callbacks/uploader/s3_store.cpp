@@ -34,17 +34,15 @@ std::string error_code(const http::Response& response) { return xml_text(respons
 
 class S3Store : public Store {
  public:
-  S3Store(Host host, bool is_google, std::string bucket, std::string prefix,
-          const http::Cancellation* cancellation)
+  S3Store(Host host, bool is_google, std::string bucket, std::string prefix, Patience patience)
       : host_(host),
         is_google_(is_google),
         bucket_(std::move(bucket)),
         prefix_(std::move(prefix)),
         account_(find_s3_account(host, is_google)),
-        cancellation_(cancellation),
-        client_({.stall_timeout = http::Seconds(host.option("request_timeout").number()),
-                 .ca_bundle = account_.ca_bundle},
-                cancellation) {
+        cancellation_(patience.cancellation),
+        client_({.stall_timeout = patience.timeout, .ca_bundle = account_.ca_bundle},
+                patience.cancellation) {
     // Both throw on a name that no URL can hold.
     bucket_url(account_, bucket_);
     http::escape_path(prefix_);
@@ -83,6 +81,21 @@ class S3Store : public Store {
     const http::Response response = try_send(object, {.method = "DELETE"});
     if (!response.ok() && response.status != 404) throw_failure(response);
     if (key.ends_with(".safetensors")) abort_parts(object);  // no other file is large enough
+  }
+
+  // A store checks the key's rights before the content, so a wrong checksum asks without writing.
+  void try_writing() override {
+    const http::Response response =
+        try_send(prefix_ + trial_key,
+                 {.method = "PUT",
+                  .headers = {{"Content-MD5", http::base64(Digest(Digest::Kind::md5).finish())}},
+                  .body = "{}\n"});
+    if (response.ok()) {
+      try_send(prefix_ + trial_key, {.method = "DELETE"});
+    } else if (const std::string code = error_code(response);
+               code != "BadDigest" && code != "InvalidDigest") {
+      throw_failure(response);
+    }
   }
 
  private:
@@ -168,7 +181,9 @@ class S3Store : public Store {
 
   // Every such store checks Content-MD5, and not all of them check the others.
   void add_checksums(http::Request& request) const {
-    if (request.method == "PUT") {
+    const bool has_md5 =
+        std::ranges::count(request.headers, "Content-MD5", &http::Headers::value_type::first) > 0;
+    if (request.method == "PUT" && !has_md5) {
       Digest md5(Digest::Kind::md5);
       request.file ? md5.add(*request.file, cancellation_) : md5.add(request.body);
       request.headers.emplace_back("Content-MD5", http::base64(md5.finish()));
@@ -200,8 +215,7 @@ class S3Store : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> open_s3_store(const std::string& url, Host host,
-                                     const http::Cancellation* cancellation) {
+std::unique_ptr<Store> open_s3_store(const std::string& url, Host host, Patience patience) {
   const std::string path = url.substr(url.find("://") + 3);
   const std::string bucket = path.substr(0, path.find('/'));
   const auto is_allowed = [](unsigned char letter) {
@@ -213,9 +227,15 @@ std::unique_ptr<Store> open_s3_store(const std::string& url, Host host,
                     "address goes in the option endpoint",
                     http::redact(url), url.substr(0, 2)));
   }
+  if (path.find('=', path.find('?')) != std::string::npos) {
+    throw InputError(fmt::format(
+        "{} has a query, which would become part of the folder's name. Remove it; a key, a region "
+        "and a server each have an option",
+        http::redact(url)));
+  }
   std::string prefix;
   for (const std::string& part : split(path.substr(bucket.size()), "/")) prefix += part + "/";
-  return std::make_unique<S3Store>(host, url.starts_with("gs"), bucket, prefix, cancellation);
+  return std::make_unique<S3Store>(host, url.starts_with("gs"), bucket, prefix, patience);
 }
 
 }  // namespace trainhost::uploader

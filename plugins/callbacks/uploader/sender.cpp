@@ -36,10 +36,9 @@ Sender::Sender(Host host, const std::string& location, bool is_fresh)
       worker_([host](uint32_t level, const std::string& text) {
         host.raw()->log(host.raw(), level, text.c_str());
       }),
-      store_(open_store(location, host, &worker_.cancellation())),
+      store_(open_store(location, host, Patience::of(host, &worker_.cancellation()))),
       outbox_(host, host.option("backlog").integer()),
       remote_(*store_, {.location = location,
-
                         .limit = host.option("keep").is_set() ? host.option("keep").integer() : 0,
                         .overwrite = host.option("overwrite").boolean(),
                         .warn = [this](const std::string& text) {
@@ -74,7 +73,7 @@ bool Sender::advance() {
   if (Clock::now() >= hurry_from_.load()) outbox_.skip_to_newest();
   const std::optional<Outbox::Item> item = outbox_.first();
   if (!item) {
-    // A wrong key or address should show now, and not hours later at the first save.
+    // If the store was down at start-up, what it holds should show before the first save.
     if (has_surveyed_) return false;
     remote_.survey();
     if (is_fresh_) remote_.check_owner("");

@@ -7,6 +7,7 @@
 
 #include "plugins/callbacks/uploader/download.hpp"
 #include "plugins/callbacks/uploader/sender.hpp"
+#include "plugins/callbacks/uploader/trial.hpp"
 #include "plugins/common/tracking/settings.hpp"
 
 namespace trainhost::uploader {
@@ -29,13 +30,17 @@ class Uploader {
         location_(without_closing_slash(host.option("to").text_or(""))),
         output_dir_(host.argument("output_dir").text()),
         flush_timeout_(number_option(host, "flush_timeout", 0, 1e7)),
-        flush_only_(host.argument("flush_only").is_set() && host.argument("flush_only").boolean()) {
+        flush_only_(is_on(host, "flush_only")) {
     number_option(host, "request_timeout", 0.001, 1e7);
     number_option(host, "backlog", 1);
     if (host.option("keep").is_set()) number_option(host, "keep", 1);
     // The host also makes an instance just to fetch the checkpoint that a URL names.
     const bool may_only_fetch = host.argument("resume_from_checkpoint").text_or("auto") != "auto";
     if (!location_.empty() || !may_only_fetch) check_location();
+    // Here and not at init_end, which a dry run never gets and which follows output_dir's clearing.
+    if (!location_.empty() && !flush_only_ && is_on(host, "do_train")) try_store(host, location_);
+    if (host.argument("save_strategy").text_or("") != "no")
+      host.ignore_event(TRAINHOST_EVENT_STEP_END);
   }
 
   void on_init_end(Event& event) {
@@ -48,18 +53,29 @@ class Uploader {
     if (!flush_only_ && !is_fresh) send_leftovers(std::max(state.resumed_step, state.global_step));
   }
 
+  /// With save_strategy no, and nothing else that saves, the backup would stay empty.
+  void on_step_end(Event& event) const {
+    const bool is_last = event.step() >= event.state().max_steps;
+    if (sender_ && !has_saved_ && is_last) event.request(TRAINHOST_SAVE);
+  }
+
   void on_save(Event& event) {
     if (!sender_) return;
+    has_saved_ = true;
     const fs::path folder = event->checkpoint_dir;
     sender_->add({.folder = folder, .keep = Manifest::read(folder).keep});
-    // Only a failing handler lets on_error: fail end the run.
+    // Only a failing handler can end the run.
     if (!sender_->refusal().empty() && !std::exchange(has_failed_, true)) {
-      throw Error(folder.filename().string() + " and later checkpoints stay on this machine");
+      throw Error(fmt::format("{} and later checkpoints cannot be uploaded: {}",
+                              folder.filename().string(), sender_->refusal()));
     }
   }
 
   void on_exit(Event& event) {
     if (!sender_) return;
+    if (!has_saved_ && event->exit_reason == TRAINHOST_EXIT_STOPPED) {
+      host_.warn("the run stopped before it saved a checkpoint, so its last steps have no backup");
+    }
     const bool is_detached = event->exit_reason == TRAINHOST_EXIT_DETACHED;
     sender_->finish(is_detached ? std::min(flush_timeout_, detach_timeout) : flush_timeout_,
                     flush_only_);
@@ -82,7 +98,7 @@ class Uploader {
                       "address or a folder",
                       host_.instance_name()));
     }
-    open_store(location_, host_, nullptr);
+    open_store(location_, host_, Patience::of(host_));
   }
 
   const char* fetch(const trainhost_fetch_request& request) {
@@ -123,6 +139,7 @@ class Uploader {
   http::Seconds flush_timeout_;
   bool flush_only_;
   std::string fetched_;
+  bool has_saved_ = false;
   bool has_failed_ = false;
   std::optional<Sender> sender_;
 };
@@ -165,6 +182,6 @@ TRAINHOST_PLUGIN(trainhost::uploader::Uploader,
                   .version = TRAINHOST_VERSION,
                   .description = "Copies checkpoints to S3, Google Cloud Storage, an HTTP server "
                                  "or a folder, and resumes from there",
-                  .flags = TRAINHOST_PLUGIN_LOGGER | TRAINHOST_PLUGIN_FLUSHES,
+                  .flags = TRAINHOST_PLUGIN_FLUSHES,
                   .provides = "fetch:s3 fetch:gs fetch:file fetch:http fetch:https",
                   .options = trainhost::uploader::options()})
