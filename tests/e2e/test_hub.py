@@ -55,7 +55,16 @@ class Hub:
         self.gated, self.honours_range, self.damages = False, True, False
         self.site, self.cdn = Server("127.0.0.1", self.resolve), Server("127.0.0.2", self.send_blob)
 
+    def list_folder(self, path):
+        commit, _, folder = path.partition("/")
+        names = [name for name in self.commits[commit] if name.startswith(f"{folder}/")]
+        if not names:
+            return 404, {"X-Error-Code": "EntryNotFound"}, b""
+        return 200, {}, json.dumps([{"type": "file", "path": name} for name in names]).encode()
+
     def resolve(self, request):
+        if request.path.startswith(tree := "/api/models/acme/tiny/tree/"):
+            return self.list_folder(request.path.removeprefix(tree))
         repository, _, rest = request.path.partition("/resolve/")
         revision, _, name = map(unquote, rest.partition("/"))
         if repository == "/tiny":
@@ -209,6 +218,42 @@ def test_the_cache_serves_while_the_hub_is_down(trainhost, hub, cache):
     assert "using the cached copy" in trainhost.run(RUN, env=hub.env).text
     shutil.rmtree(cache / "models--acme--tiny/blobs")
     assert "the Hub cannot be reached" in trainhost.run(RUN, env=hub.env, code=2).text
+
+
+@pytest.mark.parametrize(("status", "headers"), [(401, {}), (403, {"X-Error-Code": "GatedRepo"})])
+def test_the_cache_serves_when_the_token_no_longer_does(trainhost, hub, status, headers):
+    weights = trainhost.run(RUN, env=hub.env).weights
+    hub.site.answer = lambda request: (status, headers, b"")
+    again = trainhost.run(RUN, env=hub.env, out="again")
+    assert "using the cached copy" in again.text
+    assert again.weights == weights
+
+
+def test_a_rate_limit_is_waited_out_unless_the_cache_can_serve(trainhost, hub):
+    def limited(seconds):
+        return 429, {"RateLimit": f'"resolvers";r=0;t={seconds}'}, b""
+
+    hub.site.answer = lambda request: limited(1) if len(hub.site.seen) == 1 else hub.resolve(request)
+    assert "waiting 1 s, as the Hub asks" in trainhost.run(RUN, env=hub.env).text
+    hub.site.seen.clear()
+    hub.site.answer = lambda request: limited(3600)
+    assert "using the cached copy" in trainhost.run(RUN, env=hub.env).text
+    assert len(hub.site.seen) == 1
+
+
+def test_further_chat_templates_come_with_the_tokenizer(trainhost, hub, cache):
+    folder = "additional_chat_templates"
+    hub.commits[FIRST]["tokenizer_config.json"] = b"{}"
+    trainhost.run(RUN, env=hub.env)
+    hub.site.seen.clear()
+    trainhost.run(RUN, env=hub.env, model_revision=FIRST)
+    assert not hub.site.seen  # it is remembered that there are none
+
+    templates = {f"{folder}/tool use.jinja": b"{{ tools }}", f"{folder}/notes.txt": b"", f"{folder}/../up.jinja": b""}
+    hub.commits[SECOND], hub.refs["main"] = hub.commits[FIRST] | templates, SECOND
+    trainhost.run(RUN, env=hub.env)
+    fetched = cache / "models--acme--tiny/snapshots" / SECOND / folder
+    assert {path.name: path.read_bytes() for path in fetched.iterdir()} == {"tool use.jinja": b"{{ tools }}"}
 
 
 def test_runs_that_start_together_download_once(trainhost, hub):

@@ -16,6 +16,7 @@ namespace trainhost::hub {
 namespace {
 
 constexpr const char* shard_index = "model.safetensors.index.json";
+constexpr const char* templates_folder = "additional_chat_templates";
 
 std::string first_set(std::initializer_list<const char*> variables) {
   for (const char* name : variables) {
@@ -31,20 +32,20 @@ bool is_on(const std::string& setting) {
 
 fs::path hf_home() {
   const std::string chosen = environment("HF_HOME");
-  return chosen.empty() ? user_cache_folder() / "huggingface" : expand_home(chosen);
+  return chosen.empty() ? user_cache_folder() / "huggingface" : fs::path(expand_home(chosen));
 }
 
 fs::path cache_root(const Host& host) {
   const std::string chosen =
       host.argument("cache_dir").text_or(first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}));
-  return fs::absolute(chosen.empty() ? hf_home() / "hub" : expand_home(chosen));
+  return fs::absolute(chosen.empty() ? hf_home() / "hub" : fs::path(expand_home(chosen)));
 }
 
 std::string find_token() {
   if (is_on(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
   std::string token = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   const std::string chosen = environment("HF_TOKEN_PATH");
-  const fs::path file = chosen.empty() ? hf_home() / "token" : expand_home(chosen);
+  const fs::path file = chosen.empty() ? hf_home() / "token" : fs::path(expand_home(chosen));
   if (token.empty() && fs::is_regular_file(file)) token = read_file(file);
   return std::string(trim(token));
 }
@@ -104,6 +105,14 @@ class Fetch {
     }
     try {
       return from_hub();
+    } catch (const Denied&) {
+      const auto folder = from_cache();
+      if (!folder) throw;
+      host_.warn(
+          fmt::format("the Hub no longer lets us read {}; using the cached copy. To check for a "
+                      "newer one, renew HF_TOKEN",
+                      id_));
+      return *folder;
     } catch (const Unreachable& error) {
       if (const auto folder = from_cache()) {
         host_.warn(fmt::format("{}; using the cached copy of {}", error.what(), id_));
@@ -131,17 +140,18 @@ class Fetch {
   }
 
   fs::path from_hub() {
-    Remote remote(host_, id_, find_token());
+    Remote remote(host_, id_, find_token(), from_cache().has_value());
     // The first answer pins the commit, so that a push in between cannot mix two versions.
     std::string commit = is_commit(revision_) ? revision_ : "";
-    const std::string missing = gather(what_, [&](const std::string& name) {
+    const Obtain obtain = [&](const std::string& name) {
       if (commit.empty() || !(cached(commit, name) || cache_.is_known_absent(commit, name))) {
         const RemoteFile file = remote.look_up(commit.empty() ? revision_ : commit, name);
         if (commit.empty()) commit = file.commit;
         store(remote, file, commit);
       }
       return commit.empty() ? std::nullopt : cached(commit, name);
-    });
+    };
+    const std::string missing = gather(what_, obtain);
     if (missing == "model.safetensors") {
       throw InputError(
           fmt::format("{} has no weights in safetensors, and pickled ones are never "
@@ -154,9 +164,28 @@ class Fetch {
                       "id at the revision {}. Check the spelling",
                       id_, missing, revision_));
     }
+    if (cached(commit, "tokenizer.json") || cached(commit, "tokenizer_config.json")) {
+      for (const std::string& name : chat_templates(remote, commit)) obtain(name);
+    }
     // Last, so that an interrupted update leaves the older, whole snapshot in use.
     cache_.set_commit(revision_, commit);
     return cache_.snapshot(commit);
+  }
+
+  std::vector<std::string> chat_templates(Remote& remote, const std::string& commit) const {
+    if (cache_.is_known_absent(commit, templates_folder)) return {};
+    std::optional<std::vector<std::string>> paths = remote.list(commit, templates_folder);
+    if (!paths) {
+      host_.info(fmt::format("this server lists no folders, so any {}/ of {} is not fetched",
+                             templates_folder, id_));
+      return {};
+    }
+    if (paths->empty()) cache_.set_absent(commit, templates_folder);
+    std::erase_if(*paths, [](const fs::path& path) {
+      return path.parent_path() != templates_folder || path.extension() != ".jinja" ||
+             !stays_inside_folder(path.string());
+    });
+    return *paths;
   }
 
   void store(Remote& remote, const RemoteFile& file, const std::string& commit) const {

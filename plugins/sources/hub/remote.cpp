@@ -12,6 +12,7 @@
 #include "plugins/common/http/retry.hpp"
 #include "plugins/common/http/url.hpp"
 #include "repository_cache.hpp"
+#include "support/json.hpp"
 
 namespace trainhost::hub {
 namespace {
@@ -33,6 +34,7 @@ std::string configured_endpoint() {
   if (!http::parse_url(endpoint)) {
     throw InputError("HF_ENDPOINT is not a URL. Give one such as https://huggingface.co");
   }
+  http::check_unambiguous(endpoint, "HF_ENDPOINT");
   return endpoint;
 }
 
@@ -80,10 +82,11 @@ uint64_t size_so_far(const fs::path& partial) {
 
 }  // namespace
 
-Remote::Remote(Host host, std::string id, std::string token)
+Remote::Remote(Host host, std::string id, std::string token, bool has_copy)
     : host_(host),
       id_(std::move(id)),
       token_(std::move(token)),
+      has_copy_(has_copy),
       endpoint_(configured_endpoint()),
       client_(client_settings()) {
   http::check_header_value(token_, "the Hugging Face token");
@@ -97,6 +100,22 @@ http::Request Remote::request(const char* method, const std::string& url) const 
   return request;
 }
 
+http::Response Remote::ask(const char* method, const std::string& url) {
+  http::Backoff backoff;
+  for (int attempt = 1;; ++attempt) {
+    http::Response response = client_.send(request(method, url));
+    const std::optional<http::Seconds> asked = http::retry_after(response);
+    if (!http::is_transient(response) || attempt == look_up_attempts || (asked && has_copy_)) {
+      return response;
+    }
+    if (asked) {
+      host_.warn(fmt::format("{}; waiting {:.0f} s, as the Hub asks", response.describe(),
+                             asked->count()));
+    }
+    static_cast<void>(client_.pause(backoff.next(asked)));
+  }
+}
+
 void Remote::refuse(const http::Response& response, const std::string& revision) const {
   const std::string code = response.header("x-error-code");
   const char* token_advice = token_.empty() ? "set HF_TOKEN" : "check that your token may read it";
@@ -104,11 +123,11 @@ void Remote::refuse(const http::Response& response, const std::string& revision)
     throw InputError(fmt::format("{} has no revision \"{}\". Check model_revision", id_, revision));
   }
   if (code == "GatedRepo") {
-    throw InputError(fmt::format("{} is gated. Ask for access at {}, and {}", id_,
-                                 http::redact(endpoint_ + "/" + id_), token_advice));
+    throw Denied(fmt::format("{} is gated. Ask for access at {}, and {}", id_,
+                             http::redact(endpoint_ + "/" + id_), token_advice));
   }
   if (response.status == 401 || response.status == 403 || response.status == 404) {
-    throw InputError(
+    throw Denied(
         fmt::format("\"{}\" is neither a path that exists nor a model that the Hub lets us read "
                     "({}). Check the spelling; for a private model, {}",
                     id_, response.describe(), token_advice));
@@ -127,7 +146,7 @@ RemoteFile Remote::look_up(const std::string& revision, const std::string& name)
   http::Response response;
   // A renamed repository redirects. So does a large file, to a CDN, but with its facts attached.
   for (int hop = 0; hop < most_redirects; ++hop) {
-    response = http::send_with_retries(client_, request("HEAD", file.url), look_up_attempts);
+    response = ask("HEAD", file.url);
     if (is_commit(response.header("x-repo-commit"))) file.commit = response.header("x-repo-commit");
     if (!is_redirect(response) || !response.header("x-linked-size").empty()) break;
     file.url = response.location;
@@ -146,6 +165,25 @@ RemoteFile Remote::look_up(const std::string& revision, const std::string& name)
                     response.request));
   }
   return file;
+}
+
+std::optional<std::vector<std::string>> Remote::list(const std::string& commit,
+                                                     const std::string& folder) {
+  http::Response response =
+      ask("GET", fmt::format("{}/api/models/{}/tree/{}/{}", endpoint_, id_, commit, folder));
+  for (int hop = 1; is_redirect(response) && hop < most_redirects; ++hop) {
+    response = ask("GET", response.location);
+  }
+  if (http::is_transient(response)) throw Unreachable(response.describe());
+  std::vector<std::string> paths;
+  if (response.header("x-error-code") == "EntryNotFound") return paths;
+  if (!response.ok() || !Json::accept(response.body)) return std::nullopt;
+  const Json entries = parse_json(response.body, response.request);
+  if (!entries.is_array()) return std::nullopt;
+  for (const Json& entry : entries) {
+    if (entry.contains("path") && entry["path"].is_string()) paths.push_back(entry["path"]);
+  }
+  return paths;
 }
 
 http::Response Remote::get_rest(const RemoteFile& file, const fs::path& partial) {

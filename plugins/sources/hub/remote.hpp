@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <trainhost/plugin.hpp>
+#include <vector>
 
 #include "plugins/common/http/client.hpp"
 #include "support/files.hpp"
@@ -15,6 +16,12 @@ namespace trainhost::hub {
 class Unreachable : public Error {
  public:
   using Error::Error;
+};
+
+/// The Hub will not show us the repository. A copy that is cached may still be used.
+class Denied : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 struct RemoteFile {
@@ -28,16 +35,22 @@ struct RemoteFile {
 
 class Remote {
  public:
-  Remote(Host host, std::string id, std::string token);
+  /// With `has_copy`, a rate limit is not waited out, since the cache can serve.
+  Remote(Host host, std::string id, std::string token, bool has_copy);
 
   /// Throws InputError if the repository or the revision is missing, private or gated.
   RemoteFile look_up(const std::string& revision, const std::string& name);
+
+  /// The paths of the files in a folder; nothing if this server lists no folders.
+  std::optional<std::vector<std::string>> list(const std::string& commit,
+                                               const std::string& folder);
 
   /// Continues what an earlier attempt left, checks the size and the hash, and then creates `blob`.
   void download(const RemoteFile& file, const fs::path& blob);
 
  private:
   http::Request request(const char* method, const std::string& url) const;
+  http::Response ask(const char* method, const std::string& url);
   [[noreturn]] void refuse(const http::Response& response, const std::string& revision) const;
   http::Response get_rest(const RemoteFile& file, const fs::path& partial);
   void complete(const RemoteFile& file, const fs::path& partial);
@@ -45,6 +58,7 @@ class Remote {
   Host host_;
   std::string id_;
   std::string token_;
+  bool has_copy_;
   std::string endpoint_;
   http::Client client_;
 };

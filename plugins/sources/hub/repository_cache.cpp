@@ -9,6 +9,7 @@
 
 #include "plugins/common/http/url.hpp"
 #include "support/text.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::hub {
 namespace {
@@ -34,7 +35,8 @@ RepositoryCache::RepositoryCache(fs::path root, const std::string& id) : root_(s
   if (names.empty() || names.size() > 2 || join(names, "/") != id ||
       !std::ranges::all_of(names, is_valid_name)) {
     throw InputError(fmt::format(
-        "\"{}\" is neither a path that exists nor a Hub id such as distilbert/distilgpt2", id));
+        "\"{}\" is neither a path that exists nor a Hub id such as distilbert/distilgpt2",
+        without_credentials(id)));
   }
   folder_ = root_ / ("models--" + join(names, "--"));
 }
@@ -62,7 +64,7 @@ void RepositoryCache::set_commit(const std::string& revision, const std::string&
 }
 
 bool RepositoryCache::is_known_absent(const std::string& commit, const std::string& file) const {
-  return fs::exists(folder_ / ".no_exist" / commit / file);
+  return fs::is_regular_file(folder_ / ".no_exist" / commit / file);
 }
 
 void RepositoryCache::set_absent(const std::string& commit, const std::string& file) const {
