@@ -13,40 +13,57 @@
 namespace trainhost {
 namespace {
 
-struct Launch {
+struct Sign {
   const char* variable = "";
-  long size = 1;
+  long value = 0;
 };
 
-/// The largest world that the environment announces. SLURM_NTASKS is left out: a batch script has
-/// it too, and there a single process is fine.
-Launch announced_launch() {
-  Launch launch;
-  for (const char* name :
-       {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
-    const long size = std::strtol(environment(name).c_str(), nullptr, 10);
-    if (size > launch.size) launch = {name, size};
+Sign largest_of(std::initializer_list<const char*> variables) {
+  Sign largest;
+  for (const char* name : variables) {
+    const long value = std::strtol(environment(name).c_str(), nullptr, 10);
+    if (value > largest.value) largest = {name, value};
   }
-  return launch;
+  return largest;
 }
 
-[[noreturn]] void refuse_launcher(const Launch& launch, int joined) {
+/// What in the environment says that this process has peers; no variable if nothing does.
+/// SLURM_NTASKS is left out: a batch script has it too, and there a single process is fine.
+Sign sign_of_peers() {
+  const Sign size = largest_of({"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
+                                "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"});
+  if (size.value > 1) return size;
+  return largest_of({"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"});
+}
+
+/// PMIx, and PMI over a port, tell the size only to a process that joins.
+bool has_launcher_of_unknown_size() {
+  const bool is_single =
+      largest_of({"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}).value == 1;
+  return !environment("PMI_PORT").empty() || (!environment("PMIX_RANK").empty() && !is_single);
+}
+
+bool can_mpi_join() {
+  const auto variables = {"PMI_SIZE", "PMI_PORT", "PMIX_RANK"};
+  return std::ranges::any_of(variables,
+                             [](const char* name) { return !environment(name).empty(); });
+}
+
+[[noreturn]] void refuse_launcher(const Sign& peers) {
   throw InputError(fmt::format(
-      "{} is {}, but {} found by MPI, so each copy would train alone into one folder. Start the "
-      "run "
-      "with MPICH's mpirun -n {}, or srun --mpi=pmi2, in place of torchrun or another launcher",
-      launch.variable, launch.size,
-      joined == 1 ? "no other rank is" : fmt::format("{} ranks are", joined), launch.size));
+      "{0} is {1}, but no other rank is found by MPI, so each copy would train alone into one "
+      "folder. Start the run with MPICH's mpirun, or srun --mpi=pmi2, in place of torchrun or "
+      "another launcher. For runs that are meant to be separate, unset {0}",
+      peers.variable, peers.value));
 }
 
 }  // namespace
 
 World::World(const Settings& settings, Roster& roster, Services& services) {
-  const Launch launch = announced_launch();
-  const bool has_pmix = !environment("PMIX_RANK").empty();
-  if (launch.size == 1 && !has_pmix) return;
+  const Sign peers = sign_of_peers();
+  if (peers.value == 0 && !has_launcher_of_unknown_size()) return;
   const std::string name = settings.text("collective");
-  if (name == "mpi" && !has_pmix && environment("PMI_SIZE").empty()) refuse_launcher(launch, 1);
+  if (name == "mpi" && !can_mpi_join()) refuse_launcher(peers);
 
   std::optional<InstanceSpec> spec = roster.find_provider("collective", name, "collective");
   if (!spec)
@@ -56,7 +73,7 @@ World::World(const Settings& settings, Roster& roster, Services& services) {
   table_ = &instance_->require<trainhost_collective_ext>(
       TRAINHOST_EXT_COLLECTIVE, TRAINHOST_SIZE_THROUGH(trainhost_collective_ext, abort));
   instance_->call("join", [&] { return table_->join(instance_->self(), &place_); });
-  if (launch.size > 1 && size() == 1) refuse_launcher(launch, size());
+  if (peers.value > 0 && size() == 1) refuse_launcher(peers);
 
   words_.resize(size());
   services.state.rank = rank();

@@ -27,6 +27,20 @@ void check_mpi(int code) {
               text.substr(0, text.find('\n')));
 }
 
+/// An MPICH that was built without PMIx aborts in MPI_Init under a launcher that offers only that.
+void refuse_unknown_launcher() {
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  if (!is_set("PMIX_RANK") || is_set("PMI_FD") || is_set("PMI_PORT")) return;
+  std::string build(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  check_mpi(MPI_Get_library_version(build.data(), &length));
+  if (build.find("MPICH configure") == std::string::npos || build.find("pmix") != std::string::npos)
+    return;
+  throw InputError(
+      "PMIX_RANK is set, so there may be other ranks, but this MPICH cannot find them through "
+      "PMIx. Start the run with MPICH's mpirun, or srun --mpi=pmi2");
+}
+
 int as_count(uint64_t count) {
   if (count > std::numeric_limits<int>::max()) {
     throw Error("a message has more than 2^31 elements. Lower ddp_bucket_cap_mb or the batch size");
@@ -83,6 +97,7 @@ class Mpi {
 
  private:
   void join(trainhost_world& world) {
+    refuse_unknown_launcher();
     // Joining blocks, so only another thread can give it a deadline.
     std::future<void> watchdog;
     std::promise<void> over;  // destroyed first, which releases the watchdog however this ends
