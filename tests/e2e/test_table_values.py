@@ -98,6 +98,14 @@ def test_a_saved_model_keeps_the_digits_of_later_files(trainhost, tmp_path, mode
     np.testing.assert_allclose(*logits, atol=1e-4)
 
 
+def test_predictions_of_large_targets_keep_their_digits(trainhost, tmp_path):
+    runs = []
+    for offset in (0, EPOCH):
+        data = write_table(tmp_path / "rows.csv", INPUTS, TARGETS + offset)
+        runs.append(trainhost.run(RUN | data, out=f"at{offset}", do_predict=True, test_file=data["train_file"]))
+    np.testing.assert_allclose(predictions(runs[1]) - EPOCH, predictions(runs[0]), atol=1e-3)
+
+
 class FirstInput(torch.nn.Module):
     def __init__(self):
         super().__init__()
