@@ -41,7 +41,7 @@ OpenCheckpoint open_checkpoint(const fs::path& folder, const http::Cancellation&
   OpenCheckpoint checkpoint{Manifest::parse(text, manifest_path.string()),
                             http::hex(http::Digest(http::Digest::Kind::sha256).add(text).finish())};
   for (const auto& [name, expected] : checkpoint.manifest.files) {
-    checkpoint.files.emplace_back(open_file(folder / name)).name = name;
+    checkpoint.files.push_back(open_file(folder / name));
   }
   for (const OpenFile& file : checkpoint.files) {
     Fingerprint found;

@@ -42,7 +42,7 @@ class Download {
       } catch (const InputError& damage) {
         host_.warn(damage.what());
       }
-      for (const auto& file : fs::directory_iterator(folder_)) fs::remove_all(file);
+      for (const auto& file : fs::directory_iterator(folder_)) fs::remove(file);
     }
     // Not "nothing there": `auto` would then start again from step 0.
     throw InputError(fmt::format("none of the checkpoints at {} is sound", location_));
@@ -67,7 +67,6 @@ class Download {
 
   void file(const std::string& key, const fs::path& path, const Fingerprint& expected) {
     const auto damaged = [&] { return InputError(url(key) + " does not match its checksum"); };
-    fs::create_directories(path.parent_path());
     FileWriter copy(path);
     Fingerprint found;
     const bool exists = store_->read(key, [&](std::string_view piece) {

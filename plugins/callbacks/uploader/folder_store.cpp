@@ -96,11 +96,8 @@ class FolderStore : public Store {
     fs::remove(root_ / key);
     fs::remove(partial_path(key));
     delivery::remove_cut_writes(root_ / key);
-    // This fails, as it should, while a folder holds anything else.
-    for (fs::path folder = fs::path(key).parent_path(); !folder.empty();
-         folder = folder.parent_path()) {
-      ::rmdir((root_ / folder).c_str());
-    }
+    // This fails, as it should, while the checkpoint's folder holds anything else.
+    if (fs::path(key).has_parent_path()) ::rmdir((root_ / key).parent_path().c_str());
   }
 
   // In the nearest folder that exists, so that none is created.

@@ -37,20 +37,20 @@ int64_t whole_number(const Json& value) {
   return static_cast<int64_t>(value.get_ref<const Json::number_unsigned_t&>());
 }
 
-void check_inside(const std::string& name, const std::string& origin) {
-  if (!stays_inside_folder(name)) {
+void check_plain_name(const std::string& name, const std::string& origin) {
+  if (!stays_inside_folder(name) || name.find('/') != std::string::npos) {
     throw InputError(fmt::format("{} names {:?}, which is not in its folder", origin, name));
   }
 }
 
 // These names decide what is deleted, so they are held to the layout that we write.
 FileNames checked_files(const std::string& folder, const Json& files, const std::string& origin) {
-  check_inside(folder, origin);
-  if (!folder.starts_with("checkpoint-") || folder.find('/') != std::string::npos) {
+  check_plain_name(folder, origin);
+  if (!folder.starts_with("checkpoint-")) {
     throw InputError(fmt::format("{} lists {:?}, which is no checkpoint", origin, folder));
   }
   auto names = files.get<FileNames>();
-  for (const std::string& name : names) check_inside(name, origin);
+  for (const std::string& name : names) check_plain_name(name, origin);
   return names;
 }
 

@@ -135,7 +135,7 @@ void Tracker::on_log(Event& event) {
 
 void Tracker::on_save(Event& event) {
   const fs::path folder = event->checkpoint_dir;
-  if (queue_) queue_->push_files(event, folder.filename(), list_tree(folder));
+  if (queue_) queue_->push_files(event, folder.filename(), list_files(folder));
 }
 
 void Tracker::queue_ending(Event& event) {
