@@ -1,6 +1,7 @@
 """The readers of tables and arrays, on files that NumPy and safetensors wrote."""
 
 import gzip
+import json
 import struct
 
 import numpy as np
@@ -65,11 +66,12 @@ def test_test_files_of_any_format_need_no_labels(trainhost, write):
         (write("t.safetensors", {"inputs": IMAGES}), {}),
         (write("t.csv", "\n".join(row.rsplit(",", 1)[0] for row in TABLE.splitlines()).encode()), {}),
     ]
-    outputs = {
-        (trainhost.run(predict, out=f"out-{name}", test_file=name, **settings).out / "predictions.jsonl").read_text()
-        for name, settings in cases
-    }
-    assert [len(text.splitlines()) for text in outputs] == [24]
+    outputs = []
+    for name, settings in cases:
+        result = trainhost.run(predict, out=f"out-{name}", test_file=name, **settings)
+        outputs.append([json.loads(line) for line in (result.out / "predictions.jsonl").read_text().splitlines()])
+    assert [row.pop("line") for row in outputs[-1]] == list(range(2, 26))
+    assert outputs == [outputs[0]] * len(cases)
 
 
 def test_faults_are_refused_before_training(trainhost, write):

@@ -186,7 +186,7 @@ def test_text_needs_a_tokenizer_and_blocks_that_fit_the_model(trainhost, tmp_pat
     assert "Set tokenizer_name" in trainhost.run(language_model(tmp_path / "bare"), train_file=file, code=2).text
     assert "takes 64 tokens at most" in trainhost.run(model, train_file=file, block_size=65, code=2).text
     small = language_model(tmp_path / "small", tokenizer, vocab_size=100)
-    assert "a.txt, line 1: the token id" in trainhost.run(small, train_file=file, code=2).text
+    assert trainhost.run(small, train_file=file).json("config.json")["vocab_size"] > max(tokenizer.get_vocab().values())
 
 
 @pytest.mark.parametrize("option", ["classes", "padded_columns"])
