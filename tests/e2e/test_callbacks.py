@@ -109,7 +109,9 @@ LOGGED = TINY_LM | {
 
 def test_jsonl_holds_the_log_history(trainhost):
     result = trainhost.run(LOGGED, include_num_input_tokens_seen="all")
-    assert records(result) == result.state["log_history"]
+    *of_training, closing = records(result)
+    assert of_training == result.state["log_history"]
+    assert closing["eval_loss"] == result.json("eval_results.json")["eval_loss"]
     assert type(records(result)[0]["num_input_tokens_seen"]) is int
 
 
@@ -140,7 +142,11 @@ def test_jsonl_is_replaced_by_a_fresh_start_alone(trainhost):
     assert [row["step"] for row in trained] == [*range(1, 9), 8]
 
     assert records(trainhost.command("flush", "out.json", code=2)) == trained
-    evaluated = records(trainhost.run(run, do_train=False, do_eval=True))
+    evaluated = records(
+        trainhost.run(
+            run, do_train=False, do_eval=True, resume_from_checkpoint="auto", validation_file=run["train_file"]
+        )
+    )
     assert evaluated[:-1] == trained
     assert "eval_loss" in evaluated[-1]
 

@@ -88,7 +88,7 @@ def runs(tmp_path_factory):
     before = event_files(redone.out / "tensorboard")
     trainhost.command("flush", "redone.json", code=2)
     state = redone.state
-    trainhost.run(RUN, out="redone", do_train=False, do_eval=True)
+    trainhost.run(RUN, out="redone", do_train=False, do_eval=True, resume_from_checkpoint="auto")
     assert event_files(redone.out / "tensorboard") == before
     assert redone.state == state
     return trainhost, whole, redone

@@ -8,7 +8,7 @@ import time
 
 import pytest
 from fake_trackers import KEY, FakeComet, FakeMlflow, FakeWandb
-from harness import TOOLCHAIN, Trainhost, wait_until
+from harness import DIGITS, TOOLCHAIN, Trainhost, wait_until
 from recording_server import HANG, LOSE_REPLY, RecordingServer, Reply
 from tracker_runs import KILLED, PROBE, advised_flush, assert_key_is_nowhere, losses, tracked
 
@@ -193,7 +193,7 @@ def test_a_run_that_only_evaluates_sends_the_backlog_to_its_own_run(trainhost, u
         trained = trainhost.run(tracked("wandb", flush_timeout=0), env=env)
         server.open()
         only_evaluate = {"do_train": False, "do_eval": True, "model": None, "model_name_or_path": str(trained.out)}
-        trainhost.run(tracked("wandb"), env=env, **only_evaluate)
+        trainhost.run(tracked("wandb"), env=env, validation_file=str(DIGITS), **only_evaluate)
     training, evaluation = service.runs.values()
     assert service.losses() == losses(untracked)
     assert (training.exit_codes, evaluation.exit_codes) == ([0], [0])

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -135,7 +136,8 @@ def test_a_resumed_offline_run_is_one_run_with_its_artifacts(trainhost, server):
     run = tracked("wandb", mode="offline", log_model="checkpoint") | {"save_total_limit": 1}
     killed = trainhost.run(run, *PROBE, env={"PROBE_KILL_AT": 5}, code=KILLED)
     rotated_away = folder_bytes(killed.out / "checkpoint-4")
-    trainhost.run(run, *PROBE, env={"PROBE_FAIL_AT": 11}, code=1, resume_from_checkpoint="auto")
+    failed = trainhost.run(run, *PROBE, env={"PROBE_FAIL_AT": 11}, code=1, resume_from_checkpoint="auto")
+    shutil.rmtree(failed.out / "checkpoint-11")  # so that steps are redone
     result = trainhost.run(run, *PROBE, resume_from_checkpoint="auto")
     assert len(list((result.out / "wandb").iterdir())) == 1
 
@@ -187,7 +189,8 @@ def test_with_no_key_and_no_run_file_it_goes_offline(trainhost, server):
 def test_resume_continues_the_run_and_drops_nothing(trainhost, server):
     env = FakeWandb.env(server) | ODD
     labels = {"WANDB_PROJECT": "kept", "WANDB_TAGS": "old"}
-    trainhost.run(tracked("wandb"), *PROBE, env=env | labels | {"PROBE_FAIL_AT": 7}, code=1)
+    failed = trainhost.run(tracked("wandb"), *PROBE, env=env | labels | {"PROBE_FAIL_AT": 7}, code=1)
+    shutil.rmtree(failed.out / "checkpoint-7")  # so that steps are redone
     resume = {"resume_from_checkpoint": "auto"}
     trainhost.run(tracked("wandb"), *PROBE, env=env | {"PROBE_TERMINATE_AT": 10}, code=75, **resume)
     trainhost.run(tracked("wandb", tags=["new"]), *PROBE, env=env, **resume)

@@ -13,7 +13,10 @@ settings = wandb.Settings(console="off", **quiet)
 run = wandb.init(config=json.loads(sys.argv[2]), resume="allow", settings=settings)
 run.define_metric("train/global_step")
 run.define_metric("*", step_metric="train/global_step", step_sync=True)
-for record in json.loads((out / "trainer_state.json").read_text())["log_history"]:
+history = json.loads((out / "trainer_state.json").read_text())["log_history"]
+# The closing evaluation comes after that file is written, and repeats the last step's.
+history += [dict(record) for record in history if "eval_loss" in record][-1:]
+for record in history:
     row = {"train/global_step": record.pop("step")}
     for name, value in record.items():
         if name.startswith("train_") or name == "total_flos":
