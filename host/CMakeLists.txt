@@ -4,12 +4,14 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # The part of the host that needs no LibTorch.
 add_library(trainhost_plugins STATIC
-  checkpoint/run_folder.cpp checkpoint/start_point.cpp checkpoint/store.cpp
+  checkpoint/run_folder.cpp checkpoint/run_outputs.cpp checkpoint/run_record.cpp
+  checkpoint/start_point.cpp checkpoint/store.cpp
   commands/completion.cpp commands/listings.cpp
   config/command_line.cpp config/dependent_keys.cpp config/keys.cpp config/settings.cpp config/typed.cpp
+  data/held_out.cpp
   loop/events.cpp loop/history.cpp loop/plan.cpp loop/progress.cpp
-  model/model_source.cpp
-  optim/schedule.cpp
+  model/model_files.cpp model/model_source.cpp
+  optim/greedy_rate.cpp optim/schedule.cpp
   plugins/finder.cpp plugins/host_table.cpp plugins/instance.cpp plugins/library.cpp plugins/options.cpp
   plugins/plugin_set.cpp plugins/record.cpp plugins/roster.cpp plugins/value_tree.cpp
   ranks/world.cpp
@@ -28,9 +30,10 @@ add_library(trainhost_loop STATIC
   checkpoint/tensor_file.cpp
   commands/attempt.cpp commands/flush.cpp commands/start_report.cpp
   data/run_data.cpp
-  loop/changed_settings.cpp loop/evaluation.cpp loop/gradients.cpp loop/keeper.cpp loop/lender.cpp
+  loop/changed_settings.cpp loop/evaluation.cpp loop/gradients.cpp loop/identity.cpp
+  loop/keeper.cpp loop/lender.cpp
   loop/predictions.cpp loop/run.cpp loop/snapshot.cpp loop/trainer.cpp loop/update.cpp
-  model/load_weights.cpp model/network.cpp
+  model/config_fitting.cpp model/load_weights.cpp model/network.cpp
   optim/builtin_optimizers.cpp optim/optimizer.cpp optim/plugin_optimizer.cpp
   runtime/allocator.cpp runtime/device.cpp)
 use_support(trainhost_loop TORCH)

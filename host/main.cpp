@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -24,7 +27,15 @@ void skip_libtorch_teardown() {
 #endif
 }
 
+/// A closed standard stream would lend its number to the next file, which then gets console lines.
+void fill_closed_streams() {
+  int spare = 0;
+  while (spare >= 0 && spare <= STDERR_FILENO) spare = ::open("/dev/null", O_RDWR);
+  if (spare >= 0) ::close(spare);
+}
+
 int dispatch(const std::vector<std::string>& args) {
+  for (const std::string& arg : args) console::hide_credentials_of(arg);
   struct Command {
     const char* name;
     int (*run)(const std::vector<std::string>&);
@@ -44,6 +55,7 @@ int dispatch(const std::vector<std::string>& args) {
 }  // namespace trainhost
 
 int main(int argc, char** argv) {
+  trainhost::fill_closed_streams();
   trainhost::skip_libtorch_teardown();
   try {
     return trainhost::dispatch({argv + 1, argv + argc});

@@ -79,7 +79,7 @@ Manifest Manifest::read(const fs::path& folder) {
   if (!fs::exists(file)) {
     throw InputError(fmt::format(
         "{} has no {}{}", folder.string(), manifest_name,
-        fs::exists(folder / "optimizer.pt")
+        fs::exists(folder / "optimizer.pt") && !fs::exists(folder / "resume.json")
             ? ". It is Trainer's: name it in model_name_or_path to go on from its weights"
             : ""));
   }

@@ -20,6 +20,7 @@ struct OutputFile {
   }
 
   void write_into(const fs::path& folder) const {
+    if (name.find('/') != std::string::npos) fs::create_directories((folder / name).parent_path());
     write_file_atomically(folder / name, [&](FileWriter& file) {
       produce([&](std::string_view bytes) { file.write(bytes); });
     });

@@ -10,13 +10,11 @@
 #include <ctime>
 
 #include "host/runtime/console.hpp"
-#include "support/manifest.hpp"
 #include "support/text.hpp"
 
 namespace trainhost {
 namespace {
 
-constexpr const char* ending_name = "run_ending.json";
 constexpr int ending_format = 1;
 
 /// The number in "<prefix><number><suffix>", written as we write it.
@@ -168,10 +166,18 @@ fs::path RunFolder::set_aside(int64_t step) const {
   return place;
 }
 
-Json RunFolder::read_ending() const {
-  if (!fs::exists(path_ / ending_name)) return nullptr;
+std::optional<Manifest> readable_manifest(const fs::path& checkpoint) {
   try {
-    Json ending = read_json_file(path_ / ending_name);
+    return Manifest::read(checkpoint);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+Json read_ending(const fs::path& folder) {
+  if (!fs::exists(folder / ending_name)) return nullptr;
+  try {
+    Json ending = read_json_file(folder / ending_name);
     if (ending.contains("format") && ending["format"] == ending_format) return ending;
   } catch (const InputError& error) {
     console::warn(error.what());
@@ -183,7 +189,5 @@ void RunFolder::write_ending(Json ending) const {
   ending["format"] = ending_format;
   write_file_atomically(path_ / ending_name, dump_json(ending, 2) + "\n");
 }
-
-void RunFolder::forget_ending() const { fs::remove(path_ / ending_name); }
 
 }  // namespace trainhost

@@ -7,8 +7,16 @@
 
 #include "support/files.hpp"
 #include "support/json.hpp"
+#include "support/manifest.hpp"
 
 namespace trainhost {
+
+inline constexpr const char* ending_name = "run_ending.json";
+
+/// Nothing if the checkpoint's manifest is missing or damaged.
+std::optional<Manifest> readable_manifest(const fs::path& checkpoint);
+/// How the run in `folder` ended; null if it has not.
+Json read_ending(const fs::path& folder);
 
 class RunFolder {
  public:
@@ -36,10 +44,7 @@ class RunFolder {
   /// Moves a checkpoint that is in the way into set-aside/, and returns where it went.
   fs::path set_aside(int64_t step) const;  // NOLINT(modernize-use-nodiscard)
 
-  /// How the run ended; null if it has not.
-  [[nodiscard]] Json read_ending() const;
   void write_ending(Json ending) const;
-  void forget_ending() const;
 
  private:
   [[nodiscard]] fs::path hidden(int64_t step, const char* suffix) const;

@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "host/checkpoint/run_outputs.hpp"
 #include "host/plugins/fetch.hpp"
 #include "host/runtime/console.hpp"
 #include "support/manifest.hpp"
@@ -14,6 +15,8 @@ namespace {
 Manifest verified(const fs::path& checkpoint) {
   Manifest manifest = Manifest::read(checkpoint);
   manifest.verify(checkpoint);
+  // A checksum cannot tell of a file that was wrong when it was written.
+  for (const char* name : {"resume.json", "trainer_state.json"}) read_json_file(checkpoint / name);
   return manifest;
 }
 
@@ -36,40 +39,6 @@ fs::path newest_that_verifies(const RunFolder& folder) {
       fmt::format("{} has {} checkpoint folders and none of them verifies. Nothing was deleted. "
                   "Restore one from a copy, or choose another output_dir",
                   folder.path().string(), steps.size()));
-}
-
-void refuse_inputs_in(const Settings& settings, const fs::path& doomed) {
-  const std::string inside = fs::weakly_canonical(doomed).string() + "/";
-  for (const char* key : {"model_name_or_path", "model_weights", "config_name", "tokenizer_name"}) {
-    if (!fs::exists(settings.text(key))) continue;
-    if (!(fs::canonical(settings.text(key)).string() + "/").starts_with(inside)) continue;
-    settings.refuse(
-        key, fmt::format(
-                 "lies in {}, which overwrite_output_dir would delete. Choose another output_dir",
-                 doomed.string()));
-  }
-}
-
-void refuse_other_runs(const Settings& settings, const RunFolder& folder,
-                       const std::string& run_id) {
-  if (!settings.flag("do_train")) return;
-  for (const int64_t step : folder.checkpoint_steps()) {
-    try {
-      if (Manifest::read(folder.checkpoint(step)).run_id == run_id) continue;
-    } catch (const InputError&) {
-      if (!run_id.empty())
-        continue;  // perhaps our own, damaged; it will be set aside if it is in the way
-    }
-    if (settings.flag("overwrite_output_dir")) {
-      refuse_inputs_in(settings, folder.checkpoint(step));
-      continue;
-    }
-    throw InputError(
-        fmt::format("{} holds checkpoint-{} of another run. Continue that run with "
-                    "--resume_from_checkpoint auto, "
-                    "choose another output_dir, or set overwrite_output_dir",
-                    folder.path().string(), step));
-  }
 }
 
 bool is_ahead(const Manifest& one, const Manifest& other) {
@@ -101,7 +70,7 @@ fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
     fs::remove_all(folder.staging());
     return {};
   }
-  refuse_other_runs(settings, folder, manifest.run_id);
+  RunOutputs(settings, folder).protect_other_runs(manifest.run_id);
   if (*fetched != folder.staging()) return *fetched;
   folder.publish_staged(manifest.global_step);
   return folder.checkpoint(manifest.global_step);
@@ -144,13 +113,11 @@ fs::path download_url(const Settings& settings, RunFolder& folder, Roster& roste
 fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, Roster& roster,
                            PluginSet& plugins, bool may_fetch) {
   const std::string wanted = settings.text("resume_from_checkpoint");
-  if (wanted.empty()) {
-    refuse_other_runs(settings, folder, "");
-    return {};
-  }
+  if (wanted.empty()) return {};
   if (wanted == "auto") {
     const bool trains = settings.flag("do_train");
-    if (!trains && !folder.read_ending().is_null() && fs::exists(folder.path() / weights_name))
+    if (!trains && !read_ending(folder.path()).is_null() &&
+        fs::exists(folder.path() / weights_name))
       return folder.path();
     fs::path checkpoint = newest_that_verifies(folder);
     for (Instance* instance : plugins.instances()) {
@@ -159,27 +126,25 @@ fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, Roster& 
                                       : newer_or_same(settings, folder, *instance, checkpoint);
     }
     if (!checkpoint.empty()) return checkpoint;
-    if (trains) {
-      console::info("There is no checkpoint to resume from, so this run starts afresh");
-    } else {
-      console::warn(folder.path().string() +
-                    " has no trained weights, so the model is evaluated as it starts");
+    if (!trains) {
+      settings.refuse("resume_from_checkpoint",
+                      fmt::format("is auto, and {} has no trained weights. Check output_dir, or "
+                                  "set it to false to score the model as it starts",
+                                  folder.path().string()));
     }
     return checkpoint;
   }
   if (wanted.find("://") != std::string::npos)
     return may_fetch ? download_url(settings, folder, roster, plugins) : fs::path();
 
-  std::string run_id;
   try {
     if (!fs::is_directory(wanted)) throw InputError(wanted + " is no folder");
-    run_id = verified(wanted).run_id;
+    verified(wanted);
   } catch (const InputError& error) {
     settings.refuse(
         "resume_from_checkpoint",
         fmt::format("does not verify: {}. Name another checkpoint, or auto", error.what()));
   }
-  refuse_other_runs(settings, folder, run_id);
   return fs::canonical(wanted);
 }
 

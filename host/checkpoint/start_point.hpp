@@ -10,8 +10,8 @@
 namespace trainhost {
 
 /// The verified checkpoint that resume_from_checkpoint means; empty for a fresh start. To a run
-/// that does not train, auto means the final model if there is one. Refuses a folder with another
-/// run's checkpoints. With `may_fetch` it can claim the folder and download.
+/// that does not train, auto means the final model if there is one. With `may_fetch` it can
+/// claim the folder and download.
 fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, Roster& roster,
                            PluginSet& plugins, bool may_fetch);
 

@@ -8,14 +8,6 @@
 namespace trainhost {
 namespace {
 
-std::optional<Manifest> readable_manifest(const fs::path& folder) {
-  try {
-    return Manifest::read(folder);
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-}
-
 Fingerprint write_synced(const fs::path& path, const OutputFile& output) {
   // A piece stays in the cache from checksum to write, and the disk works while the next is made.
   constexpr size_t piece = 4 << 20;
@@ -130,7 +122,7 @@ void CheckpointStore::write(const Checkpoint& checkpoint) {
   const char* best_name = checkpoint.best_step == step ? weights_name : best_weights_name;
   if (manifest.files.contains(best_name))
     best_ = {folder_->checkpoint(step) / best_name, manifest.files[best_name]};
-  delete_surplus(checkpoint.best_step, false);
+  if (checkpoint.rotates) delete_surplus(checkpoint.best_step, false);
 }
 
 void CheckpointStore::rotate(int64_t best_step, bool is_over) {

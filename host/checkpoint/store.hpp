@@ -19,6 +19,7 @@ struct Checkpoint {
   int64_t best_step = -1;  ///< spared by rotation
   /// Link the best weights into it, so that it alone is enough to finish the run.
   bool carries_best = false;
+  bool rotates = true;
   std::vector<OutputFile> files;
 };
 

@@ -9,6 +9,7 @@
 #include "host/commands/commands.hpp"
 #include "host/loop/changed_settings.hpp"
 #include "host/loop/evaluation.hpp"
+#include "host/loop/identity.hpp"
 #include "host/loop/trainer.hpp"
 #include "host/runtime/console.hpp"
 #include "support/wording.hpp"
@@ -16,14 +17,15 @@
 namespace trainhost {
 namespace {
 
-void publish_arguments(Services& services, Json arguments) {
+void publish_arguments(Services& services, Json arguments, bool is_dry_run) {
   arguments["flush_only"] = false;
+  arguments["dry_run"] = is_dry_run;
   services.arguments.set(arguments);
 }
 
-World join_world(const Settings& settings, Roster& roster, Services& services) {
+World join_world(const Settings& settings, Roster& roster, Services& services, bool is_dry_run) {
   services.tensors_table = &TensorLender::table;
-  publish_arguments(services, public_settings(settings, roster));
+  publish_arguments(services, public_settings(settings, roster), is_dry_run);
   return {settings, roster, services};
 }
 
@@ -36,16 +38,15 @@ fs::path agree_on_output_dir(Settings& settings, World& world) {
   return agreed;
 }
 
-Json training_inputs(const Settings& settings, const Roster& roster) {
-  return {{"settings", public_settings(settings, roster)},
-          {"train_file", file_identity(settings.text("train_file"))}};
-}
-
 /// A closing pass that is done is not repeated while this stays the same.
-Json closing_pass_inputs(const Settings& settings, std::string_view pass) {
-  if (pass == "do_predict") return {{"file", file_identity(settings.text("test_file"))}};
-  return {{"file", file_identity(settings.text("validation_file"))},
-          {"max_eval_samples", settings["max_eval_samples"]}};
+Json closing_pass_inputs(const Run& run, std::string_view pass) {
+  const bool predicts = pass == "do_predict";
+  const DataSplit& split = predicts ? *run.data.test : *run.data.validation;
+  const bool is_held_out = !predicts && !run.settings.is_set("validation_file");
+  Json inputs = {{"file", is_held_out ? Json() : split.identity()}};
+  if (!split.also_reads().empty()) inputs["also_reads"] = split.also_reads();
+  if (!predicts) inputs["max_eval_samples"] = run.settings["max_eval_samples"];
+  return inputs;
 }
 
 }  // namespace
@@ -54,7 +55,7 @@ Attempt::Attempt(const CommandLine& line)
     : is_dry_run_(line.dry_run),
       settings_(Settings::load(line)),
       roster_(settings_, line),
-      world_(join_world(settings_, roster_, plugins_.services)),
+      world_(join_world(settings_, roster_, plugins_.services, is_dry_run_)),
       folder_(agree_on_output_dir(settings_, world_)) {}
 
 int Attempt::run() {
@@ -75,8 +76,8 @@ int Attempt::run() {
 }
 
 Ending Attempt::run_phases() {
-  if (has_ended_before() && !settings_.flag("do_eval") && !settings_.flag("do_predict")) return {};
   set_up();
+  if (!has_work()) return {};
   if (is_dry_run_) return {.message = "Dry run: all is in order, and nothing was written"};
 
   signals::defer_interrupts();
@@ -90,55 +91,88 @@ Ending Attempt::run_phases() {
   return ending;
 }
 
-/// If training is over, leaves in the settings only the closing passes that are still owed.
-bool Attempt::has_ended_before() {
-  if (world_.is_main() && !is_dry_run_ && fs::exists(folder_.path())) folder_.claim();
+bool Attempt::has_work() const {
+  return settings_.flag("do_train") || settings_.flag("do_eval") || settings_.flag("do_predict");
+}
+
+/// The note of a run that auto finds ended; null if there is training to do.
+Json Attempt::earlier_ending() {
   if (settings_.text("resume_from_checkpoint") != "auto" || !settings_.flag("do_train"))
-    return false;
-  const Json note =
-      Json::parse(world_.broadcast(dump_json(world_.is_main() ? folder_.read_ending() : Json())));
+    return nullptr;
+  const bool has_model = world_.is_main() && RunRecord::read(folder_.path()).exists() &&
+                         fs::exists(folder_.path() / weights_name);
+  Json note =
+      Json::parse(world_.broadcast(dump_json(has_model ? read_ending(folder_.path()) : Json())));
   if (note.is_null() ||
       note.at("conditions") != ending_conditions(settings_, roster_, note.at("stopped_by")))
-    return false;
-  if (world_.bitwise_or(world_.is_main() && !fs::exists(folder_.path() / weights_name)) != 0)
-    return false;
+    return nullptr;
+  return note;
+}
 
-  console::info(fmt::format(
-      "This run has ended already, so it takes no more steps. {}. Its results are in {}",
-      note.at("message").get<std::string>(), folder_.path().string()));
-  if (world_.is_main())
-    warn_of_late_changes(note.at("inputs"), training_inputs(settings_, roster_));
-  ending_note_ = note;
+/// The checkpoint or final model to go on from; empty for a fresh start.
+fs::path Attempt::choose_start() {
+  outputs_.protect_inputs();
+  if (!ending_note_.is_null()) return folder_.path();
+  fs::path checkpoint = choose_checkpoint(settings_, folder_, roster_, plugins_, !is_dry_run_);
+  if (!settings_.flag("do_train")) return checkpoint;
+  outputs_.protect_other_runs(checkpoint.empty() ? "" : Manifest::read(checkpoint).run_id);
+  if (checkpoint.empty() && settings_.text("resume_from_checkpoint") == "auto")
+    console::info("There is no checkpoint to resume from, so this run starts afresh");
+  return checkpoint;
+}
+
+/// Leaves in the settings only the closing passes that are still owed.
+void Attempt::accept_earlier_ending() {
+  require_same_run(*run_, identity_, true);
+  report_changes(*run_, false);
+  if (world_.is_main()) {
+    console::info(fmt::format(
+        "This run has ended already, so it takes no more steps. {}. Its results are in {}",
+        ending_note_.at("message").get<std::string>(), folder_.path().string()));
+  }
   settings_.set("do_train", false);
   for (const char* pass : {"do_eval", "do_predict"}) {
-    if (note.value(pass, Json()) == closing_pass_inputs(settings_, pass))
+    if (settings_.flag(pass) &&
+        ending_note_.value(pass, Json()) == closing_pass_inputs(*run_, pass))
       settings_.set(pass, false);
   }
-  return true;
+  run_->is_training_over = true;
+  plugins_.services.state.max_steps = 0;  // as in any attempt that does not train
+  plugins_.services.state.global_step = ending_note_.at("global_step");
+  plugins_.services.state.epoch = ending_note_.at("epoch");
 }
 
 void Attempt::set_up() {
-  publish_arguments(plugins_.services, public_settings(settings_, roster_));
+  if (world_.is_main() && !is_dry_run_ && fs::exists(folder_.path())) folder_.claim();
+  ending_note_ = earlier_ending();
+  // An ended run is built as if to train, to see that it is the same run. Callbacks need not know.
+  Json arguments = public_settings(settings_, roster_);
+  if (!ending_note_.is_null()) arguments["do_train"] = false;
+  // Readers give large values in float64 only to a model that they know to take it.
+  if (settings_["model"].contains("type"))
+    arguments["model"] = {{"type", settings_["model"]["type"]}};
+  publish_arguments(plugins_.services, arguments, is_dry_run_);
   for (InstanceSpec& spec : roster_.callbacks()) plugins_.add_callback(std::move(spec));
 
-  fs::path checkpoint;
-  if (world_.is_main())
-    checkpoint = choose_checkpoint(settings_, folder_, roster_, plugins_, !is_dry_run_);
-  checkpoint = world_.broadcast(checkpoint.string());
+  const fs::path checkpoint = world_.broadcast(world_.is_main() ? choose_start().string() : "");
   Run& run = run_.emplace(settings_, roster_, plugins_, world_, folder_, checkpoint);
+  if (settings_.flag("do_train")) {
+    identity_ = data_identity(run);
+  } else if (world_.is_main()) {
+    outputs_.protect_results(run.source.weights);
+  }
+  if (!ending_note_.is_null()) accept_earlier_ending();
+  if (!has_work()) return;
+
   // A run that resumes loads its weights with the rest, once its settings are known to fit.
   const bool resumes = settings_.flag("do_train") && !checkpoint.empty();
   if (!run.source.weights.empty() && !resumes) run.network.load_weights(run.source.weights);
-  publish_arguments(plugins_.services, run.public_settings());
+  publish_arguments(plugins_.services, run.public_settings(), is_dry_run_);
   if (world_.is_main()) check_best_metric(run);
-  if (settings_.flag("do_train")) keeper_.emplace(run, checkpoint);
-  if (!ending_note_.is_null()) {
-    plugins_.services.state.global_step = ending_note_.at("global_step");
-    plugins_.services.state.epoch = ending_note_.at("epoch");
-  }
+  if (settings_.flag("do_train")) keeper_.emplace(run, outputs_, identity_, checkpoint);
   if (world_.is_main()) {
     roster_.warn_of_unused();
-    print_plan(run, checkpoint);
+    print_plan(run);
     if (is_dry_run_) warn_of_unread_keys(settings_, plugins_.services, true);
   }
   if (is_dry_run_) return;
@@ -160,10 +194,16 @@ Ending Attempt::train() {
     ending_note_ = {{"message", result.ending.message},
                     {"stopped_by", result.stopped_by},
                     {"conditions", ending_conditions(settings_, roster_, result.stopped_by)},
-                    {"inputs", training_inputs(settings_, roster_)},
+                    {"inputs",
+                     {{"settings", run_->public_settings()},
+                      {"train_file", identity_["train_file"]},
+                      {"data", identity_}}},
                     {"global_step", run_->progress.global_step},
                     {"epoch", run_->progress.epoch}};
-    if (world_.is_main()) folder_.write_ending(ending_note_);
+    if (world_.is_main()) {
+      folder_.write_ending(ending_note_);
+      outputs_.drop_replaced();
+    }
   }
   run_->is_training_over = true;
   return result.ending;
@@ -188,11 +228,11 @@ void Attempt::run_closing_passes() {
     }
     write_results(phase, results);
     if (ending_note_.is_null() || !world_.is_main()) return;
-    ending_note_[pass] = closing_pass_inputs(settings_, pass);
+    ending_note_[pass] = closing_pass_inputs(*run_, pass);
     folder_.write_ending(ending_note_);
   };
   // A run that only evaluates replaces the results that an ended one has noted as done.
-  if (Json note = world_.is_main() && ending_note_.is_null() ? folder_.read_ending() : Json();
+  if (Json note = world_.is_main() && ending_note_.is_null() ? read_ending(folder_.path()) : Json();
       !note.is_null()) {
     for (const char* pass : {"do_eval", "do_predict"}) {
       if (settings_.flag(pass)) note.erase(pass);
@@ -214,6 +254,7 @@ void Attempt::write_results(const char* phase, const Json& results) {
 int Attempt::end(Ending ending, bool is_shared) {
   // A fault that all ranks meet, such as a bad file, is then told once, by rank 0.
   if (!is_shared && !world_.is_main()) std::this_thread::sleep_for(std::chrono::seconds(1));
+  ending.message = console::without_hidden(ending.message);  // trackers get it too
   const bool has_failed = ending.reason == TRAINHOST_EXIT_FAILED;
   if (has_failed && (world_.is_main() || !is_shared)) console::error(ending.message);
   if (ending.exit_code != 0 && keeper_ && has_training_begun_ && ending_note_.is_null())
@@ -229,7 +270,8 @@ int Attempt::end(Ending ending, bool is_shared) {
   if (!is_shared) world_.abort(ending.exit_code);
   if (keeper_ && has_training_begun_ && !has_failed)
     keeper_->rotate(!ending_note_.is_null());  // what plugins held until now
-  if (run_ && !is_dry_run_ && ending.exit_code == 0)
+  if (keeper_ && !keeper_->kept_weights().empty()) console::info(keeper_->kept_weights());
+  if (run_ && has_work() && !is_dry_run_ && ending.exit_code == 0)
     console::info("Results are in " + short_path(folder_.path()));
   return ending.exit_code;
 }
@@ -238,7 +280,13 @@ int run_command(const std::vector<std::string>& args) {
   const std::optional<CommandLine> line = parse_command_line(args, version_text());
   if (!line) return 0;
   signals::install();
-  return Attempt(*line).run();
+  {
+    Attempt attempt(*line);
+    const int code = attempt.run();
+    if (code != 0 || !attempt.found_it_ended()) return code;
+  }
+  // Exit code 0 must not hide a backup that the last attempt left unsent.
+  return send_unsent(*line, false);
 }
 
 std::string version_text() {

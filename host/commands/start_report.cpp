@@ -30,9 +30,19 @@ void print_plugins(const PluginSet& plugins) {
     say("Plugins", fmt::format("{} from {}", join(names), short_path(folder)));
 }
 
+std::string origin_of_weights(const Run& run) {
+  const ModelSource& source = run.source;
+  if (source.own.exists()) return "from " + short_path(source.own.folder);
+  for (const char* key : {"model_weights", "model_name_or_path"}) {
+    if (run.settings.is_set(key)) return "from " + short_path(run.settings.text(key));
+  }
+  return fmt::format("new, from seed {}", run.settings.integer("seed"));
+}
+
 }  // namespace
 
-void print_plan(Run& run, const fs::path& checkpoint) {
+void print_plan(Run& run) {
+  const bool trains = run.settings.flag("do_train");
   print_plugins(run.plugins);
   int64_t all = 0;
   int64_t trainable = 0;
@@ -50,11 +60,11 @@ void print_plan(Run& run, const fs::path& checkpoint) {
           run.world.size() == 1 ? "" : fmt::format(", on each of {} ranks", run.world.size())));
 
   std::vector<std::string> splits;
-  if (run.optimizer) splits.push_back(counted(run.data.train->size(), "training row"));
+  if (trains) splits.push_back(counted(run.data.train->size(), "training row"));
   if (run.data.validation) splits.push_back(counted(run.data.validation->size(), "validation row"));
   if (run.data.test) splits.push_back(counted(run.data.test->size(), "test row"));
   say("Data", join(splits));
-  if (run.optimizer) {
+  if (trains) {
     const Plan& plan = run.plan;
     say("Plan",
         fmt::format("{} of {} in {}; {} at {:g} on a {} schedule",
@@ -63,8 +73,7 @@ void print_plan(Run& run, const fs::path& checkpoint) {
                     run.optimizer->choice().rate, run.settings.text("lr_scheduler_type")));
   }
   say("Output", short_path(run.folder.path()));
-  if (!checkpoint.empty())
-    say(run.optimizer ? "Resuming" : "Weights", "from " + short_path(checkpoint));
+  say(trains && run.source.own.exists() ? "Resuming" : "Weights", origin_of_weights(run));
 }
 
 void warn_of_unread_keys(const Settings& settings, Services& services, bool only_model_and_data) {

@@ -37,25 +37,24 @@ bool is_switch(const std::string& name) {
   return is_key(name) && name != "deepspeed" && !name.ends_with("_config");
 }
 
-/// Rewrites a flag's name with underscores and --no_X as HfArgumentParser does, and refuses one
-/// that does not exist.
-void normalize_flag(std::string& arg) {
+/// Rewrites a flag's name with underscores and --no_X as HfArgumentParser does. Returns the
+/// complaint about one that does not exist, or "".
+std::string normalize_flag(std::string& arg) {
   const size_t end = std::min(arg.find('='), arg.size());
   std::replace(arg.begin() + 2, arg.begin() + end, '-', '_');
   const std::string name = arg.substr(2, end - 2);
   if (name.starts_with("no_") && end == arg.size() && is_switch(name.substr(3))) {
     arg = "--" + name.substr(3) + "=false";
-    return;
+    return "";
   }
   std::vector<std::string> names;
   for (const HostFlag& flag : host_flags) names.emplace_back(flag.name);
-  if (is_key(name) || std::ranges::count(names, name) > 0) return;
+  if (is_key(name) || std::ranges::count(names, name) > 0) return "";
   for (const KeyGroup& group : key_groups()) {
     for (const Key& key : group.keys) names.emplace_back(key.name);
   }
   const std::string nearest = suggest(name, names);
-  throw InputError("unknown flag --" + name +
-                   (nearest.empty() ? ". trainhost --help lists them" : nearest));
+  return "unknown flag --" + name + (nearest.empty() ? ". trainhost --help lists them" : nearest);
 }
 
 void add_key(CLI::App& app, const Key& key, const char* group) {
@@ -73,11 +72,20 @@ void add_key(CLI::App& app, const Key& key, const char* group) {
 
 /// Gives every key exactly one value, as --key=value. A switch may stand alone, and a list may be
 /// several words, as with HfArgumentParser; a word that ends in .json is left to be the run file.
-std::vector<std::string> attach_values(const std::vector<std::string>& args) {
+std::vector<std::string> attach_values(const std::vector<std::string>& args,
+                                       std::vector<std::string>& unknown_flags) {
   std::vector<std::string> attached;
   for (size_t i = 0; i < args.size(); ++i) {
     std::string arg = args[i];
-    if (arg.starts_with("--") && arg.size() > 2) normalize_flag(arg);
+    const auto has_word = [&] { return i + 1 < args.size() && !args[i + 1].starts_with("--"); };
+    const auto has_value = [&] { return has_word() && !args[i + 1].ends_with(".json"); };
+    const std::string complaint =
+        arg.starts_with("--") && arg.size() > 2 ? normalize_flag(arg) : "";
+    if (!complaint.empty()) {
+      unknown_flags.push_back(complaint);
+      while (has_word()) ++i;
+      continue;
+    }
     // CLI11 would take the next word for the missing value.
     if (arg.starts_with("--") && arg.find('=') == arg.size() - 1) {
       attached.insert(attached.end(), {arg.substr(0, arg.size() - 1), ""});
@@ -90,8 +98,6 @@ std::vector<std::string> attach_values(const std::vector<std::string>& args) {
     const Key* key = find_key(arg.substr(2));
     const bool may_stand_alone =
         is_switch(arg.substr(2)) || arg == "--include_num_input_tokens_seen";
-    const auto has_word = [&] { return i + 1 < args.size() && !args[i + 1].starts_with("--"); };
-    const auto has_value = [&] { return has_word() && !args[i + 1].ends_with(".json"); };
     if (may_stand_alone && !has_value()) {
       attached.push_back(arg + "=true");
       continue;
@@ -138,7 +144,7 @@ std::optional<CommandLine> parse_command_line(std::vector<std::string> args,
     app.add_option(std::string("--") + old.name)->group("")->take_last();
   }
 
-  args = attach_values(args);
+  args = attach_values(args, line.unknown_flags);
   std::ranges::reverse(args);
   try {
     app.parse(args);

@@ -14,7 +14,8 @@ struct CommandLine {
   std::vector<std::string> plugins;
   std::vector<std::string> disabled_plugins;
   std::vector<std::string> plugin_dirs;
-  std::vector<std::string> assignments;  ///< PLUGIN.OPTION=VALUE
+  std::vector<std::string> assignments;    ///< PLUGIN.OPTION=VALUE
+  std::vector<std::string> unknown_flags;  ///< a complaint about each, to report with the keys'
   bool dry_run = false;
 };
 

@@ -15,12 +15,19 @@ void warn_if_changed(const Settings& settings, const char* key, const std::strin
   console::warn(fmt::format("{}: {} has no effect, because {}", settings.origin(key), key, reason));
 }
 
+bool follows_metric(const Settings& settings) {
+  const std::string schedule = settings.text("lr_scheduler_type");
+  return schedule == "reduce_lr_on_plateau" || schedule == "greedy";
+}
+
 void resolve_phases(Settings& settings) {
   const bool closes = settings.flag("do_eval") || settings.flag("do_predict");
   if (closes && !settings.is_set("train_file") && settings.origin("do_train").empty()) {
     settings.set("do_train", false);
   }
-  if (!settings.flag("do_train") && !closes) {
+  if (settings.text("eval_strategy") != "no" && settings.origin("do_eval").empty())
+    settings.set("do_eval", true);
+  if (!settings.flag("do_train") && !settings.flag("do_eval") && !settings.flag("do_predict")) {
     settings.refuse("do_train", "is false, so there is nothing to do. Set do_eval or do_predict");
   }
   if (settings.flag("do_train") && !settings.is_set("train_file")) {
@@ -70,9 +77,8 @@ void resolve_intervals(Settings& settings) {
 }
 
 void resolve_best_metric(Settings& settings) {
-  const bool plateau = settings.text("lr_scheduler_type") == "reduce_lr_on_plateau";
   if (!settings.is_set("metric_for_best_model") &&
-      (plateau || settings.flag("load_best_model_at_end"))) {
+      (follows_metric(settings) || settings.flag("load_best_model_at_end"))) {
     settings.set("metric_for_best_model", "loss");
   }
   std::string metric = settings.text("metric_for_best_model");
@@ -87,11 +93,11 @@ void resolve_best_metric(Settings& settings) {
     metric.insert(0, "eval_");
   settings.set("metric_for_best_model", metric);
   if (!settings.is_set("greater_is_better")) {
-    settings.set("greater_is_better", !metric.ends_with("loss"));
+    settings.set("greater_is_better", !metric.ends_with("loss") && !metric.ends_with("perplexity"));
   }
   if (settings.flag("do_train") && settings.text("eval_strategy") == "no") {
     constexpr const char* advice = "needs evaluations. Set eval_strategy to steps or epoch";
-    if (plateau) settings.refuse("lr_scheduler_type", advice);
+    if (follows_metric(settings)) settings.refuse("lr_scheduler_type", advice);
     if (settings.text("save_strategy") == "best") settings.refuse("save_strategy", advice);
     if (settings.flag("load_best_model_at_end")) settings.refuse("load_best_model_at_end", advice);
   }
@@ -109,6 +115,7 @@ void resolve_dependent_keys(Settings& settings) {
   resolve_phases(settings);
   resolve_intervals(settings);
   resolve_best_metric(settings);
+  if (settings.flag("activation_checkpointing")) settings.set("gradient_checkpointing", true);
   if (settings.flag("bf16") && settings.flag("fp16")) {
     settings.refuse("fp16", "and bf16 are both set. Keep one of them");
   }
@@ -125,7 +132,7 @@ void resolve_dependent_keys(Settings& settings) {
     }
   }
   const std::string schedule = settings.text("lr_scheduler_type");
-  if (schedule == "constant" || schedule == "reduce_lr_on_plateau") {
+  if (schedule == "constant" || follows_metric(settings)) {
     for (const char* key : {"warmup_steps", "warmup_ratio"}) {
       warn_if_changed(settings, key, "the schedule " + schedule + " has no warmup");
     }

@@ -19,10 +19,10 @@ constexpr double most_rows = 1 << 24;
 // name, type, default, help, traits, choices, minimum, maximum
 // clang-format off
 constexpr Key run_keys[] = {
-  {"output_dir", text, unset, "Where results and checkpoints go; by default a new folder under runs/"},
-  {"overwrite_output_dir", boolean, "false", "Let a fresh run delete the checkpoints of another in output_dir"},
+  {"output_dir", text, unset, "Where results and checkpoints go; by default a new folder under runs/", output_path},
+  {"overwrite_output_dir", boolean, "false", "Let a fresh run delete the checkpoints of another in output_dir, and replace its model and results"},
   {"do_train", boolean, "true", "Train. Off by default when do_eval or do_predict comes without a train_file"},
-  {"do_eval", boolean, "false", "Evaluate at the end and write eval_results.json"},
+  {"do_eval", boolean, "false", "Evaluate at the end and write eval_results.json. On by default when there is an eval_strategy"},
   {"do_predict", boolean, "false", "Write predictions.jsonl for test_file"},
   {"seed", integer, "42", "Seeds initial weights, dropout and the order of the data", fixed_in_run, any, 0},
   {"run_name", text, unset, "The run's name in trackers"},
@@ -37,10 +37,11 @@ constexpr Key model_keys[] = {
   {"model_weights", text, unset, "A .safetensors file or a folder whose weights replace the model's own", input_path},
   {"tokenizer_name", text, unset, "A folder or Hub id with tokenizer.json; by default the model's", input_path},
   {"model_revision", text, "main", "The branch, tag or commit of a Hub model", for_plugins},
-  {"cache_dir", text, unset, "Where downloads and tokenized data are kept", for_plugins},
+  {"cache_dir", text, unset, "Where downloads and tokenized data are kept", for_plugins | output_path},
   {"loss", text, unset, "The loss for a model that returns logits", fixed_in_run | for_plugins, "cross_entropy|mse|bce"},
   {"freeze", list, unset, "Shell patterns of parameter names that are not trained: [\"transformer.h.0.*\"]", fixed_in_run},
   {"gradient_checkpointing", boolean, "false", "Recompute activations in the backward pass to save memory"},
+  {"activation_checkpointing", boolean, unset, "Another name for gradient_checkpointing"},
 };
 
 constexpr Key data_keys[] = {
@@ -48,7 +49,7 @@ constexpr Key data_keys[] = {
   {"validation_file", text, unset, "Evaluation data; by default a share of train_file", input_path},
   {"test_file", text, unset, "Data for do_predict", input_path},
   {"data", object, unset, "The reader's options, and \"type\" to pick one: {\"type\": \"csv\"}", fixed_in_run},
-  {"validation_split_percentage", number, "5", "The share of train_file held out when there is no validation_file; of a table, only if the run evaluates", 0, any, 0, 99},
+  {"validation_split_percentage", number, "5", "The share of train_file held out when the run evaluates and has no validation_file", 0, any, 0, 99},
   {"label_column", text, unset, "The target's column in a table", fixed_in_run | for_plugins},
   {"block_size", integer, unset, "Tokens in each packed block of text", fixed_in_run | for_plugins, any, 2, most_rows},
   {"keep_linebreaks", boolean, "true", "Keep the line breaks of a .txt file", fixed_in_run | for_plugins},
@@ -57,32 +58,32 @@ constexpr Key data_keys[] = {
   {"max_train_samples", integer, unset, "Train on the first N rows only", fixed_in_run, any, 1},
   {"max_eval_samples", integer, unset, "Evaluate on the first N rows only", 0, any, 1},
   {"train_sampling_strategy", text, "random", "The order of the training rows", fixed_in_run, "random|sequential"},
-  {"data_seed", integer, unset, "Seeds the order of the data in place of seed", fixed_in_run, any, 0},
+  {"data_seed", integer, unset, "Seeds the order of the data in place of seed, and picks a table's held-out rows", fixed_in_run, any, 0},
   {"dataloader_drop_last", boolean, "false", "Drop a short last batch, in evaluation too", fixed_in_run},
 };
 
 constexpr Key training_keys[] = {
-  {"per_device_train_batch_size", integer, "8", "Rows in a batch, on each rank", 0, any, 1, most_rows},
-  {"gradient_accumulation_steps", integer, "1", "Batches in an update, on each rank", 0, any, 1, 1 << 20},
+  {"per_device_train_batch_size", integer, "8", "Rows in a batch, on each rank", steers, any, 1, most_rows},
+  {"gradient_accumulation_steps", integer, "1", "Batches in an update, on each rank", steers, any, 1, 1 << 20},
   {"num_train_epochs", number, "3", "Passes over the data; may be fractional", 0, any, 0, 1e9},
   {"max_steps", integer, "-1", "Updates in all; above 0 it overrides num_train_epochs", 0, any, -1, most_steps},
-  {"max_grad_norm", number, "1.0", "Clip gradients to this norm; 0 turns clipping off", 0, any, 0},
-  {"label_smoothing_factor", number, "0", "Smoothing of the cross-entropy's targets", 0, any, 0, 1},
+  {"max_grad_norm", number, "1.0", "Clip gradients to this norm; 0 turns clipping off", steers, any, 0},
+  {"label_smoothing_factor", number, "0", "Smoothing of the cross-entropy's targets", steers, any, 0, 1},
   {"max_nonfinite_steps", integer, "10", "Stop after this many updates in a row with a non-finite loss or gradient", 0, any, 1},
 };
 
 constexpr Key optimizer_keys[] = {
-  {"optim", text, "adamw_torch_fused", "The optimizer, driven by learning_rate and adam_*", 0, "adamw_torch_fused|adamw_torch|sgd|adagrad|rmsprop"},
-  {"optimizer", object, unset, "adamw, adam, sgd, rmsprop, adagrad or a plugin, with torch.optim's keywords: {\"name\": \"sgd\", \"kwargs\": {\"lr\": 0.1}}"},
-  {"learning_rate", number, "5e-5", "The peak learning rate", 0, any, 0},
-  {"weight_decay", number, "0", "Decay of all weights but biases and norm layers", 0, any, 0},
-  {"adam_beta1", number, "0.9", "AdamW's first-moment decay", 0, any, 0, 1},
-  {"adam_beta2", number, "0.999", "AdamW's second-moment decay", 0, any, 0, 1},
-  {"adam_epsilon", number, "1e-8", "AdamW's epsilon", 0, any, 0},
-  {"lr_scheduler_type", text, "linear", "The learning rate's schedule", 0, "linear|cosine|cosine_with_restarts|cosine_with_min_lr|polynomial|inverse_sqrt|constant|constant_with_warmup|warmup_stable_decay|reduce_lr_on_plateau"},
-  {"lr_scheduler_kwargs", object, unset, "The schedule's options, named as in transformers"},
-  {"warmup_steps", number, "0", "Steps of linear warmup; below 1, a share of all steps", 0, any, 0, most_steps},
-  {"warmup_ratio", number, unset, "Warmup as a share of all steps, when warmup_steps is 0", 0, any, 0, 1},
+  {"optim", text, "adamw_torch_fused", "The optimizer, driven by learning_rate and adam_*", steers, "adamw_torch_fused|adamw_torch|sgd|adagrad|rmsprop"},
+  {"optimizer", object, unset, "adamw, adam, sgd, rmsprop, adagrad or a plugin, with torch.optim's keywords: {\"name\": \"sgd\", \"kwargs\": {\"lr\": 0.1}}", steers},
+  {"learning_rate", number, "5e-5", "The peak learning rate", steers, any, 0},
+  {"weight_decay", number, "0", "Decay of all weights but biases and norm layers", steers, any, 0},
+  {"adam_beta1", number, "0.9", "AdamW's first-moment decay", steers, any, 0, 1},
+  {"adam_beta2", number, "0.999", "AdamW's second-moment decay", steers, any, 0, 1},
+  {"adam_epsilon", number, "1e-8", "AdamW's epsilon", steers, any, 0},
+  {"lr_scheduler_type", text, "linear", "The learning rate's schedule", steers, "linear|cosine|cosine_with_restarts|cosine_with_min_lr|cosine_warmup_with_min_lr|polynomial|inverse_sqrt|constant|constant_with_warmup|warmup_stable_decay|reduce_lr_on_plateau|greedy"},
+  {"lr_scheduler_kwargs", object, unset, "The schedule's options, named as in transformers", steers},
+  {"warmup_steps", number, "0", "Steps of linear warmup; below 1, a share of all steps", steers, any, 0, most_steps},
+  {"warmup_ratio", number, unset, "Warmup as a share of all steps, when warmup_steps is 0", steers, any, 0, 1},
 };
 
 constexpr Key evaluation_keys[] = {
@@ -93,8 +94,8 @@ constexpr Key evaluation_keys[] = {
   {"per_device_eval_batch_size", integer, "8", "Rows in an evaluation batch", 0, any, 1, most_rows},
   {"prediction_loss_only", boolean, "false", "Compute no accuracy"},
   {"metric_for_best_model", text, unset, "The evaluation metric that ranks checkpoints; loss when one is needed", fixed_in_run},
-  {"greater_is_better", boolean, unset, "By default true unless the metric's name ends in loss", fixed_in_run},
-  {"load_best_model_at_end", boolean, "false", "Save at each new best, and end with those weights"},
+  {"greater_is_better", boolean, unset, "By default true unless the metric's name ends in loss or perplexity", fixed_in_run},
+  {"load_best_model_at_end", boolean, "false", "Save at each new best, and end with those weights", steers},
 };
 
 constexpr Key checkpoint_keys[] = {
@@ -108,7 +109,7 @@ constexpr Key logging_keys[] = {
   {"logging_strategy", text, "steps", "When to log the loss", 0, "no|steps|epoch"},
   {"logging_steps", number, "500", "Steps between logs; below 1, a share of all steps", 0, any, 0, most_steps},
   {"logging_first_step", boolean, "false", "Log step 1 too"},
-  {"logging_dir", text, unset, "Where TensorBoard's files go", for_plugins},
+  {"logging_dir", text, unset, "Where TensorBoard's files go", for_plugins | output_path},
   {"include_num_input_tokens_seen", text, "no", "Add a token count to every log", fixed_in_run, "no|all|non_padding"},
   {"report_to", list, unset, "Loggers to load: tensorboard, wandb, mlflow, comet, jsonl, or none"},
   {"plugins", object, unset, "Plugin instances and their options: {\"early_stopping\": {\"patience\": 3}}"},
@@ -119,8 +120,8 @@ constexpr Key logging_keys[] = {
 
 constexpr Key hardware_keys[] = {
   {"use_cpu", boolean, "false", "Train on the CPU even if there is a GPU"},
-  {"bf16", boolean, "false", "Mixed precision in bfloat16"},
-  {"fp16", boolean, "false", "Mixed precision in float16, with a loss scaler"},
+  {"bf16", boolean, "false", "Mixed precision in bfloat16", steers},
+  {"fp16", boolean, "false", "Mixed precision in float16, with a loss scaler", steers},
   {"tf32", boolean, "false", "Let a GPU's float32 matrix products use TF32"},
   {"num_threads", integer, unset, "CPU threads of each rank; by default OMP_NUM_THREADS, or its share of the cores", 0, any, 1, 4096},
   {"tuned_kernels", boolean, "true", "Use the tuned CPU paths; false takes the plain LibTorch ones"},
@@ -161,7 +162,8 @@ constexpr ForeignKey foreign[] = {
   {"save_only_model", "every checkpoint can be resumed; limit their number with save_total_limit"},
   {"past_index", "remove it", "-1"},
 
-  {"average_tokens_across_devices"}, {"batch_eval_metrics"}, {"dataloader_num_workers"},
+  {"activation_checkpointing_kwargs"}, {"average_tokens_across_devices"}, {"batch_eval_metrics"},
+  {"dataloader_in_order"}, {"dataloader_multiprocessing_context"}, {"dataloader_num_workers"},
   {"dataloader_persistent_workers"}, {"dataloader_pin_memory"}, {"dataloader_prefetch_factor"},
   {"ddp_backend"}, {"ddp_broadcast_buffers"}, {"ddp_find_unused_parameters"}, {"ddp_static_graph"},
   {"debug"}, {"enable_jit_checkpoint"}, {"eval_accumulation_steps"}, {"eval_do_concat_batches"},

@@ -13,6 +13,8 @@ enum KeyTrait : uint32_t {
   input_path = 1U << 0,    ///< looked up beside the run file first
   fixed_in_run = 1U << 1,  ///< a resumed run must keep it
   for_plugins = 1U << 2,   ///< only plugins act on it, so the host checks that one did
+  output_path = 1U << 3,   ///< a local folder that the run writes to
+  steers = 1U << 4,        ///< it changes the final weights, so it needs steps still to come
 };
 
 struct Key {

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
-#include "host/config/keys.hpp"
 #include "host/config/typed.hpp"
 #include "host/runtime/console.hpp"
 #include "host/runtime/install_paths.hpp"
@@ -91,6 +90,11 @@ Settings Settings::load_without_checks(const CommandLine& line) {
     const uint32_t type = key == nullptr ? uint32_t{TRAINHOST_TYPE_NULL} : key->type;
     settings.give(name, value_from_text(text, type), command_line);
   }
+  std::vector<std::string>& problems = settings.problems_;
+  problems.insert(problems.end(), line.unknown_flags.begin(), line.unknown_flags.end());
+  if (problems.size() > 1)
+    problems.insert(problems.begin(), fmt::format("{} settings need mending:", problems.size()));
+  if (!problems.empty()) throw InputError(join(problems, "\n  "));
   console::configure(settings.text("log_level"), !settings.flag("disable_tqdm"));
   return settings;
 }
@@ -122,14 +126,14 @@ void Settings::read_file(const fs::path& path) {
   if (!run.is_object()) {
     throw InputError(path.string() + " must hold one JSON object, such as {\"max_steps\": 100}");
   }
-  run_file_folder_ = path.parent_path();
+  run_file_ = path;
   for (const auto& [key, value] : run.items()) {
     const std::string_view before = std::string_view(text).substr(0, text.find('"' + key + '"'));
     const std::string place =
         fmt::format("{}, line {}", path.string(), std::ranges::count(before, '\n') + 1);
     if (origins_.contains(current_spelling(key))) {
-      throw InputError(fmt::format("{}: {} is given twice, in two spellings. Keep one of them",
-                                   place, current_spelling(key)));
+      problems_.push_back(fmt::format("{}: {} is given twice, in two spellings. Keep one of them",
+                                      place, current_spelling(key)));
     }
     give(key, value, place);
   }
@@ -165,25 +169,40 @@ void Settings::use_bundled_example() {
 
 void Settings::give(std::string key, Json value, const std::string& origin) {
   key = current_spelling(key);
-  const Key* known = find_key(key);
-  if (known == nullptr) {
-    give_foreign(key, value, origin);
-    return;
+  if (value.is_string()) console::hide_credentials_of(value.get<std::string>());
+  try {
+    if (const Key* known = find_key(key)) {
+      origins_[key] = origin;
+      give_known(*known, std::move(value));
+    } else {
+      give_foreign(key, value, origin);
+    }
+  } catch (const InputError& error) {
+    problems_.emplace_back(error.what());
   }
-  origins_[key] = origin;
-  value = translate_trainer_forms(key, std::move(value));
-  std::string problem = check_type(value, known->type, known->choices);
-  if (problem.empty()) problem = check_range(*known, value);
+}
+
+void Settings::give_known(const Key& known, Json value) {
+  value = translate_trainer_forms(known.name, std::move(value));
+  std::string problem = check_type(value, known.type, known.choices);
+  if (problem.empty()) problem = check_range(known, value);
   if (!problem.empty()) {
     // An object may hold a plugin's secret.
-    const bool shows_value = known->type != TRAINHOST_TYPE_OBJECT && value.is_primitive();
-    refuse(key, problem + (shows_value ? ", not " + dump_json(value) : ""));
+    const bool shows_value = known.type != TRAINHOST_TYPE_OBJECT && value.is_primitive();
+    refuse(known.name, problem + (shows_value ? ", not " + dump_json(value) : ""));
   }
-  if ((known->traits & input_path) != 0 && value.is_string() && origin != command_line) {
-    value = locate(value);
+  if ((known.traits & (input_path | output_path)) != 0 && value.is_string()) {
+    const std::string path = value;
+    if ((known.traits & output_path) != 0 && path.find("://") != std::string::npos)
+      refuse(
+          known.name,
+          "is a URL, and must be a local folder. The uploader plugin copies checkpoints elsewhere");
+    const bool may_lie_beside =
+        (known.traits & input_path) != 0 && origin(known.name) != command_line;
+    value = may_lie_beside ? locate(path) : expand_home(path);
   }
-  if (value.is_null() || is_empty_text(value)) value = default_of(*known);
-  values_[key] = std::move(value);
+  if (value.is_null() || is_empty_text(value)) value = default_of(known);
+  values_[known.name] = std::move(value);
 }
 
 void Settings::give_foreign(const std::string& key, const Json& value, const std::string& origin) {
@@ -252,8 +271,10 @@ void Settings::refuse(const std::string& key, const std::string& problem) const 
 
 std::string Settings::locate(const std::string& path) const {
   std::error_code unreadable;
-  const fs::path beside = run_file_folder_ / path;
-  return !path.empty() && path != "auto" && fs::exists(beside, unreadable) ? beside.string() : path;
+  const std::string expanded = expand_home(path);
+  const fs::path beside = run_file_.parent_path() / expanded;
+  return !path.empty() && path != "auto" && fs::exists(beside, unreadable) ? beside.string()
+                                                                           : expanded;
 }
 
 Json Settings::without_plugin_options() const {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "host/config/command_line.hpp"
+#include "host/config/keys.hpp"
 #include "support/json.hpp"
 
 namespace trainhost {
@@ -32,7 +33,10 @@ class Settings {
   /// Throws an InputError: "<origin>: <key> <problem>".
   [[noreturn]] void refuse(const std::string& key, const std::string& problem) const;
 
-  /// A relative input path: the one beside the run file if it exists, or else as it is.
+  /// Empty if there is none.
+  [[nodiscard]] const std::filesystem::path& run_file() const { return run_file_; }
+  /// An input path with `~` expanded. A relative one is the one beside the run file, if that
+  /// exists.
   [[nodiscard]] std::string locate(const std::string& path) const;
 
   /// All keys but those that hold plugins' options, which may be secret.
@@ -45,6 +49,7 @@ class Settings {
   void read_file(const std::filesystem::path& path);
   void use_bundled_example();
   void give(std::string key, Json value, const std::string& origin);
+  void give_known(const Key& known, Json value);
   void give_foreign(const std::string& key, const Json& value, const std::string& origin);
   void assign_option(const std::string& assignment);
   void assign_optimizer_option(const std::string& option, const std::string& text);
@@ -52,7 +57,8 @@ class Settings {
   Json values_;
   std::map<std::string, std::string> origins_;
   std::vector<std::string> inert_keys_;
-  std::filesystem::path run_file_folder_;
+  std::vector<std::string> problems_;  ///< with single keys, to be reported together
+  std::filesystem::path run_file_;
 };
 
 /// Fills in the defaults that depend on other keys, and refuses combinations that cannot work.

@@ -9,6 +9,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "host/checkpoint/run_record.hpp"
+#include "host/data/held_out.hpp"
 #include "host/runtime/device.hpp"
 #include "host/runtime/tensor_types.hpp"
 #include "support/files.hpp"
@@ -38,6 +40,9 @@ class OpenFile {
     if (description != nullptr)
       schema = parse_json(description, reader.name() + "'s description of " + path);
     if (!schema.is_object()) schema = Json::object();
+    for (const Json& other : schema.value("also_reads", Json()))
+      if (other.is_string()) also_reads.push_back(file_identity(other.get<std::string>()));
+    schema.erase("also_reads");
   }
   ~OpenFile() {
     if (table_->close == nullptr) return;
@@ -62,6 +67,8 @@ class OpenFile {
   std::string path;
   int64_t size = 0;
   Json schema;
+  Json identity;
+  Json also_reads = Json::array();
 
  private:
   struct Filling {
@@ -107,7 +114,7 @@ class Opener {
         data_(&data) {}
 
   std::shared_ptr<OpenFile> open(const std::string& key, const char* split,
-                                 double validation_percentage = 0) {
+                                 double validation_percentage = 0, const Json& identity = nullptr) {
     const std::string path = settings_->text(key);
     const std::string schema = data_->schema.is_null() ? "" : dump_json(data_->schema);
     auto file = std::make_shared<OpenFile>(
@@ -117,6 +124,7 @@ class Opener {
     if (file->size <= 0)
       settings_->refuse(
           key, fmt::format("{} has no rows for the {} split. Give it more data", path, split));
+    file->identity = identity.is_null() ? file_identity(path) : identity;
     return file;
   }
 
@@ -172,10 +180,10 @@ class Opener {
 
 /// Text gives up its first rows, as in run_clm.py. A table may be sorted by class, so it gives up a
 /// seeded sample.
-void hold_out(const Settings& settings, DataSplit& train, DataSplit& validation) {
+void hold_out(const Settings& settings, const HeldOut& held_out, DataSplit& train,
+              DataSplit& validation) {
   const int64_t size = train.size();
-  const auto count = static_cast<int64_t>(
-      std::nearbyint(size * settings.number("validation_split_percentage") / 100));
+  const auto count = static_cast<int64_t>(std::nearbyint(size * held_out.percentage / 100));
   if (count == 0 || count == size) {
     settings.refuse(
         "validation_split_percentage",
@@ -186,7 +194,7 @@ void hold_out(const Settings& settings, DataSplit& train, DataSplit& validation)
   std::vector<int64_t> rows(size);
   std::iota(rows.begin(), rows.end(), 0);
   if (train.schema().value("task", Json()) != "causal_lm")
-    ShuffledOrder(size, data_seed(settings)).copy_to(0, rows);
+    ShuffledOrder(size, held_out.seed).copy_to(0, rows);
   std::sort(rows.begin(), rows.begin() + count);
   std::sort(rows.begin() + count, rows.end());
   validation.keep_rows({rows.begin(), rows.begin() + count});
@@ -200,6 +208,8 @@ DataSplit::DataSplit(std::string name, std::shared_ptr<OpenFile> file)
 
 const std::string& DataSplit::path() const { return file_->path; }
 const Json& DataSplit::schema() const { return file_->schema; }
+const Json& DataSplit::identity() const { return file_->identity; }
+const Json& DataSplit::also_reads() const { return file_->also_reads; }
 
 void DataSplit::keep_rows(std::vector<int64_t> rows) {
   rows_ = std::move(rows);
@@ -207,10 +217,24 @@ void DataSplit::keep_rows(std::vector<int64_t> rows) {
 }
 
 Batch DataSplit::read(std::span<const int64_t> indices) const {
+  Batch batch = read_with_lines(indices);
+  take_lines(batch);
+  return batch;
+}
+
+Batch DataSplit::read_with_lines(std::span<const int64_t> indices) const {
   if (rows_.empty()) return file_->read(indices);
   std::vector<int64_t> in_file(indices.size());
   std::ranges::transform(indices, in_file.begin(), [&](int64_t index) { return rows_.at(index); });
   return file_->read(in_file);
+}
+
+at::Tensor take_lines(Batch& batch) {
+  const auto column = std::ranges::find(batch.columns, TRAINHOST_LINE_COLUMN, &NamedTensor::name);
+  if (column == batch.columns.end()) return {};
+  at::Tensor lines = std::move(column->tensor);
+  batch.columns.erase(column);
+  return lines;
 }
 
 Split DataSplit::view() const {
@@ -219,23 +243,33 @@ Split DataSplit::view() const {
 }
 
 RunData RunData::open(const Settings& settings, Roster& roster, PluginSet& plugins,
-                      const std::string& tokenizer_dir, const Json& saved_schema) {
+                      const std::string& tokenizer_dir, const Json& saved_schema, bool goes_on) {
   RunData data;
   data.schema = saved_schema;
+  Json held_out_before;
+  if (data.schema.contains("held_out")) {
+    held_out_before = data.schema["held_out"];
+    data.schema.erase("held_out");
+  }
   Opener opener(settings, roster, plugins, tokenizer_dir, data);
   const bool has_validation_file = settings.is_set("validation_file");
-  const double percentage =
-      has_validation_file ? 0 : settings.number("validation_split_percentage");
-  const bool holds_out = !has_validation_file && evaluates(settings);
+  const bool validates = validates_on_train_file(settings);
 
-  if (settings.flag("do_train") || holds_out) {
-    const std::shared_ptr<OpenFile> file = opener.open("train_file", "train", percentage);
+  if (settings.flag("do_train") || validates) {
+    const Json identity = file_identity(settings.text("train_file"));
+    const HeldOut held_out = HeldOut::decide(settings, held_out_before, goes_on, identity);
+    data.held_out = held_out.to_json(identity);
+    const auto open = [&](const char* split) {
+      return opener.open("train_file", split, held_out.percentage, identity);
+    };
+    const std::shared_ptr<OpenFile> file = open("train");
     data.train.emplace("train", file);
     data.schema = file->schema;
-    if (holds_out && file->schema.value("is_split", Json()) == true) {
-      data.validation.emplace("validation", opener.open("train_file", "validation", percentage));
-    } else if (holds_out) {
-      hold_out(settings, *data.train, data.validation.emplace("validation", file));
+    if (file->schema.value("is_split", Json()) == true) {
+      if (validates) data.validation.emplace("validation", open("validation"));
+    } else if (held_out.percentage > 0) {
+      hold_out(settings, held_out, *data.train, data.validation.emplace("validation", file));
+      if (!validates) data.validation.reset();
     }
   }
   // Opened without an eval_strategy too, since a plugin may ask for an evaluation.

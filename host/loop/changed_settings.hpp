@@ -1,22 +1,17 @@
-// What may and may not differ between a checkpoint's run and the attempt that resumes it.
+// What may and may not differ between a run's record, run.source.own, and the attempt that goes on.
 #pragma once
 
 #include "host/loop/run.hpp"
 
 namespace trainhost {
 
-/// Size and checksum, or null for what is no file. A large file is sampled, so that starting stays
-/// quick.
-Json file_identity(const fs::path& path);
+/// Refuses the changes that would make it another run.
+void require_same_run(const Run& run, const Json& identity, bool has_ended);
 
-/// What a resumed run must find unchanged, besides its settings. Worked out once.
-Json data_identity(const Run& run);
+/// Refuses what would rank new evaluations against a best that was measured in another way.
+void require_same_ranking(const Run& run, const Json& identity);
 
-/// Refuses the changes that a run cannot survive, and lists the others.
-void compare_settings(const Run& run, const Json& identity, const Json& saved,
-                      const fs::path& checkpoint);
-
-/// For a run that has ended: names the settings that differ from those it was trained with.
-void warn_of_late_changes(const Json& trained, const Json& now);
+/// Lists the other changes. Without steps left, refuses those that ask for other weights.
+void report_changes(const Run& run, bool has_steps_left);
 
 }  // namespace trainhost

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <cmath>
 #include <numeric>
 
 #include "host/checkpoint/tensor_file.hpp"
@@ -25,6 +26,8 @@ bool measures_accuracy(const Run& run) {
          !run.settings.flag("prediction_loss_only");
 }
 
+bool has_perplexity(const Run& run) { return run.network.model().task() == Task::causal_lm; }
+
 void add_accuracy(const at::Tensor& logits, const at::Tensor& labels, Totals& totals) {
   const at::Tensor classes =
       predicted_classes(logits, labels.numel() == logits.numel()).reshape(-1);
@@ -36,9 +39,9 @@ void add_accuracy(const at::Tensor& logits, const at::Tensor& labels, Totals& to
   totals[all_labels] += expected.ne(ignored_label).sum().item<double>();
 }
 
-/// Runs the model. Returns the columns "predictions", "labels" and "attention_mask" if they are
-/// wanted.
-Batch run_batch(Run& run, const Batch& batch, bool keeps_outputs, Totals& totals) {
+/// Runs the model. Returns the columns for plugins and for PredictionLines, if they are wanted.
+Batch run_batch(Run& run, Batch batch, bool keeps_outputs, Totals& totals) {
+  const at::Tensor lines = take_lines(batch);
   const bool wants_accuracy = measures_accuracy(run);
   const Pass pass{false, keeps_outputs || wants_accuracy,
                   run.settings.number("label_smoothing_factor")};
@@ -63,6 +66,10 @@ Batch run_batch(Run& run, const Batch& batch, bool keeps_outputs, Totals& totals
     add_accuracy(predictions, *labels, totals);
   if (!keeps_outputs) return outputs;
   outputs.columns.push_back({"predictions", predictions});
+  // Plugins are promised float32, which would round a prediction such as a timestamp.
+  if (output.predictions.scalar_type() == at::kDouble)
+    outputs.columns.push_back({"exact_predictions", output.predictions.cpu()});
+  if (lines.defined()) outputs.columns.push_back({"line", lines});
   for (const char* name : {"labels", "attention_mask"}) {
     if (const at::Tensor* column = batch.find(name)) outputs.columns.push_back({name, *column});
   }
@@ -100,7 +107,8 @@ bool run_batches(Run& run, const DataSplit& split, trainhost_event event, const 
     std::iota(indices.begin(), indices.end(), row);
     Batch own;
     run.with_shared_failure([&] {
-      if (!indices.empty()) own = run_batch(run, split.read(indices), keeps_outputs, totals);
+      if (!indices.empty())
+        own = run_batch(run, split.read_with_lines(indices), keeps_outputs, totals);
     });
     run.events.agree();  // no plugin sees a round that has failed somewhere
 
@@ -118,6 +126,7 @@ bool run_batches(Run& run, const DataSplit& split, trainhost_event event, const 
     }
     run.lender->predictions.reset();
   }
+  run.events.agree();
   run.world.sum(totals);
   return true;
 }
@@ -141,17 +150,25 @@ std::optional<Record> measure(Run& run, const DataSplit& split, const char* pref
   };
   Services& services = run.plugins.services;
   services.metric_prefix = prefix;
-  run.events.fire(event_of(TRAINHOST_EVENT_EVALUATE_BEGIN));
   const trainhost_event step_event = event_of(TRAINHOST_EVENT_PREDICTION_STEP);
   Totals totals{};
-  const bool is_complete = run_batches(run, split, step_event, viewer, totals);
-  run.device.set_random_state(random_state);
-  if (optimizer != nullptr) optimizer->after_evaluation();
-  if (!is_complete) {
+  bool is_complete = false;
+  const auto put_back = [&] {
+    run.device.set_random_state(random_state);
+    if (optimizer != nullptr) optimizer->after_evaluation();
+    if (is_complete) return;
     services.metric_prefix = "";
     services.added_metrics = {};
-    return std::nullopt;
+  };
+  try {
+    run.events.fire(event_of(TRAINHOST_EVENT_EVALUATE_BEGIN));
+    is_complete = run_batches(run, split, step_event, viewer, totals);
+  } catch (...) {
+    put_back();  // the last whole step is still to be saved
+    throw;
   }
+  put_back();
+  if (!is_complete) return std::nullopt;
 
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -160,6 +177,10 @@ std::optional<Record> measure(Run& run, const DataSplit& split, const char* pref
     record.add(fmt::format("{}_{}", prefix, name), value);
   };
   if (totals[scored_rows] > 0) add("loss", totals[row_weighted_loss] / totals[scored_rows]);
+  // Trainer does not log it, so it is there only to rank by.
+  if (totals[scored_rows] > 0 && has_perplexity(run) &&
+      run.settings.text("metric_for_best_model") == "eval_perplexity")
+    add("perplexity", std::exp(totals[row_weighted_loss] / totals[scored_rows]));
   if (totals[all_labels] > 0) add("accuracy", totals[correct_labels] / totals[all_labels]);
   add("runtime", seconds);
   add("samples_per_second", split.size() / seconds);
@@ -213,6 +234,7 @@ void check_best_metric(const Run& run) {
   std::vector<std::string> known{"eval_loss", "eval_runtime", "eval_samples_per_second",
                                  "eval_steps_per_second"};
   if (measures_accuracy(run)) known.insert(known.begin() + 1, "eval_accuracy");
+  if (has_perplexity(run)) known.insert(known.begin() + 1, "eval_perplexity");
   for (const Instance* instance : run.plugins.instances()) {
     const std::vector<std::string> declared = split(instance->library().plugin.metrics, " ");
     for (const std::string& name : declared)

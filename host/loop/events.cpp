@@ -26,7 +26,12 @@ Events::Events(const Settings& settings, PluginSet& plugins, World& world)
 
 void Events::fire(const trainhost_event& event) {
   plugins_->fire(event);
-  if (plugins_->failure && world_->size() == 1) throw_shared_failure();
+  if (!plugins_->failure || world_->size() > 1) return;
+  // These report work that is done, which the loop must book before it can save.
+  constexpr uint32_t can_wait[] = {TRAINHOST_EVENT_OPTIMIZER_STEP, TRAINHOST_EVENT_STEP_END,
+                                   TRAINHOST_EVENT_EPOCH_END, TRAINHOST_EVENT_LOG,
+                                   TRAINHOST_EVENT_EVALUATE};
+  if (std::ranges::count(can_wait, event.type) == 0) throw_shared_failure();
 }
 
 void Events::fire_with(uint32_t type, Record& record, const char* metric_prefix) {
@@ -80,7 +85,7 @@ void Events::log_added_metrics() {
   log(record);
 }
 
-void Events::agree() {
+bool Events::merge_flags() {
   Control& control = plugins_->control;
   if (plugins_->services.has_stop_request) control.requests |= TRAINHOST_STOP_TRAINING;
   uint64_t word = control.requests | uint64_t{control.vetoes} << vetoes_shift;
@@ -89,11 +94,11 @@ void Events::agree() {
   if (const int signal = signals::interrupt()) word |= uint64_t{1} << (signals_shift + signal);
 
   word = world_->bitwise_or(word);
-  if ((word & failure_bit) != 0) throw_shared_failure();
   control = {static_cast<uint32_t>(word & flags_mask),
              static_cast<uint32_t>(word >> vetoes_shift & flags_mask)};
   wants_rescan_ |= (word & rescan_bit) != 0;
   if (word >> signals_shift != 0) interrupt_ = std::countr_zero(word >> signals_shift);
+  return (word & failure_bit) != 0;
 }
 
 void Events::throw_shared_failure() {

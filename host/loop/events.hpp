@@ -22,7 +22,7 @@ class Events {
  public:
   Events(const Settings& settings, PluginSet& plugins, World& world);
 
-  /// A plugin's failure is thrown at once or, with several ranks, by the next `agree`.
+  /// A plugin's failure is thrown here, by a later event or by the next `agree`.
   void fire(uint32_t type) { fire(plugins_->blank_event(type)); }
   void fire(const trainhost_event& event);
   void fire_with(uint32_t type, Record& record, const char* metric_prefix);
@@ -34,7 +34,11 @@ class Events {
   void log_added_metrics();
 
   /// Merges the flags and signals of all ranks. Every rank calls it at the same points.
-  void agree();
+  void agree() {
+    if (merge_flags()) throw_shared_failure();
+  }
+  /// `agree`, but a failure is left for the next one to throw. True if there is one.
+  bool merge_flags();
   /// As of the last `agree`: the signal that ends the run, or 0.
   [[nodiscard]] int interrupt() const { return interrupt_; }
   [[nodiscard]] bool take_rescan_request() { return std::exchange(wants_rescan_, false); }

@@ -4,7 +4,6 @@
 
 #include <chrono>
 
-#include "host/loop/changed_settings.hpp"
 #include "host/loop/evaluation.hpp"
 #include "host/loop/snapshot.hpp"
 #include "host/runtime/console.hpp"
@@ -12,11 +11,15 @@
 
 namespace trainhost {
 
-Keeper::Keeper(Run& run, fs::path checkpoint)
+Keeper::Keeper(Run& run, const RunOutputs& outputs, Json identity, fs::path checkpoint)
     : run_(&run),
+      outputs_(&outputs),
       resumed_from_(std::move(checkpoint)),
-      identity_(data_identity(run)),
+      identity_(std::move(identity)),
       loads_best_(run.settings.flag("load_best_model_at_end")) {
+  if (run.world.is_main()) {
+    for (const auto& [name, bytes] : companions_to_write()) outputs.protect_stray_file(name);
+  }
   if (!resumed_from_.empty()) pending_ = restore_snapshot(run, identity_, resumed_from_);
 }
 
@@ -32,7 +35,7 @@ void Keeper::take_over_folder() {
           std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
       from.branched_at = std::max(from.branched_at + 1, now);
     }
-    run_->folder.forget_ending();
+    outputs_->take_over(from.run_id, is_fresh);
     store_.emplace(run_->folder, run_->plugins.services.holds, from.run_id, from.branched_at,
                    is_fresh ? -1 : progress.global_step,
                    settings.is_set("save_total_limit") ? settings.integer("save_total_limit") : 0,
@@ -48,7 +51,7 @@ void Keeper::take_over_folder() {
   progress.best_metric = Progress::none;
 }
 
-void Keeper::save(bool keep) {
+void Keeper::save(bool keep, bool rotates) {
   const Progress& progress = run_->progress;
   // A listener to the save event is promised a checkpoint that is on disk.
   const bool has_listener =
@@ -65,8 +68,9 @@ void Keeper::save(bool keep) {
       run_->events.history.trainer_state(trainer_state_of(*run_, has_best_checkpoint));
   std::vector<OutputFile> files = take_snapshot(*run_, identity_, state, in_background);
   if (store_)
-    store_->publish({progress.global_step, keep, progress.best_step, loads_best_, std::move(files)},
-                    in_background);
+    store_->publish(
+        {progress.global_step, keep, progress.best_step, loads_best_, rotates, std::move(files)},
+        in_background);
   run_->optimizer->after_save();
   if (!has_listener) return;
 
@@ -86,8 +90,22 @@ void Keeper::wait() {
   if (store_) store_->wait();
 }
 
-void Keeper::write_model_files() const {
-  for (const OutputFile& file : run_->model_files(false)) file.write_into(run_->folder.path());
+Files Keeper::companions_to_write() const {
+  Files files = run_->source.companion_files;
+  if (outputs_->holds_the_tokenizer())
+    std::erase_if(files, [](const auto& file) { return file.first != generation_config_name; });
+  return files;
+}
+
+void Keeper::keep_model() {
+  for (const OutputFile& file : run_->model_files(companions_to_write(), false))
+    file.write_into(run_->folder.path());
+  const Progress& progress = run_->progress;
+  kept_weights_ = has_best()
+                      ? fmt::format("Kept the best weights: {} {:.4g} at step {}",
+                                    run_->settings.text("metric_for_best_model"),
+                                    progress.best_metric, progress.best_step)
+                      : fmt::format("Kept the last weights, of step {}", progress.global_step);
 }
 
 void Keeper::write_final_model() {
@@ -98,11 +116,8 @@ void Keeper::write_final_model() {
   if (has_best()) {
     run_->network.load_weights(run_->world.broadcast(
         store_ ? store_->best_weights(run_->progress.best_step).string() : ""));
-    console::info(fmt::format("Loaded the best weights: {} {:.4g} at step {}",
-                              run_->settings.text("metric_for_best_model"),
-                              run_->progress.best_metric, run_->progress.best_step));
   }
-  if (store_) write_model_files();
+  if (store_) keep_model();
 }
 
 void Keeper::rescue_best_model() noexcept {
@@ -111,9 +126,7 @@ void Keeper::rescue_best_model() noexcept {
     wait();
     if (!has_best()) return;
     run_->network.load_weights(store_->best_weights(run_->progress.best_step));
-    write_model_files();
-    console::info("The best weights so far are in " +
-                  (run_->folder.path() / weights_name).string());
+    keep_model();
   } catch (const std::exception& error) {
     console::warn(message_of(error));
   }

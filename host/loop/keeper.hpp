@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "host/checkpoint/run_outputs.hpp"
 #include "host/checkpoint/store.hpp"
 #include "host/loop/run.hpp"
 
@@ -12,15 +13,15 @@ namespace trainhost {
 class Keeper {
  public:
   /// Restores the run from `checkpoint` unless that is empty. Nothing on disk changes yet.
-  Keeper(Run& run, fs::path checkpoint);
+  Keeper(Run& run, const RunOutputs& outputs, Json identity, fs::path checkpoint);
 
   /// The flags that were pending when the checkpoint was saved.
   [[nodiscard]] Control pending_flags() const { return pending_; }
   /// Makes output_dir this run's.
   void take_over_folder();
 
-  /// Writes a checkpoint and fires the save event.
-  void save(bool keep);
+  /// Writes a checkpoint and fires the save event. Without `rotates`, no earlier one is deleted.
+  void save(bool keep, bool rotates = true);
   /// Throws if a checkpoint being written in the background has failed. For any rank, at any time.
   void poll();
   void wait();
@@ -29,19 +30,24 @@ class Keeper {
   void write_final_model();
   /// The same after a failure or an interruption, if there are best weights. On this rank alone.
   void rescue_best_model() noexcept;
+  /// One line on the weights that this attempt has written to output_dir; "" if it has none.
+  [[nodiscard]] const std::string& kept_weights() const { return kept_weights_; }
   void write_trainer_state();
   /// Deletes what is over save_total_limit and no longer held. On this rank alone.
   void rotate(bool is_over);
 
  private:
   [[nodiscard]] bool has_best() const { return loads_best_ && run_->progress.best_step >= 0; }
-  void write_model_files() const;
+  [[nodiscard]] Files companions_to_write() const;
+  void keep_model();
 
   Run* run_;
+  const RunOutputs* outputs_;
   fs::path resumed_from_;
   Json identity_;
   Control pending_;
   bool loads_best_;
+  std::string kept_weights_;
   std::optional<CheckpointStore> store_;
 };
 

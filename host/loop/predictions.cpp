@@ -9,6 +9,8 @@ namespace {
 /// Nested lists, as Tensor.tolist gives.
 Json to_list(const at::Tensor& values) {
   if (values.dim() == 0 && !values.is_floating_point()) return values.item<int64_t>();
+  if (values.dim() == 0 && values.scalar_type() == at::kDouble)
+    return json_number(values.item<double>());
   // By way of its shortest spelling, so that 0.1f is not written as 0.10000000149011612.
   if (values.dim() == 0)
     return json_number(std::strtod(fmt::format("{}", values.item<float>()).c_str(), nullptr));
@@ -36,7 +38,8 @@ std::string PredictionLines::next(const Batch& outputs) {
     throw InputError(
         "do_predict: the model returns only its loss. Export it so that it returns logits too");
   }
-  const at::Tensor& values = outputs.at("predictions");
+  const at::Tensor* exact = outputs.find("exact_predictions");
+  const at::Tensor& values = exact != nullptr ? *exact : outputs.at("predictions");
   const at::Tensor* mask = outputs.find("attention_mask");
   const bool has_classes = task_ == Task::classification || task_ == Task::causal_lm;
   const at::Tensor predictions = has_classes ? predicted_classes(values, are_independent_) : values;
@@ -47,6 +50,8 @@ std::string PredictionLines::next(const Batch& outputs) {
       prediction = prediction.masked_select((*mask)[i].ne(0));
     if (task_ == Task::regression && prediction.numel() == 1) prediction = prediction.squeeze();
     Json line = {{"index", row_++}, {"prediction", to_list(prediction)}};
+    if (const at::Tensor* lines_in_file = outputs.find("line"))
+      line["line"] = to_list((*lines_in_file)[i]);
     if (task_ == Task::classification) {
       line["logits"] = to_list(values[i]);
       const Json& number = line["prediction"];

@@ -15,7 +15,8 @@ class PredictionLines {
  public:
   PredictionLines(Task task, const Json& config);
 
-  /// One line for each row of the columns "predictions" and "attention_mask".
+  /// One line for each row of the columns "predictions" or "exact_predictions", "attention_mask"
+  /// and "line".
   [[nodiscard]] std::string next(const Batch& outputs);
 
  private:

@@ -1,29 +1,29 @@
 #include "host/loop/run.hpp"
 
 #include "host/checkpoint/tensor_file.hpp"
-#include "host/runtime/console.hpp"
+#include "host/model/config_fitting.hpp"
 #include "support/manifest.hpp"
 
 namespace trainhost {
 namespace {
 
+ModelSource fitted(ModelSource source) {
+  fit_config(source);
+  return source;
+}
+
 RunData open_data(const Settings& settings, Roster& roster, PluginSet& plugins,
                   const ModelSource& source) {
   plugins.services.model_config.set(source.config);
-  const Json schema = source.config.contains("data_schema") ? source.config["data_schema"] : Json();
-  return RunData::open(settings, roster, plugins, source.tokenizer_dir, schema);
+  return RunData::open(settings, roster, plugins, source.tokenizer_dir, source.schema,
+                       source.own.exists());
 }
 
 Schedule make_schedule(const Settings& settings, const Plan& plan, double peak_rate) {
   const std::string type = settings.text("lr_scheduler_type");
-  const Json& kwargs = settings["lr_scheduler_kwargs"];
-  if (type == "reduce_lr_on_plateau" && settings.flag("greater_is_better") &&
-      !kwargs.contains("mode")) {
-    console::warn(
-        R"(as in Trainer, reduce_lr_on_plateau waits for the metric to fall, whatever greater_is_better says. Set lr_scheduler_kwargs to {"mode": "max"})");
-  }
   const std::string place = settings.origin("lr_scheduler_kwargs");
-  return {{type, kwargs, peak_rate, plan.warmup_steps, plan.total_steps},
+  return {{type, settings["lr_scheduler_kwargs"], peak_rate, plan.warmup_steps, plan.total_steps,
+           settings.flag("greater_is_better")},
           (place.empty() ? "" : place + ": ") + "lr_scheduler_kwargs of " + type};
 }
 
@@ -37,7 +37,7 @@ Run::Run(const Settings& run_settings, Roster& run_roster, PluginSet& run_plugin
       world(run_world),
       folder(run_folder),
       device(Device::set_up(settings, world)),
-      source(ModelSource::resolve(settings, roster, plugins.services, own_weights)),
+      source(fitted(ModelSource::resolve(settings, roster, plugins.services, own_weights))),
       data(open_data(settings, roster, plugins, source)),
       network(settings, source, data, !source.weights.empty(), device, plugins),
       events(settings, plugins, world) {
@@ -67,11 +67,10 @@ void Run::publish_state() {
   state.best_global_step = progress.best_step;
 }
 
-std::vector<OutputFile> Run::model_files(bool copies_weights) const {
+std::vector<OutputFile> Run::model_files(const Files& companions, bool copies_weights) const {
   std::vector<OutputFile> files{
       OutputFile::of_text("config.json", dump_json(network.config(), 2) + "\n")};
-  for (const auto& [name, bytes] : source.companion_files)
-    files.push_back(OutputFile::of_text(name, bytes));
+  for (const auto& [name, bytes] : companions) files.push_back(OutputFile::of_text(name, bytes));
   files.push_back(tensor_output(weights_name, network.saved_tensors(), copies_weights));
   return files;
 }

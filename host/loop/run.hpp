@@ -35,7 +35,8 @@ struct Run {
   /// Copies the progress into the state that plugins read.
   void publish_state();
   /// The model, its config and its tokenizer, as from_pretrained wants them; the weights last.
-  [[nodiscard]] std::vector<OutputFile> model_files(bool copies_weights) const;
+  [[nodiscard]] std::vector<OutputFile> model_files(const Files& companions,
+                                                    bool copies_weights) const;
   /// Trainer's estimate so far: 6 for each token and each weight outside the embeddings.
   [[nodiscard]] double floating_point_operations();
   /// The run file with every default filled in, and without secrets.

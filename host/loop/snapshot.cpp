@@ -187,18 +187,24 @@ std::vector<OutputFile> take_snapshot(Run& run, const Json& identity,
                        {"data", identity},
                        {"world_size", run.world.size()},
                        {"threads", at::get_num_threads()}};
-  std::vector<OutputFile> files = run.model_files(copies);
+  std::vector<OutputFile> files =
+      run.model_files(without_subfolders(run.source.companion_files), copies);
   files.push_back(tensor_output("optimizer.safetensors", run.optimizer->state(), copies));
   files.push_back(tensor_output("rng_state.safetensors", std::move(random_states)));
   files.push_back(tensor_output("plugin_state.safetensors", std::move(states)));
   files.push_back(OutputFile::of_text("resume.json", dump_json(resume, 2) + "\n"));
   files.push_back(trainer_state);
+  // Without these two, Trainer resumes with a new optimizer and says nothing. torch.load reads the
+  // text as a reference to a global ("c"), refuses it, and quotes its name.
+  for (const char* name : {"optimizer.pt", "scheduler.pt"})
+    files.push_back(
+        OutputFile::of_text(name, "ctrainhost\nonly_trainhost_can_resume_this_checkpoint\n"));
   return files;
 }
 
 Control restore_snapshot(Run& run, const Json& identity, const fs::path& checkpoint) {
   const Json resume = read_json_file(checkpoint / "resume.json");
-  compare_settings(run, identity, resume, checkpoint);
+  require_same_run(run, identity, false);
   run.network.load_weights(checkpoint);
   run.progress = Progress::from_json(resume.at("progress"));
   run.schedule->restore(resume.at("schedule"));
@@ -213,6 +219,26 @@ Control restore_snapshot(Run& run, const Json& identity, const fs::path& checkpo
   }
   Control pending{resume.at("requests"), resume.at("vetoes")};
   restore_stop(run, resume.at("stop"), pending);
+
+  const Progress& progress = run.progress;
+  if (progress.global_step > run.plan.total_steps) {
+    run.settings.refuse(
+        run.settings.integer("max_steps") > 0 ? "max_steps" : "num_train_epochs",
+        fmt::format(
+            "ends the run at step {}, and {} is past that. Raise it, or name an earlier checkpoint",
+            run.plan.total_steps, checkpoint.filename().string()));
+  }
+  if (progress.best_step >= 0) require_same_ranking(run, identity);
+  report_changes(run, progress.global_step < run.plan.total_steps &&
+                          progress.epoch_index < run.plan.epochs &&
+                          !pending.wants(TRAINHOST_STOP_TRAINING));
+  if (resume.at("world_size") != run.world.size() ||
+      resume.at("threads") != at::get_num_threads()) {
+    console::info(
+        fmt::format("The checkpoint was made with {} ranks of {} threads, so from here rounding "
+                    "and dropout may differ from an unbroken run",
+                    dump_json(resume["world_size"]), dump_json(resume["threads"])));
+  }
   return pending;
 }
 

@@ -14,6 +14,24 @@ namespace trainhost {
 
 TrainingResult Trainer::train() {
   begin_training();
+  try {
+    run_epochs();
+  } catch (const std::exception& error) {
+    // Ranks save together, so all of them must have met the failure.
+    if (run_->world.size() == 1 || dynamic_cast<const SharedFailure*>(&error) != nullptr)
+      save_last_whole_step();
+    throw;
+  }
+  TrainingResult result = conclude();
+  run_->events.log(result.metrics);
+  keeper_->write_final_model();
+  keeper_->rotate(result.ending.exit_code == 0);
+  fire(TRAINHOST_EVENT_TRAIN_END);
+  run_->events.log_added_metrics();
+  return result;
+}
+
+void Trainer::run_epochs() {
   fire(TRAINHOST_EVENT_TRAIN_BEGIN);
   take_first_actions();
 
@@ -52,14 +70,6 @@ TrainingResult Trainer::train() {
     fire(TRAINHOST_EVENT_EPOCH_END);
     act();
   }
-
-  TrainingResult result = conclude();
-  run_->events.log(result.metrics);
-  keeper_->write_final_model();
-  keeper_->rotate(result.ending.exit_code == 0);
-  fire(TRAINHOST_EVENT_TRAIN_END);
-  run_->events.log_added_metrics();
-  return result;
 }
 
 Trainer::Trainer(Run& run, Keeper& keeper)
@@ -69,7 +79,8 @@ Trainer::Trainer(Run& run, Keeper& keeper)
       control_(&run.plugins.control),
       update_(run),
       earlier_seconds_(run.progress.seconds),
-      first_step_(run.progress.global_step) {}
+      first_step_(run.progress.global_step),
+      saved_step_(first_step_) {}
 
 bool Trainer::may_train() const {
   return !stops_training_ && !update_.has_diverged() &&
@@ -132,7 +143,7 @@ bool Trainer::read_stop_flags() {
 /// an evaluation for a checkpoint.
 void Trainer::act() {
   Events& events = run_->events;
-  events.agree();
+  events.merge_flags();  // a finished step is logged before a failure ends the run
   if ((control_->take(TRAINHOST_LOG) || update_.has_diverged()) && progress_->window_updates > 0)
     log_loss();
   events.log_added_metrics();
@@ -141,6 +152,7 @@ void Trainer::act() {
     control_->requests |= TRAINHOST_EVALUATE;
     progress_->owes_actions = true;
   }
+  events.agree();
   const bool is_asked = !progress_->owes_actions && control_->take(TRAINHOST_SAVE);
   save(std::exchange(owes_best_checkpoint_, false) || is_asked);
   read_stop_flags();
@@ -170,15 +182,18 @@ bool Trainer::evaluate_and_rank() {
     }
     return true;
   }
+  is_evaluating_ = true;
   const std::optional<Record> metrics = evaluate(*run_);
+  is_evaluating_ = false;
   if (!metrics) return false;
-  run_->events.agree();
   const std::string name = run_->settings.text("metric_for_best_model");
   if (name.empty()) return true;
 
   // Only rank 0 is sure to have run the plugin that adds the metric.
   const Json numbers = Json::parse(run_->world.broadcast(dump_json(metrics->to_json())));
   if (!numbers.contains(name)) {
+    is_evaluating_ = true;  // it has counted for nothing
+    run_->events.agree();   // the plugin that adds it may have failed
     std::vector<std::string> names;
     for (const auto& [key, value] : numbers.items()) names.push_back(key);
     throw SharedFailure(fmt::format(
@@ -210,15 +225,39 @@ void Trainer::save(bool is_wanted) {
   keeper_->poll();
   if (!is_wanted && run_->events.interrupt() == 0) return;
   progress_->seconds = seconds_trained();
+  saved_step_ = progress_->global_step;
   keeper_->save(is_wanted && control_->take(TRAINHOST_KEEP_CHECKPOINT));
   run_->events.agree();
   if (run_->events.interrupt() == 0) return;
   keeper_->wait();
-  throw Interrupted{
-      fmt::format("Interrupted by {} at step {}, and saved. Go on with: --output_dir {} "
-                  "--resume_from_checkpoint auto",
-                  signals::name(run_->events.interrupt()), progress_->global_step,
-                  shell_word(run_->folder.path().string()))};
+  throw Interrupted{fmt::format("Interrupted by {} at step {}, and saved. {}",
+                                signals::name(run_->events.interrupt()), progress_->global_step,
+                                how_to_go_on())};
+}
+
+std::string Trainer::how_to_go_on() const {
+  return fmt::format("Go on with: --output_dir {} --resume_from_checkpoint auto",
+                     shell_word(run_->folder.path().string()));
+}
+
+/// It deletes no checkpoint, since the failure may be a plugin's verdict on these weights.
+void Trainer::save_last_whole_step() noexcept {
+  try {
+    progress_->owes_actions = true;  // unless the next update had begun, and is rolled back
+    if (!update_.roll_back() || progress_->global_step == saved_step_) return;
+    run_->plugins.services.added_metrics = {};
+    if (is_evaluating_) control_->requests |= TRAINHOST_EVALUATE;
+    progress_->seconds = seconds_trained();
+    run_->publish_state();
+    keeper_->save(false, false);
+    keeper_->wait();
+    if (run_->world.is_main())
+      console::info(fmt::format("Saved step {}, the last whole one. {}", progress_->global_step,
+                                how_to_go_on()));
+  } catch (const std::exception& error) {
+    console::warn(
+        fmt::format("step {} could not be saved: {}", progress_->global_step, message_of(error)));
+  }
 }
 
 void Trainer::rescan_plugins() {

@@ -18,7 +18,7 @@ class Trainer {
  public:
   Trainer(Run& run, Keeper& keeper);
 
-  /// From train_begin to train_end. Throws Interrupted after saving, when a signal comes.
+  /// From train_begin to train_end. It saves before it throws, for a signal or a failure.
   TrainingResult train();
 
  private:
@@ -26,6 +26,7 @@ class Trainer {
   [[nodiscard]] bool may_train() const;
   [[nodiscard]] bool has_updates_left() const;
   void begin_training();
+  void run_epochs();
   void take_first_actions();
   void open_epoch();
   void close_epoch();
@@ -35,6 +36,8 @@ class Trainer {
   void log_loss();
   [[nodiscard]] bool evaluate_and_rank();
   void save(bool is_wanted);
+  void save_last_whole_step() noexcept;
+  [[nodiscard]] std::string how_to_go_on() const;
   void rescan_plugins();
 
   [[nodiscard]] TrainingResult conclude();
@@ -48,6 +51,8 @@ class Trainer {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double earlier_seconds_;
   int64_t first_step_;
+  int64_t saved_step_;  ///< the last that a save was tried for
+  bool is_evaluating_ = false;
   bool stops_epoch_ = false;
   bool stops_training_ = false;
   bool owes_best_checkpoint_ = false;

@@ -33,6 +33,10 @@ Update::Update(Run& run)
 }
 
 void Update::begin() {
+  before_ = {run_->progress, run_->plugins.control, run_->schedule->adjustment(),
+             run_->device.random_state()};
+  if (!buffers_.empty()) at::_foreach_copy_(buffers_before_, buffers_);
+  stage_ = Stage::before_optimizer;
   counts_ = {};
   run_->with_shared_failure([&] {
     read_batches();
@@ -42,7 +46,6 @@ void Update::begin() {
   run_->world.sum(totals);
   counts_ = {totals[0], totals[1], totals[2], totals[3]};
 
-  if (!buffers_.empty()) at::_foreach_copy_(buffers_before_, buffers_);
   round_ = 0;
   loss_ = 0;
   loss_on_device_.reset();
@@ -120,6 +123,17 @@ void Update::restore_buffers() const {
 void Update::discard() {
   gradients_.clear(false);
   restore_buffers();
+  stage_ = Stage::between_updates;
+}
+
+bool Update::roll_back() {
+  if (stage_ != Stage::before_optimizer) return stage_ == Stage::between_updates;
+  discard();
+  run_->progress = before_.progress;
+  run_->plugins.control = before_.control;
+  run_->schedule->set_adjustment(before_.rate);
+  run_->device.set_random_state(before_.random_state);
+  return true;
 }
 
 void Update::reduce() {
@@ -159,6 +173,7 @@ bool Update::apply() {
   are_gradients_zero_ = false;
   if (!was_applied_) return false;
 
+  stage_ = Stage::in_optimizer;
   if (run_->optimizer->is_fused()) {
     are_gradients_zero_ = !run_->plugins.has_listener(TRAINHOST_EVENT_OPTIMIZER_STEP);
     run_->optimizer->fused_step(rate, static_cast<float>(pending_scale_), are_gradients_zero_);
@@ -215,6 +230,7 @@ void Update::finish() {
     ++progress.finite_loss_count;
     progress.finite_loss_sum += loss_;
   }
+  stage_ = Stage::between_updates;
   run_->publish_state();
 }
 

@@ -29,6 +29,10 @@ class Update {
   /// Advances the schedule and the run's progress, and clears the gradients.
   void finish();
 
+  /// After a failure: undoes an update that has begun and not reached the optimizer. False if the
+  /// optimizer was cut short, which leaves weights of no step.
+  [[nodiscard]] bool roll_back();
+
   /// Whether max_nonfinite_steps updates in a row have been skipped.
   [[nodiscard]] bool has_diverged() const {
     return run_->progress.nonfinite_streak >= max_nonfinite_steps_;
@@ -37,6 +41,16 @@ class Update {
  private:
   struct Counts {
     double targets, rows, tokens, padded_tokens;
+  };
+
+  enum class Stage : uint8_t { between_updates, before_optimizer, in_optimizer };
+
+  /// What an update can change before it reaches the optimizer, besides the buffers.
+  struct Before {
+    Progress progress;
+    Control control;
+    Schedule::Adjustment rate;
+    std::vector<NamedTensor> random_state;
   };
 
   void read_batches();
@@ -60,6 +74,9 @@ class Update {
   std::vector<int64_t> rows_;  ///< of the batch being read
   /// Batch norm's statistics change in the forward pass, so a NaN has to be taken back out of them.
   std::vector<at::Tensor> buffers_, buffers_before_;
+
+  Stage stage_ = Stage::between_updates;
+  Before before_;
 
   std::vector<Batch> batches_;
   int64_t batches_done_after_ = 0;  ///< in the epoch, over all ranks

@@ -13,27 +13,11 @@
 namespace trainhost {
 namespace {
 
-std::set<fs::path> weight_files(const fs::path& place) {
-  if (!fs::is_directory(place)) return {place};
-  if (fs::exists(place / "model.safetensors")) return {place / "model.safetensors"};
-  const fs::path index_file = place / "model.safetensors.index.json";
-  if (!fs::exists(index_file)) {
-    throw InputError(fmt::format(
-        "{} has no model.safetensors. {}", place.string(),
-        fs::exists(place / "pytorch_model.bin")
-            ? "trainhost unpickles nothing: convert pytorch_model.bin with save_pretrained"
-            : "To start from random weights, name the folder in config_name"));
-  }
-  const Json index = read_json_file(index_file);
-  std::set<fs::path> files;
-  for (const Json& shard : index.contains("weight_map") ? index["weight_map"] : Json()) {
-    if (!shard.is_string() || !stays_inside_folder(shard.get<std::string>())) {
-      throw InputError(fmt::format("{}: the shard {} is no file inside its folder. Mend the index",
-                                   index_file.string(), dump_json(shard)));
-    }
-    files.insert(place / shard.get<std::string>());
-  }
-  return files;
+/// The new tokens start at the mean of the old, so that they hardly change any prediction.
+void load_and_grow(const TensorFile& file, const StoredTensor& stored, const at::Tensor& target) {
+  const at::Tensor old = target.detach().narrow(0, 0, stored.shape[0]);
+  file.copy_to(stored, old);
+  target.detach().slice(0, stored.shape[0]).copy_(old.mean(0, true));
 }
 
 std::string first_few(std::vector<std::string> names) {
@@ -46,11 +30,19 @@ std::string first_few(std::vector<std::string> names) {
 }  // namespace
 
 void Network::load_weights(const fs::path& place) {
+  const std::set<fs::path> files = weight_files(place);
+  if (files.empty()) {
+    throw InputError(fmt::format(
+        "{} has no model.safetensors. {}", place.string(),
+        fs::exists(place / "pytorch_model.bin")
+            ? "trainhost unpickles nothing: convert pytorch_model.bin with save_pretrained"
+            : "To start from random weights, name the folder in config_name"));
+  }
   std::map<std::string, at::Tensor> targets;
   for (NamedTensor& each : saved_tensors()) targets[each.name] = std::move(each.tensor);
   std::set<const void*> loaded;
   std::vector<std::string> unused;
-  for (const fs::path& path : weight_files(place)) {
+  for (const fs::path& path : files) {
     const TensorFile file(path);
     for (const StoredTensor& stored : file.tensors()) {
       const std::optional<std::string> name = model_->own_name(stored.name);
@@ -58,7 +50,12 @@ void Network::load_weights(const fs::path& place) {
       if (const auto target = targets.find(*name); target == targets.end()) {
         unused.push_back(stored.name);
       } else {
-        file.copy_to(stored, target->second);
+        if (!stored.shape.empty() && target->second.dim() > 0 && grown_vocabulary_.first > 0 &&
+            std::pair(stored.shape[0], target->second.size(0)) == grown_vocabulary_) {
+          load_and_grow(file, stored, target->second);
+        } else {
+          file.copy_to(stored, target->second);
+        }
         loaded.insert(target->second.unsafeGetTensorImpl());
       }
     }

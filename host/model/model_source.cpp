@@ -12,16 +12,6 @@
 namespace trainhost {
 namespace {
 
-constexpr const char* tokenizer_files[] = {"tokenizer.json",
-                                           "tokenizer_config.json",
-                                           "special_tokens_map.json",
-                                           "added_tokens.json",
-                                           "vocab.json",
-                                           "vocab.txt",
-                                           "merges.txt",
-                                           "tokenizer.model",
-                                           "chat_template.jinja"};
-
 bool looks_like_hub_id(const std::string& name) {
   constexpr std::string_view file_endings[] = {".json", ".safetensors", ".pt2", ".pt",
                                                ".pth",  ".torchscript", ".ts",  ".so"};
@@ -70,9 +60,16 @@ Json read_config(const Settings& settings, const fs::path& place) {
   return config;
 }
 
-bool holds_trained_model(const fs::path& folder) {
-  return fs::is_directory(folder) && fs::exists(folder / "config.json") &&
-         read_json_file(folder / "config.json").contains("data_schema");
+/// The folder whose config replaces the named one, or is taken for lack of one; empty if none.
+fs::path config_of_trained(const Settings& settings, const ModelSource& source,
+                           const RunRecord& first, bool has_model_folder) {
+  const bool is_named = settings.is_set("config_name");
+  if (!settings.flag("do_train")) {
+    if (source.own.exists()) return source.own.folder;
+    return is_named ? fs::path() : first.folder;
+  }
+  if (is_named || has_model_folder || !first.exists()) return {};
+  return source.own.exists() ? source.own.folder : first.folder;
 }
 
 InstanceSpec pick_plugin(const Settings& settings, Roster& roster, ModelSource& source,
@@ -123,16 +120,16 @@ ModelSource ModelSource::resolve(const Settings& settings, Roster& roster, Servi
   fs::path config = local("config_name", TRAINHOST_FETCH_CONFIG);
 
   ModelSource source;
-  if (!is_model_file) source.weights = model;
+  if (!is_model_file) source.first_weights = model;
   if (settings.is_set("model_weights"))
-    source.weights = local("model_weights", TRAINHOST_FETCH_MODEL);
-  if (!own_weights.empty()) source.weights = own_weights;
-  // Trained weights mean something only with the columns and classes that they were trained on.
-  const bool has_config = !config.empty() && own_weights.empty();
-  const fs::path trained = source.weights.filename() == "model.safetensors"
-                               ? fs::absolute(source.weights).parent_path()
-                               : source.weights;
-  if (!settings.flag("do_train") && !has_config && holds_trained_model(trained)) config = trained;
+    source.first_weights = local("model_weights", TRAINHOST_FETCH_MODEL);
+  source.weights = own_weights.empty() ? source.first_weights : own_weights;
+  source.own = RunRecord::read(own_weights);
+  const RunRecord first = RunRecord::read(source.first_weights);
+  if (const fs::path trained =
+          config_of_trained(settings, source, first, !model.empty() && !is_model_file);
+      !trained.empty())
+    config = trained;
   if (config.empty() && !is_model_file) config = model;
   if (!config.empty()) {
     source.config = read_config(settings, config);
@@ -140,6 +137,13 @@ ModelSource ModelSource::resolve(const Settings& settings, Roster& roster, Servi
   } else if (settings.is_set("config_overrides")) {
     settings.refuse("config_overrides",
                     "has no config to change. Set config_name, or use the model's options");
+  }
+  // Trained weights mean something only with the columns and classes that they were trained on.
+  if (const RunRecord& trained = source.own.exists() ? source.own : first; trained.exists()) {
+    source.schema = trained.schema();
+  } else if (source.config.contains("data_schema")) {
+    source.schema = source.config["data_schema"];
+    if (source.schema.is_object()) source.schema.erase("held_out");
   }
   source.path = is_model_file ? model : config;
   source.plugin = pick_plugin(settings, roster, source, is_model_file);
@@ -155,12 +159,9 @@ ModelSource ModelSource::resolve(const Settings& settings, Roster& roster, Servi
       tokenizer = folder;
   }
   source.tokenizer_dir = tokenizer;
-  const auto keep = [&](const fs::path& folder, const char* name) {
-    if (!folder.empty() && fs::exists(folder / name))
-      source.companion_files[name] = read_file(folder / name);
-  };
-  for (const char* name : tokenizer_files) keep(tokenizer.empty() ? config : tokenizer, name);
-  keep(config, "generation_config.json");
+  source.companion_files = read_tokenizer_files(tokenizer.empty() ? config : tokenizer);
+  if (!config.empty() && fs::exists(config / generation_config_name))
+    source.companion_files[generation_config_name] = read_file(config / generation_config_name);
   return source;
 }
 

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "host/checkpoint/tensor_file.hpp"
+#include "host/model/config_fitting.hpp"
 #include "support/text.hpp"
 
 namespace trainhost {
@@ -55,11 +56,14 @@ Network::Network(const Settings& settings, const ModelSource& source, const RunD
                  bool awaits_weights, const Device& device, PluginSet& plugins)
     : name_(source.plugin.name),
       device_(device),
-      model_(build(source, data, awaits_weights, plugins)) {
+      model_(build(source, data, awaits_weights, plugins)),
+      grown_vocabulary_(source.grown_vocabulary) {
   for (Weight& weight : model_->parameters()) parameters_.push_back({std::move(weight)});
   buffers_ = model_->buffers();
-  config_ = parse_json(model_->config(), name_ + "'s config");
+  // Only what is saved gets the tokenizer's ids: as in Trainer, a new pad token still learns.
+  config_ = with_special_ids(parse_json(model_->config(), name_ + "'s config"), source.special_ids);
   if (!data.schema.is_null()) config_["data_schema"] = data.schema;
+  if (!data.held_out.is_null()) config_["data_schema"]["held_out"] = data.held_out;
   if (settings.flag("gradient_checkpointing") && !model_->enable_gradient_checkpointing()) {
     settings.refuse(
         "gradient_checkpointing",

@@ -62,6 +62,7 @@ class Network {
   Device device_;
   std::unique_ptr<Model> model_;
   Json config_;
+  std::pair<int64_t, int64_t> grown_vocabulary_;
   std::vector<Parameter> parameters_;
   std::vector<Parameter*> trainable_;
   std::vector<Weight> buffers_;

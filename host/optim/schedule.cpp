@@ -12,7 +12,8 @@ namespace {
 
 using Factor = std::function<double(double)>;
 
-std::vector<trainhost_option> keywords(const std::string& type) {
+std::vector<trainhost_option> keywords(const ScheduleShape& shape) {
+  const std::string& type = shape.type;
   const auto number = [](const char* name, const char* value) {
     return option(name, TRAINHOST_TYPE_FLOAT, value, "");
   };
@@ -24,6 +25,10 @@ std::vector<trainhost_option> keywords(const std::string& type) {
   if (type == "cosine_with_restarts") return {number("num_cycles", "1")};
   if (type == "cosine_with_min_lr")
     return {number("num_cycles", "0.5"), number("min_lr", nullptr), number("min_lr_rate", nullptr)};
+  if (type == "cosine_warmup_with_min_lr") {
+    return {number("num_cycles", "0.5"), number("min_lr", nullptr), number("min_lr_rate", nullptr),
+            number("warmup_lr_rate", nullptr)};
+  }
   if (type == "polynomial") return {number("lr_end", "1e-7"), number("power", "1")};
   if (type == "inverse_sqrt") return {whole("timescale", nullptr)};
   if (type == "warmup_stable_decay") {
@@ -35,8 +40,26 @@ std::vector<trainhost_option> keywords(const std::string& type) {
             number("min_lr_ratio", "0"),
             number("num_cycles", "0.5")};
   }
+  const trainhost_option mode =
+      choice("mode", "min|max", shape.greater_is_better ? "max" : "min", "");
+  if (type == "greedy") {
+    return {mode,
+            number("factor", "0.95"),
+            whole("patience", "10"),
+            number("threshold", "1e-6"),
+            choice("threshold_mode", "rel|abs", "abs", ""),
+            whole("cooldown", "0"),
+            whole("warmup", "0"),
+            number("min_lr", "1e-3"),
+            number("max_lr", "1"),
+            number("eps", "1e-8"),
+            option("verbose", TRAINHOST_TYPE_BOOL, "false", ""),
+            option("smooth", TRAINHOST_TYPE_BOOL, "false", ""),
+            whole("window_size", "50"),
+            whole("reset_start", "500")};
+  }
   if (type == "reduce_lr_on_plateau") {
-    return {choice("mode", "min|max", "min", ""),
+    return {mode,
             number("factor", "0.1"),
             whole("patience", "10"),
             number("threshold", "1e-4"),
@@ -55,7 +78,7 @@ void check_keywords(const ScheduleShape& shape, const std::string& owner) {
   };
   for (const auto& [name, value] : with.items())
     require(!value.is_number() || value >= 0, name + " must not be negative");
-  if (shape.type == "cosine_with_min_lr") {
+  if (shape.type.ends_with("_with_min_lr")) {
     require(with["min_lr"].is_null() != with["min_lr_rate"].is_null(),
             "set exactly one of min_lr and min_lr_rate");
     require(shape.peak_rate > 0, "the learning rate must be above 0");
@@ -63,7 +86,13 @@ void check_keywords(const ScheduleShape& shape, const std::string& owner) {
   if (shape.type == "polynomial")
     require(with["lr_end"] < shape.peak_rate, "lr_end must be below the learning rate");
   if (shape.type == "inverse_sqrt") require(with["timescale"] != 0, "timescale must be above 0");
-  if (shape.type == "reduce_lr_on_plateau") require(with["factor"] < 1, "factor must be below 1");
+  if (with.contains("factor")) require(with["factor"] < 1, "factor must be below 1");
+  if (shape.type == "greedy") {
+    require(with["factor"] > 0 && with["window_size"] > 0,
+            "factor and window_size must be above 0");
+    require(with["verbose"] == false,
+            "verbose is not supported, as every log has the rate. Remove it");
+  }
 }
 
 double half_cosine(double x) { return 0.5 * (1 + std::cos(std::numbers::pi * x)); }
@@ -107,7 +136,7 @@ Factor after_warmup(const ScheduleShape& shape) {
       return step >= length ? 0 : half_cosine(std::fmod(cycles * (step / length), 1.0));
     };
   }
-  if (shape.type == "cosine_with_min_lr") {
+  if (shape.type.ends_with("_with_min_lr")) {
     const double floor = with["min_lr"].is_null() ? with["min_lr_rate"].get<double>()
                                                   : with["min_lr"].get<double>() / shape.peak_rate;
     return [=](double step) {
@@ -129,9 +158,22 @@ Factor after_warmup(const ScheduleShape& shape) {
   return [](double /*step*/) { return 1.0; };
 }
 
+/// It runs one step ahead of cosine_with_min_lr, so that the first update has a rate above 0.
+Factor cosine_warmup_with_min_lr(const ScheduleShape& shape) {
+  const double warmup = shape.warmup_steps;
+  const Json& given = shape.kwargs["warmup_lr_rate"];
+  const double first = given.is_null() ? 1 / std::max(1.0, warmup) : given.get<double>();
+  return [warmup, first, rest = after_warmup(shape)](double step) {
+    return step < warmup ? first + (1 - first) * step / std::max(1.0, warmup - 1)
+                         : rest(step - warmup + 1);
+  };
+}
+
 Factor make_factor(const ScheduleShape& shape) {
+  if (shape.type == "cosine_warmup_with_min_lr") return cosine_warmup_with_min_lr(shape);
   if (shape.type == "warmup_stable_decay") return warmup_stable_decay(shape);
-  const bool warms_up = shape.type != "constant" && shape.type != "reduce_lr_on_plateau";
+  const bool warms_up =
+      shape.type != "constant" && shape.type != "reduce_lr_on_plateau" && shape.type != "greedy";
   const double warmup = warms_up ? shape.warmup_steps : 0;
   return [warmup, rest = after_warmup(shape)](double step) {
     return step < warmup ? step / warmup : rest(step - warmup);
@@ -146,35 +188,32 @@ std::optional<double> from_json(const Json& value) {
 }  // namespace
 
 Schedule::Schedule(ScheduleShape shape, const std::string& owner) : shape_(std::move(shape)) {
-  shape_.kwargs = resolve_options(keywords(shape_.type), shape_.kwargs, owner);
+  shape_.kwargs = resolve_options(keywords(shape_), shape_.kwargs, owner);
   check_keywords(shape_, owner);
   factor_ = make_factor(shape_);
 }
 
 double Schedule::rate() const {
-  return rate_for_one_update_ ? *rate_for_one_update_ : shape_.peak_rate * factor_(step_) * scale_;
+  return adjustment_.rate_for_one_update.value_or(shape_.peak_rate * factor_(step_) *
+                                                  adjustment_.scale);
 }
 
 void Schedule::advance() {
   ++step_;
-  rate_for_one_update_.reset();
+  adjustment_.rate_for_one_update.reset();
 }
 
 void Schedule::set_rate(double rate) {
-  rate_for_one_update_ = rate;
+  adjustment_.rate_for_one_update = rate;
   if (const double unscaled = shape_.peak_rate * factor_(step_); unscaled > 0)
-    scale_ = rate / unscaled;
+    adjustment_.scale = rate / unscaled;
 }
 
 void Schedule::observe(double metric) {
-  if (shape_.type != "reduce_lr_on_plateau") return;
   const Json& with = shape_.kwargs;
-  const double sign = with["mode"] == "max" ? 1 : -1;
-  const double threshold = with["threshold"];
-  const auto bar = [&](double best) {
-    return best + sign * threshold * (with["threshold_mode"] == "rel" ? best : 1);
-  };
-  if (std::isfinite(metric) && (!plateau_best_ || sign * metric > sign * bar(*plateau_best_))) {
+  if (shape_.type == "greedy") set_rate(greedy_.observe(metric, rate(), shape_.peak_rate, with));
+  if (shape_.type != "reduce_lr_on_plateau") return;
+  if (is_improvement(metric, plateau_best_, with)) {
     plateau_best_ = metric;
     plateau_bad_evaluations_ = 0;
   } else {
@@ -193,8 +232,9 @@ void Schedule::observe(double metric) {
 
 Json Schedule::save() const {
   return {{"step", step_},
-          {"scale", scale_},
-          {"rate_for_one_update", to_json(rate_for_one_update_)},
+          {"scale", adjustment_.scale},
+          {"rate_for_one_update", to_json(adjustment_.rate_for_one_update)},
+          {"greedy", greedy_.save()},
           {"plateau_best", to_json(plateau_best_)},
           {"plateau_bad_evaluations", plateau_bad_evaluations_},
           {"plateau_cooldown", plateau_cooldown_}};
@@ -202,8 +242,9 @@ Json Schedule::save() const {
 
 void Schedule::restore(const Json& saved) {
   step_ = saved.at("step");
-  scale_ = saved.at("scale");
-  rate_for_one_update_ = from_json(saved.at("rate_for_one_update"));
+  adjustment_.scale = saved.at("scale");
+  adjustment_.rate_for_one_update = from_json(saved.at("rate_for_one_update"));
+  if (saved.contains("greedy")) greedy_.restore(saved["greedy"]);
   plateau_best_ = from_json(saved.at("plateau_best"));
   plateau_bad_evaluations_ = saved.at("plateau_bad_evaluations");
   plateau_cooldown_ = saved.at("plateau_cooldown");

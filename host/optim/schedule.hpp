@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "host/optim/greedy_rate.hpp"
 #include "support/json.hpp"
 
 namespace trainhost {
@@ -16,10 +17,17 @@ struct ScheduleShape {
   double peak_rate = 0;
   int64_t warmup_steps = 0;
   int64_t total_steps = 0;
+  bool greater_is_better = false;  ///< for the schedules that follow a metric
 };
 
 class Schedule {
  public:
+  /// What set_rate has done.
+  struct Adjustment {
+    double scale = 1;
+    std::optional<double> rate_for_one_update;  ///< no scale can raise a rate of 0
+  };
+
   /// Throws an InputError for bad kwargs; `owner` opens its message.
   Schedule(ScheduleShape shape, const std::string& owner);
 
@@ -28,7 +36,9 @@ class Schedule {
   void advance();
   /// The rest of the schedule is rescaled to match.
   void set_rate(double rate);
-  /// Only reduce_lr_on_plateau listens.
+  [[nodiscard]] const Adjustment& adjustment() const { return adjustment_; }
+  void set_adjustment(const Adjustment& adjustment) { adjustment_ = adjustment; }
+  /// Only reduce_lr_on_plateau and greedy listen.
   void observe(double metric);
 
   [[nodiscard]] Json save() const;
@@ -38,8 +48,8 @@ class Schedule {
   ScheduleShape shape_;
   std::function<double(double step)> factor_;
   int64_t step_ = 0;
-  double scale_ = 1;
-  std::optional<double> rate_for_one_update_;  ///< no scale can raise a rate of 0
+  Adjustment adjustment_;
+  GreedyRate greedy_;
   std::optional<double> plateau_best_;
   int64_t plateau_bad_evaluations_ = 0;
   int64_t plateau_cooldown_ = 0;

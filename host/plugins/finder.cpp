@@ -70,14 +70,14 @@ const Library* load_best(const std::vector<Offer>& offers, const std::string& na
 
 Finder::Finder(const std::vector<std::string>& plugin_dirs) : folders_{"plugins"} {
   for (const std::string& folder : split(environment("TRAINHOST_PLUGIN_PATH"), ":")) {
-    folders_.emplace_back(folder);
+    folders_.emplace_back(expand_home(folder));
   }
   for (const std::string& folder : plugin_dirs) {
-    if (!fs::is_directory(folder)) {
+    if (!fs::is_directory(expand_home(folder))) {
       throw InputError(
           fmt::format("--plugin_dir {}: there is no such folder. Check the path", folder));
     }
-    folders_.emplace_back(folder);
+    folders_.emplace_back(expand_home(folder));
   }
 }
 

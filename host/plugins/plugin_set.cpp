@@ -132,7 +132,8 @@ void PluginSet::fire(const trainhost_event& event) {
 bool PluginSet::deliver(Member& member, const trainhost_event& event) {
   Instance& instance = *member.instance;
   const trainhost_handler handler = instance.handlers[event.type];
-  if (handler == nullptr) return true;
+  if (handler == nullptr || (member.has_failed_the_run && event.type != TRAINHOST_EVENT_EXIT))
+    return true;
   trainhost_control answer{.struct_size = TRAINHOST_CONTROL_STRUCT_SIZE};
   services.event = event.type;
   trainhost_status status =
@@ -176,6 +177,7 @@ void PluginSet::handle_failure(Member& member, const char* activity, trainhost_s
   ++member.failures;
   switch (instance.spec().on_error) {
     case OnError::fail:
+      member.has_failed_the_run = true;
       if (failure) {
         console::error(message);
       } else {

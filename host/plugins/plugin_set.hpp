@@ -74,6 +74,7 @@ class PluginSet {
     std::unique_ptr<Instance> instance;
     bool is_started = false;
     bool is_ended = false;
+    bool has_failed_the_run = false;      ///< so it hears nothing more but exit
     const char* detach_reason = nullptr;  ///< it leaves when the current event is over
     int64_t failures = 0;
     int64_t nanoseconds = 0;

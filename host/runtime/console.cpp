@@ -6,11 +6,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <boost/algorithm/string/replace.hpp>
 #include <cstdio>
+#include <map>
 #include <mutex>
 #include <vector>
 
 #include "support/files.hpp"
+#include "support/wording.hpp"
 
 namespace trainhost::console {
 namespace {
@@ -35,6 +38,8 @@ struct Screen {
   std::string rank_label;
   std::vector<std::pair<const void*, std::string>> statuses;
   size_t drawn_lines = 0;
+  /// URLs from their "://" on, and what is shown for each. One comes before its own beginnings.
+  std::map<std::string, std::string, std::greater<>> hidden;
 
   /// The cursor rests on the empty line below the status, where an echoed ^C does no harm.
   std::string erase() {
@@ -73,15 +78,32 @@ void set_rank(int rank) {
   if (rank != 0) screen().allows_status_lines = false;
 }
 
+void hide_credentials_of(std::string_view text) {
+  const size_t mark = text.find("://");
+  if (mark == std::string_view::npos) return;
+  const std::string url(text.substr(mark));
+  const std::string shown = without_credentials("x" + url).substr(1);
+  if (shown == url) return;
+  const std::lock_guard lock(screen().mutex);
+  screen().hidden[url] = shown;
+}
+
+std::string without_hidden(std::string message) {
+  const std::lock_guard lock(screen().mutex);
+  for (const auto& [url, shown] : screen().hidden) boost::replace_all(message, url, shown);
+  return message;
+}
+
 void log(uint32_t level, std::string_view message) {
   Screen& out = screen();
   if (level < out.least_level) return;
+  const std::string shown = without_hidden(std::string(message));
   std::string_view label;
   if (level == TRAINHOST_LEVEL_WARNING)
     label = has_color() ? "\x1b[33mwarning:\x1b[0m " : "warning: ";
   if (level >= TRAINHOST_LEVEL_ERROR) label = has_color() ? "\x1b[31merror:\x1b[0m " : "error: ";
   const std::lock_guard lock(out.mutex);
-  std::string text = fmt::format("{}{}{}{}\n", out.erase(), out.rank_label, label, message);
+  std::string text = fmt::format("{}{}{}{}\n", out.erase(), out.rank_label, label, shown);
   text += out.draw();
   write_now(stderr, text);
 }

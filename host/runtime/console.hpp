@@ -15,6 +15,10 @@ void configure(std::string_view level, bool allows_status_lines);
 /// Marks every message with the rank. Only rank 0 draws status lines.
 void set_rank(int rank);
 
+/// If `text` holds a URL, no later message shows that URL's password or query.
+void hide_credentials_of(std::string_view text);
+[[nodiscard]] std::string without_hidden(std::string message);
+
 void log(uint32_t level, std::string_view message);
 inline void debug(std::string_view message) { log(TRAINHOST_LEVEL_DEBUG, message); }
 inline void info(std::string_view message) { log(TRAINHOST_LEVEL_INFO, message); }

@@ -12,6 +12,8 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
+# Without these, the Python contenders spend much of a large step on page faults.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 
 
 @dataclass
@@ -82,10 +84,12 @@ class Runner:
         output, run_file = self.folder / "out", self.folder / "run.json"
         run_file.write_text(json.dumps(base | contender.settings | {"output_dir": str(output)}))
         command: list[str | Path] = [sys.executable, HERE / "baselines.py", contender.program, run_file]
+        environment = KEEP_FREED_MEMORY | contender.environment
         if contender.program == "trainhost":
             command = [BUILD / "bin/trainhost", run_file, "--plugin", BUILD / "tests/plugins/libstopwatch.so"]
+            environment = contender.environment
         started = time.monotonic_ns()
-        _, peak = self.execute(*contender.launcher, *command, **contender.environment)
+        _, peak = self.execute(*contender.launcher, *command, **environment)
         times = [(int(line) - started) / 1e9 for line in (output / "stopwatch.txt").read_text().split()]
         loss = json.loads((output / "train_results.json").read_text())["train_loss"]
         shutil.rmtree(output)

@@ -33,7 +33,8 @@ RUN = {
 
 def cnn(dropout):
     return nn.Sequential(
-        nn.Conv2d(1, 4, 3),
+        # Before batch norm a bias has a true gradient of 0, and Adam magnifies each processor's rounding.
+        nn.Conv2d(1, 4, 3, bias=False),
         nn.BatchNorm2d(4),
         nn.ReLU(),
         nn.Dropout2d(dropout),

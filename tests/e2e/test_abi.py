@@ -74,6 +74,7 @@ def witness(trainhost, **settings):
         "max_eval_samples": 100,
         "eval_strategy": "steps",
         "eval_steps": 99,
+        "do_eval": False,
         "metric_for_best_model": "loss",
         "seed": 5,
     }

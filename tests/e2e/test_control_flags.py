@@ -41,7 +41,7 @@ def test_request(trainhost, flag, event, steps):
     ("flag", "event", "settings", "steps"),
     [
         (LOG, "log", {"logging_steps": 5}, [5, 15, 20, 20]),
-        (EVALUATE, "evaluate", {"eval_strategy": "steps", "eval_steps": 5}, [5, 15, 20]),
+        (EVALUATE, "evaluate", {"eval_strategy": "steps", "eval_steps": 5, "do_eval": False}, [5, 15, 20]),
         (SAVE, "save", {"save_strategy": "steps", "save_steps": 5}, [5, 15, 20]),
     ],
 )

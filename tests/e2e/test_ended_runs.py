@@ -57,15 +57,20 @@ def test_a_closing_pass_is_repeated_only_for_other_data(trainhost, ended):
     assert trainhost.run(run, *AUTO, max_eval_samples=4).json("eval_results.json")["eval_samples"] == 4
 
 
-def test_changes_that_come_too_late_are_named(trainhost, ended):
-    assert "too late" not in trainhost.run(RUN, *AUTO).text
+def test_changes_that_come_too_late_are_refused(trainhost, ended):
+    assert "Changed" not in trainhost.run(RUN, *AUTO).text
+    assert (
+        "no steps left to take: eval_steps (500 to 5), logging_steps (500 to 5)"
+        in trainhost.run(RUN, *AUTO, logging_steps=5).text
+    )
+    assert "learning_rate is 0.01, and was 0.05" in trainhost.run(RUN, *AUTO, learning_rate=0.01, code=2).text
+    assert "model.hidden is [9]" in trainhost.run(RUN, *AUTO, "--set", "model.hidden=[9]", code=2).text
     with (trainhost.folder / "train.csv").open("a") as file:
         file.write("0,0,ant\n")
-    text = trainhost.run(RUN, *AUTO, learning_rate=0.01).text
-    assert "too late for training: learning_rate (0.05 to 0.01), train_file's content" in text
+    assert "train_file has other content" in trainhost.run(RUN, *AUTO, code=2).text
 
 
 def test_evaluating_takes_the_final_weights_or_says_that_there_are_none(trainhost, ended):
     expected = ended.json("eval_results.json")["eval_loss"]
     assert trainhost.run(RUN, *AUTO, do_train=False).json("eval_results.json")["eval_loss"] == expected
-    assert "has no trained weights" in trainhost.run(RUN, *AUTO, out="empty", do_train=False).text
+    assert "has no trained weights" in trainhost.run(RUN, *AUTO, out="empty", do_train=False, code=2).text

@@ -356,7 +356,11 @@ def test_a_run_resumes_exactly_and_its_folder_is_a_model(trainhost, tmp_path):
     again = trainhost.run(settings, out="again", model_name_or_path=str(whole.out), do_train=False)
     assert eval_loss(again) == eval_loss(whole)
     export(own.cnn(0.3), tmp_path / "model.pt2", train["inputs"][:2])
-    assert "model.pt2 has changed" in trainhost.run(settings, resume_from_checkpoint="auto", max_steps=11).text
+    assert "is another model" in trainhost.run(settings, resume_from_checkpoint="auto", code=2).text
+    start = {"resume_from_checkpoint": str(whole.out / "checkpoint-4")}
+    assert trainhost.run(settings, out="exported_again", **start).weights == whole.weights
+    export(own.cnn(0.5), tmp_path / "model.pt2", train["inputs"][:2])
+    assert "has another graph" in trainhost.run(settings, out="other", code=2, **start).text
 
 
 def test_the_manual_goes_from_a_module_to_a_finished_run(trainhost, tmp_path):

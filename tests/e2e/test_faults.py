@@ -59,7 +59,7 @@ def alter(path):
 )
 @pytest.mark.parametrize("name", ["model.safetensors", "optimizer.safetensors", "resume.json", "manifest.json"])
 def test_auto_passes_over_a_damaged_checkpoint(trainhost, damage, name):
-    stopped = trainhost.run(SAVING, code=1, plugins={"p": puppet("step_end", step=17, action="fail")})
+    stopped = trainhost.run(SAVING, code=1, plugins={"p": puppet("save", step=15, action="fail")})
     damage(stopped.out / "checkpoint-15" / name)
     assert name in trainhost.run(SAVING, resume_from_checkpoint="out/checkpoint-15", code=2).text
     resumed = trainhost.run(SAVING, *AUTO)

@@ -30,7 +30,8 @@ def test_case(trainhost, case, flags):
 
     folder = REFERENCE / "cases" / case
     expected = json.loads((folder / "expected.json").read_text())
-    result = trainhost.command(folder / "run.json", "--output_dir", "out", *flags)
+    # The recordings end with Trainer.train, before the script's closing evaluation.
+    result = trainhost.command(folder / "run.json", "--output_dir", "out", "--do_eval=false", *flags)
 
     if "trace" in flags:
         assert result.events == expected["events"]

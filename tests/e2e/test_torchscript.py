@@ -93,3 +93,13 @@ def test_refusals(trainhost, tmp_path, data):
     assert "shapes cannot be multiplied" in text and "Traceback" not in text
     torch.jit.freeze(torch.jit.script(own.cnn(0.0).eval())).save(tmp_path / "frozen.pt")
     assert "has no parameters" in trainhost.run(own.RUN, model_name_or_path="frozen.pt", code=2).text
+
+
+def test_a_resume_takes_the_same_module_saved_again_and_no_other(trainhost, tmp_path, data):
+    settings = save(own.cnn(0.4), tmp_path / "model.pt")
+    whole = trainhost.run(settings, save_steps=4)
+    start = {"resume_from_checkpoint": str(whole.out / "checkpoint-4")}
+    save(own.cnn(0.4), tmp_path / "model.pt")
+    assert trainhost.run(settings, out="same", **start).weights == whole.weights
+    save(own.cnn(0.5), tmp_path / "model.pt")
+    assert "has another graph" in trainhost.run(settings, out="other", code=2, **start).text

@@ -292,6 +292,14 @@ def test_a_store_that_never_answers_costs_no_step_but_the_exit_code(trainhost, s
     assert "trainhost flush" in result.text
 
 
+def test_auto_on_a_finished_run_sends_the_backup_that_is_still_owed(trainhost, server):
+    plugins = uploading(server.to, flush_timeout=0)
+    trainhost.run(RUN, plugins=plugins, code=1)
+    assert "has ended already" in trainhost.run(RUN, *AUTO, plugins=plugins, code=1).text
+    trainhost.run(RUN, *AUTO, plugins=uploading(server.open().to))
+    assert server.published() == ["checkpoint-9"]
+
+
 def test_a_run_that_would_save_nothing_still_gets_a_backup(trainhost, remote):
     result = trainhost.run(RUN, save_strategy="no", plugins=uploading(remote))
     assert listed(contents(remote)) == [9]

@@ -32,7 +32,8 @@ class CausalLm : public Model {
   [[nodiscard]] std::optional<std::string> own_name(const std::string& stored) const override {
     if (stored == "lm_head.weight") {
       const bool is_tied = decoder().head.weight.is_same(decoder().token_embedding);
-      return is_tied ? std::nullopt : std::optional(stored);
+      // A file may store a tied matrix under either name.
+      return is_tied ? architecture_.weights.name_of(decoder().token_embedding) : stored;
     }
     for (const std::string& ending : architecture_.stored_constants) {
       if (stored.ends_with(ending)) return std::nullopt;

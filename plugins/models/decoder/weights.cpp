@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace trainhost {
 namespace {
 
@@ -64,6 +66,12 @@ void Weights::initialize() const {
       weight.tensor.detach().fill_(mean);
     }
   }
+}
+
+std::string Weights::name_of(const at::Tensor& tensor) const {
+  return std::ranges::find_if(
+             entries_, [&](const Entry& entry) { return entry.weight.tensor.is_same(tensor); })
+      ->weight.name;
 }
 
 std::vector<Weight> Weights::list() const {

@@ -26,6 +26,7 @@ class Weights {
   /// Until this is called, the tensors hold no values and take no memory.
   void initialize() const;
   [[nodiscard]] std::vector<Weight> list() const;
+  [[nodiscard]] std::string name_of(const at::Tensor& tensor) const;
 
  private:
   struct Entry {

@@ -8,6 +8,7 @@
 #include "evaluation.hpp"
 #include "feed.hpp"
 #include "interpreter.hpp"
+#include "plugins/models/common/graph_checksum.hpp"
 #include "plugins/models/common/model_file.hpp"
 #include "plugins/models/common/training_mode.hpp"
 
@@ -50,14 +51,19 @@ class ExportedModel final : public Adapter {
       host.warn(path_ + " went through run_decompositions(), which forgets where no_grad " +
                 "and detach stop gradients. If the model uses either, export it without that call");
     }
+    GraphChecksum checksum;
+    checksum.add_file(path_);
     if (const Value file = option_or_saved(host, "eval_file", "eval_name_or_path"); file.is_set()) {
       config_["eval_name_or_path"] = fs::absolute(file.text()).string();
       load_evaluation(host, file.text(), sample, columns);
+      checksum.add_file(file.text());
     } else {
       evaluation_.emplace(for_evaluation(archive_.program), archive_.tensors, path_, sample,
                           columns);
       if (run_evaluates(context)) refuse_random_evaluation();
     }
+    for (const at::Tensor& constant : archive_.constants) checksum.add_constant(constant);
+    config_["graph_checksum"] = checksum.value();
     for (const Split& split : context.splits) {
       (split.name == "train" ? training_ : evaluation_)->feed.check_batch_sizes(host, split);
     }

@@ -10,6 +10,7 @@
 #include <trainhost/torch/columns.hpp>
 #include <trainhost/torch/weights.hpp>
 
+#include "plugins/models/common/graph_checksum.hpp"
 #include "plugins/models/common/model_file.hpp"
 #include "plugins/models/common/training_mode.hpp"
 #include "recording.hpp"
@@ -78,7 +79,9 @@ class ScriptedModel final : public Adapter {
     torch::jit::Inline(*graph_);
     const Findings found = inspect(*graph_);
     report(found, host, context);
+    checksum_.add_file(path_);
     find_held_tensors(found.assigned_attributes);
+    config_["graph_checksum"] = checksum_.value();
     compile();
 
     const Batch sample = read_rows(first_split(context), 0, 1);
@@ -188,6 +191,7 @@ class ScriptedModel final : public Adapter {
       for (size_t slot = 0; slot < module.num_slots(); ++slot) {
         if (!owner->getSlot(slot).isTensor() || type->is_parameter(slot)) continue;
         held_.push_back(owner->getSlot(slot).toTensor());
+        if (!type->is_buffer(slot)) checksum_.add_constant(held_.back());
         if (type->is_buffer(slot) && assigned_names.contains(type->getAttributeName(slot))) {
           assigned_.push_back({owner, slot, held_.back()});
         }
@@ -255,6 +259,7 @@ class ScriptedModel final : public Adapter {
   torch::jit::Code evaluation_;
   std::vector<at::Tensor> held_;  ///< buffers, and tensors that are plain attributes
   std::vector<AssignedBuffer> assigned_;
+  GraphChecksum checksum_;
   std::optional<ColumnMatch> columns_;
   at::Tensor blank_label_;  ///< one row's, for predicting with a model that takes labels
 };

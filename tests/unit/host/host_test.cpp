@@ -47,7 +47,8 @@ ScheduleShape any_shape() {
                       nullptr, 0.5};
   shape.total_steps = *inRange(2, 200);
   shape.warmup_steps = *inRange<int64_t>(0, shape.total_steps);
-  if (shape.type == "cosine_with_min_lr") shape.kwargs = {{"min_lr_rate", 0.1}};
+  if (shape.type.ends_with("_with_min_lr")) shape.kwargs = {{"min_lr_rate", 0.1}};
+  if (shape.type == "greedy") shape.kwargs = {{"patience", 0}, {"smooth", true}, {"cooldown", 1}};
   if (shape.type == "warmup_stable_decay")
     shape.kwargs = {
         {"num_decay_steps", *inRange<int64_t>(0, shape.total_steps - shape.warmup_steps)}};
@@ -59,10 +60,11 @@ TEST(Schedule, RisesToThePeakAndNeverAfter) {
     const ScheduleShape shape = any_shape();
     Schedule schedule(shape, "");
     double previous = 0;
-    for (int64_t step = 0; step <= shape.total_steps; ++step, schedule.advance()) {
+    const int64_t lead = shape.type == "cosine_warmup_with_min_lr" ? 1 : 0;
+    for (int64_t step = lead; step <= shape.total_steps; ++step, schedule.advance()) {
       const double rate = schedule.rate();
       RC_ASSERT(rate >= 0 && rate <= shape.peak_rate);
-      RC_ASSERT((step <= shape.warmup_steps ? rate >= previous : rate <= previous));
+      RC_ASSERT((step <= std::max(shape.warmup_steps, lead) ? rate >= previous : rate <= previous));
       if (step == shape.warmup_steps) RC_ASSERT(std::abs(rate - shape.peak_rate) < 1e-12);
       previous = rate;
     }

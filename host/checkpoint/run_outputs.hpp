@@ -1,0 +1,48 @@
+// The model and the results at the top of output_dir, and the one run that they belong to.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "host/checkpoint/run_folder.hpp"
+#include "host/config/settings.hpp"
+
+namespace trainhost {
+
+/// The refusals throw an InputError and change nothing. Rank 0 alone uses it.
+class RunOutputs {
+ public:
+  RunOutputs(const Settings& settings, const RunFolder& folder)
+      : settings_(&settings), folder_(&folder) {}
+
+  /// Refuses a run that would replace or delete a file that it reads.
+  void protect_inputs() const;
+  /// Refuses to train into a folder with another run's work, unless overwrite_output_dir is set.
+  /// `run_id` is of the checkpoint to go on from; "" for a fresh start.
+  void protect_other_runs(const std::string& run_id) const;
+  /// Refuses to put results beside a model other than `weights`, which they come from.
+  void protect_results(const fs::path& weights) const;
+  /// Refuses a file of this name that is no run's, and so would be written over unasked.
+  void protect_stray_file(const std::string& name) const;
+
+  /// Makes the folder this run's. An earlier model and its results wait in set-aside/replaced.
+  void take_over(const std::string& run_id, bool is_fresh) const;
+  /// Deletes those, once the run has finished.
+  void drop_replaced() const;
+
+  /// Whether the run reads its tokenizer from output_dir, where it then stays as it is.
+  [[nodiscard]] bool holds_the_tokenizer() const;
+
+ private:
+  [[nodiscard]] std::vector<std::string> names(bool with_companions) const;
+  [[nodiscard]] std::vector<std::string> present() const;
+  [[nodiscard]] std::string owner() const;
+  [[nodiscard]] bool is_unfinished() const;
+  [[nodiscard]] fs::path replaced() const { return folder_->path() / "set-aside/replaced"; }
+  void refuse_inputs_in(const fs::path& doomed, const std::string& fate) const;
+
+  const Settings* settings_;
+  const RunFolder* folder_;
+};
+
+}  // namespace trainhost
