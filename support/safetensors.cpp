@@ -59,6 +59,22 @@ StoredTensor parse_entry(const std::string& name, const Json& entry, std::string
   return tensor;
 }
 
+/// Leaves the tensors' bytes in `file`.
+Json take_header(std::string_view& file, std::string_view origin) {
+  if (file.starts_with("version https://git-lfs")) refuse(origin, "it is a Git LFS pointer");
+  uint64_t header_size = 0;
+  if (file.size() < sizeof header_size) refuse(origin, "it is too short to have a header");
+  std::memcpy(&header_size, file.data(), sizeof header_size);
+  file.remove_prefix(sizeof header_size);
+  if (header_size > std::min<uint64_t>(file.size(), max_header_bytes)) {
+    refuse(origin, fmt::format("it claims a header of {} bytes", header_size));
+  }
+  Json header = parse_json(file.substr(0, header_size), fmt::format("{} (header)", origin));
+  if (!header.is_object()) refuse(origin, "its header is not a JSON object");
+  file.remove_prefix(header_size);
+  return header;
+}
+
 }  // namespace
 
 size_t safetensors_element_size(std::string_view dtype) {
@@ -70,21 +86,12 @@ size_t safetensors_element_size(std::string_view dtype) {
 }
 
 std::vector<StoredTensor> parse_safetensors(std::string_view file, std::string_view origin) {
-  if (file.starts_with("version https://git-lfs")) refuse(origin, "it is a Git LFS pointer");
-  uint64_t header_size = 0;
-  if (file.size() < sizeof header_size) refuse(origin, "it is too short to have a header");
-  std::memcpy(&header_size, file.data(), sizeof header_size);
-  file.remove_prefix(sizeof header_size);
-  if (header_size > std::min<uint64_t>(file.size(), max_header_bytes)) {
-    refuse(origin, fmt::format("it claims a header of {} bytes", header_size));
-  }
-  const Json header = parse_json(file.substr(0, header_size), fmt::format("{} (header)", origin));
-  if (!header.is_object()) refuse(origin, "its header is not a JSON object");
+  const Json header = take_header(file, origin);
 
   std::vector<StoredTensor> tensors;
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") continue;
-    tensors.push_back(parse_entry(name, entry, file.substr(header_size), origin));
+    tensors.push_back(parse_entry(name, entry, file, origin));
   }
   std::ranges::stable_sort(tensors, {}, [](const StoredTensor& each) {
     return std::pair(each.bytes.data(), each.bytes.size());
@@ -98,8 +105,17 @@ std::vector<StoredTensor> parse_safetensors(std::string_view file, std::string_v
   return tensors;
 }
 
-std::string safetensors_header(const std::vector<StoredTensor>& tensors) {
-  Json header = {{"__metadata__", {{"format", "pt"}}}};
+std::string safetensors_metadata(std::string_view file, std::string_view origin,
+                                 const std::string& key) {
+  const Json metadata = take_header(file, origin).value("__metadata__", Json());
+  return metadata.contains(key) && metadata[key].is_string() ? metadata[key].get<std::string>()
+                                                             : "";
+}
+
+std::string safetensors_header(const std::vector<StoredTensor>& tensors,
+                               const std::map<std::string, std::string>& metadata) {
+  Json header = {{"__metadata__", metadata}};
+  header["__metadata__"]["format"] = "pt";
   uint64_t offset = 0;
   for (const StoredTensor& tensor : tensors) {
     header[tensor.name] = {{"dtype", tensor.dtype},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,8 +20,13 @@ struct StoredTensor {
 /// checked; a fault throws an InputError that names `origin`.
 std::vector<StoredTensor> parse_safetensors(std::string_view file, std::string_view origin);
 
+/// The text under a key of the header's __metadata__; "" if there is none.
+std::string safetensors_metadata(std::string_view file, std::string_view origin,
+                                 const std::string& key);
+
 /// What goes before the tensors' bytes, which must follow in this order.
-std::string safetensors_header(const std::vector<StoredTensor>& tensors);
+std::string safetensors_header(const std::vector<StoredTensor>& tensors,
+                               const std::map<std::string, std::string>& metadata = {});
 
 /// Bytes for each element; 0 for a name that we do not know.
 size_t safetensors_element_size(std::string_view dtype);

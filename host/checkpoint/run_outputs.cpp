@@ -148,10 +148,10 @@ void RunOutputs::protect_results(const fs::path& weights) const {
   const bool has_model = std::ranges::any_of(model_names, [&](const char* name) {
     return name != std::string_view("config.json") && fs::exists(here / name);
   });
-  const bool is_own =
-      has_model
-          ? is_same_place(weights, here) || is_same_place(weights, here / weights_name)
-          : folder_->checkpoint_steps().empty() || (!weights.empty() && lies_in(weights, here));
+  const bool is_model = is_same_place(weights, here) || is_same_place(weights, here / weights_name);
+  const bool is_checkpoint = !weights.empty() && lies_in(weights, here);
+  const bool is_own = has_model ? is_model || (is_checkpoint && is_unfinished())
+                                : is_checkpoint || folder_->checkpoint_steps().empty();
   if (is_own) return;
   throw InputError(fmt::format(
       "{} belongs to a trained model, and this would put the results of {} there. To score the "
@@ -170,24 +170,48 @@ void RunOutputs::protect_stray_file(const std::string& name) const {
         " would be replaced by the model's own. Move it, or choose another output_dir");
 }
 
-void RunOutputs::take_over(const std::string& run_id, bool is_fresh) const {
+fs::path RunOutputs::place_to_keep() const {
+  for (int number = 1;; ++number) {
+    fs::path place = replaced().parent_path() / fmt::format("model-{}", number);
+    if (!fs::exists(place)) return place;
+  }
+}
+
+void RunOutputs::move_work(const fs::path& place, const char* how_long) const {
+  const std::vector<std::string> work = present();
+  if (work.empty()) return;
+  fs::create_directories(place);
+  for (const std::string& name : work) {
+    fs::remove_all(place / name);
+    fs::rename(folder_->path() / name, place / name);
+  }
+  sync_directory(place);
+  console::info(
+      fmt::format("The earlier model and results are now in {}{}", short_path(place), how_long));
+}
+
+void RunOutputs::take_over(const std::string& run_id, int64_t resumed_step) const {
   const fs::path& here = folder_->path();
-  std::vector<std::string> work = present();
-  if (!is_fresh && is_unfinished() && owner() == run_id) {
+  const bool overwrites = settings_->flag("overwrite_output_dir");
+  const bool goes_on = resumed_step >= 0 && owner() == run_id;
+  // Another run moved it there, and this one was not asked to delete it.
+  if (!goes_on && !overwrites && fs::exists(replaced())) fs::rename(replaced(), place_to_keep());
+
+  const Json ending = read_ending(here);
+  const bool is_superseded =
+      goes_on && !ending.is_null() && ending.at("global_step") <= resumed_step;
+  if (goes_on && is_unfinished()) {
     // The best weights that an earlier attempt left stay until there are newer ones.
     for (const char* name : result_names) fs::remove(here / name);
-  } else if (!work.empty()) {
-    // A model that waits there already is worth more than what an unfinished run left.
-    const bool is_taken = is_unfinished() && fs::exists(replaced() / weights_name);
-    if (!is_taken)
-      console::info("The earlier results wait in " + short_path(replaced()) +
-                    " until this run has finished");
-    fs::create_directories(replaced());
-    for (const std::string& name : work) {
-      fs::remove_all(is_taken ? here / name : replaced() / name);
-      if (!is_taken) fs::rename(here / name, replaced() / name);
-    }
-    sync_directory(replaced());
+  } else if (!fs::exists(here / weights_name) && is_unfinished()) {
+    for (const std::string& name : present()) fs::remove_all(here / name);
+  } else if (!overwrites && !is_superseded) {
+    move_work(place_to_keep(), "");
+  } else if (is_unfinished() && fs::exists(replaced() / weights_name)) {
+    // The model that waits there is worth more than what an unfinished run left.
+    for (const std::string& name : present()) fs::remove_all(here / name);
+  } else {
+    move_work(replaced(), ", until this run has finished");
   }
   if (fs::exists(here / owner_name) && owner() == run_id) return;
   write_file_atomically(here / owner_name,

@@ -25,9 +25,10 @@ class RunOutputs {
   /// Refuses a file of this name that is no run's, and so would be written over unasked.
   void protect_stray_file(const std::string& name) const;
 
-  /// Makes the folder this run's. An earlier model and its results wait in set-aside/replaced.
-  void take_over(const std::string& run_id, bool is_fresh) const;
-  /// Deletes those, once the run has finished.
+  /// Makes the folder this run's. An earlier model and its results go to set-aside/: for good, or
+  /// into replaced/ if the run overwrites them or trains on from them. A fresh run's step is -1.
+  void take_over(const std::string& run_id, int64_t resumed_step) const;
+  /// Deletes replaced/, once the run has finished.
   void drop_replaced() const;
 
   /// Whether the run reads its tokenizer from output_dir, where it then stays as it is.
@@ -39,6 +40,8 @@ class RunOutputs {
   [[nodiscard]] std::string owner() const;
   [[nodiscard]] bool is_unfinished() const;
   [[nodiscard]] fs::path replaced() const { return folder_->path() / "set-aside/replaced"; }
+  [[nodiscard]] fs::path place_to_keep() const;
+  void move_work(const fs::path& place, const char* how_long) const;
   void refuse_inputs_in(const fs::path& doomed, const std::string& fate) const;
 
   const Settings* settings_;

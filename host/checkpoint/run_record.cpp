@@ -3,6 +3,7 @@
 #include <set>
 
 #include "host/checkpoint/run_folder.hpp"
+#include "support/safetensors.hpp"
 
 namespace trainhost {
 namespace {
@@ -33,14 +34,20 @@ std::set<fs::path> files_under(const fs::path& folder) {
   return files;
 }
 
+bool is_model_of_its_folder(const fs::path& file) {
+  if (file.filename() == weights_name || file.filename() == best_weights_name) return true;
+  const fs::path model = file.parent_path() / weights_name;
+  return fs::is_regular_file(file) && fs::is_regular_file(model) &&
+         Fingerprint::of_file(file) == Fingerprint::of_file(model);
+}
+
 Json to_json(const Fingerprint& print) { return {{"size", print.size}, {"crc32c", print.crc32c}}; }
 
 }  // namespace
 
 RunRecord RunRecord::read(const fs::path& weights) {
-  const bool is_file =
-      weights.filename() == weights_name || weights.filename() == best_weights_name;
-  const fs::path folder = is_file ? fs::absolute(weights).parent_path() : weights;
+  const fs::path folder =
+      is_model_of_its_folder(weights) ? fs::absolute(weights).parent_path() : weights;
   if (!fs::is_directory(folder) || !fs::exists(folder / "config.json")) return {};
   RunRecord record{folder, read_json_file(folder / "config.json")};
   if (!record.config.contains("data_schema")) return {};
@@ -60,7 +67,25 @@ RunRecord RunRecord::read(const fs::path& weights) {
 Json RunRecord::schema() const {
   Json schema = config.at("data_schema");
   if (has_format_1()) schema["held_out"] = held_out_in_format_1(*this);
+  if (!schema.contains("held_out")) schema["held_out"] = {{"followed_seed", true}};
   return schema;
+}
+
+std::map<std::string, std::string> schema_as_metadata(const Json& config) {
+  constexpr size_t most_bytes = 10'000'000;  // a tenth of what a header may have
+  Json schema = config.value("data_schema", Json());
+  if (!schema.contains("feature_names") && !schema.contains("label_names")) return {};
+  schema.erase("held_out");  // equal weights make equal files, whatever form the data had
+  const std::string text = dump_json(schema);
+  if (text.size() > most_bytes) return {};
+  return {{"data_schema", text}};
+}
+
+Json schema_in_metadata(const fs::path& weights) {
+  if (!fs::is_regular_file(weights)) return nullptr;
+  const std::string text =
+      safetensors_metadata(MappedFile(weights).bytes(), weights.string(), "data_schema");
+  return text.empty() ? Json() : parse_json(text, weights.string() + " (data_schema)");
 }
 
 Json file_identity(const fs::path& path) {

@@ -1,6 +1,8 @@
 // What a checkpoint or a finished run says about how it was trained.
 #pragma once
 
+#include <map>
+
 #include "support/files.hpp"
 #include "support/json.hpp"
 
@@ -21,9 +23,14 @@ struct RunRecord {
 
   [[nodiscard]] bool exists() const { return !folder.empty(); }
   [[nodiscard]] bool has_format_1() const { return data.is_object() && !data.contains("format"); }
-  /// The data's schema, with "held_out" if that is known.
+  /// The data's schema, with all that is known of its "held_out".
   [[nodiscard]] Json schema() const;
 };
+
+/// Columns' and classes' names go into the weights file too, since it may be copied away alone.
+std::map<std::string, std::string> schema_as_metadata(const Json& config);
+/// Null if `weights` is no file with such a schema.
+Json schema_in_metadata(const fs::path& weights);
 
 /// The size and checksum of a file, or of all files in a folder; null if it is neither.
 Json file_identity(const fs::path& path);

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "host/checkpoint/run_outputs.hpp"
+#include "host/checkpoint/run_record.hpp"
 #include "host/plugins/fetch.hpp"
 #include "host/runtime/console.hpp"
 #include "support/manifest.hpp"
@@ -127,6 +128,8 @@ fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, Roster& 
     }
     if (!checkpoint.empty()) return checkpoint;
     if (!trains) {
+      if (RunRecord::read(folder.path()).exists() && fs::exists(folder.path() / weights_name))
+        return folder.path();
       settings.refuse("resume_from_checkpoint",
                       fmt::format("is auto, and {} has no trained weights. Check output_dir, or "
                                   "set it to false to score the model as it starts",

@@ -18,7 +18,8 @@ std::string_view bytes_of(const at::Tensor& tensor) {
 
 }  // namespace
 
-OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, bool copies) {
+OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, bool copies,
+                         const std::map<std::string, std::string>& metadata) {
   // Widest elements first, which keeps every tensor aligned for readers that map the file.
   std::ranges::stable_sort(tensors, std::greater(),
                            [](const NamedTensor& each) { return each.tensor.element_size(); });
@@ -28,7 +29,7 @@ OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, boo
     stored.push_back({tensor_name, std::string(element_type_of(tensor).safetensors),
                       tensor.sizes().vec(), bytes_of(tensor)});
   }
-  return {std::move(name), [header = safetensors_header(stored),
+  return {std::move(name), [header = safetensors_header(stored, metadata),
                             tensors = std::move(tensors)](const OutputFile::Sink& sink) {
             sink(header);
             for (const NamedTensor& each : tensors) sink(bytes_of(each.tensor));

@@ -11,7 +11,8 @@
 namespace trainhost {
 
 /// Without `copies`, the tensors must keep their values until the file is written.
-OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, bool copies = false);
+OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, bool copies = false,
+                         const std::map<std::string, std::string>& metadata = {});
 
 /// A CPU tensor with memory of its own.
 at::Tensor to_tensor(const StoredTensor& stored);

@@ -112,7 +112,15 @@ Json Attempt::earlier_ending() {
 /// The checkpoint or final model to go on from; empty for a fresh start.
 fs::path Attempt::choose_start() {
   outputs_.protect_inputs();
-  if (!ending_note_.is_null()) return folder_.path();
+  if (!ending_note_.is_null()) {
+    if (!ending_note_["inputs"]["train_file"].is_null() &&
+        !fs::exists(settings_.text("train_file"))) {
+      settings_.refuse("train_file",
+                       "does not exist, so this cannot be checked against the run that has ended "
+                       "in output_dir. To use that run's model as it is, add --do_train false");
+    }
+    return folder_.path();
+  }
   fs::path checkpoint = choose_checkpoint(settings_, folder_, roster_, plugins_, !is_dry_run_);
   if (!settings_.flag("do_train")) return checkpoint;
   outputs_.protect_other_runs(checkpoint.empty() ? "" : Manifest::read(checkpoint).run_id);
@@ -185,7 +193,6 @@ void Attempt::set_up() {
 Ending Attempt::train() {
   has_training_begun_ = true;
   TrainingResult result = Trainer(*run_, *keeper_).train();
-  run_->events.agree();
   keeper_->write_trainer_state();
   Json results = result.metrics.to_json();
   results["train_samples"] = run_->plan.rows;

@@ -34,8 +34,11 @@ HeldOut HeldOut::decide(const Settings& settings, const Json& saved, bool goes_o
       console::warn(fmt::format("{}: {} has no effect, because the run does not evaluate",
                                 settings.origin(share_key), share_key));
     }
+    // A model of format 1, copied away from its run, has only the user's word for its seed.
+    const bool follows_seed = saved.contains("followed_seed");
+    const int64_t unset = follows_seed ? settings.integer("seed") : usual_seed;
     return {validates ? asked : 0,
-            settings.is_set("data_seed") ? settings.integer("data_seed") : usual_seed};
+            settings.is_set("data_seed") ? settings.integer("data_seed") : unset};
   }
 
   HeldOut before{saved.value("percentage", 0.0), saved.value("seed", usual_seed)};

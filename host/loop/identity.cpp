@@ -33,6 +33,20 @@ bool starts_from_own_checkpoint(const ModelSource& source) {
   return own && first && own->run_id == first->run_id;
 }
 
+/// Format 1 has only the name of the first weights, whose last part survives a move.
+bool names_other_weights(const Run& run, const char* key) {
+  const ModelSource& source = run.source;
+  if (!source.own.has_format_1() || source.first_weights.empty() ||
+      starts_from_own_checkpoint(source))
+    return false;
+  const auto last_part = [](const fs::path& path) {
+    return (path / "").lexically_normal().parent_path().filename();
+  };
+  const Json& before = source.own.settings.at(key);
+  return before.is_null() ||
+         last_part(before.get<std::string>()) != last_part(run.settings.text(key));
+}
+
 /// What a record lacks is not compared. `path` is the file, for a record that sampled it.
 bool differs(const RunRecord& record, const Json& identity, const char* name,
              const fs::path& path = {}) {
@@ -81,9 +95,10 @@ void require_same_inputs(const Run& run, const Json& identity, bool has_ended) {
         key, fmt::format("{} than {}. Put it back, or start a new run in another output_dir", what,
                          when_saved(run)));
   };
-  if (differs(own, identity, "weights"))
-    refuse(settings.is_set("model_weights") ? "model_weights" : "model_name_or_path",
-           "has other weights");
+  const char* weights_key =
+      settings.is_set("model_weights") ? "model_weights" : "model_name_or_path";
+  if (differs(own, identity, "weights") || names_other_weights(run, weights_key))
+    refuse(weights_key, "has other weights");
   // Two exports of one module differ in their first weights, which a checkpoint replaces.
   const bool compares_graphs = !has_ended && own.config.contains("graph_checksum") &&
                                run.network.config().contains("graph_checksum");

@@ -6,6 +6,7 @@
 
 #include "host/loop/evaluation.hpp"
 #include "host/loop/snapshot.hpp"
+#include "host/plugins/fetch.hpp"
 #include "host/runtime/console.hpp"
 #include "support/text.hpp"
 
@@ -35,9 +36,10 @@ void Keeper::take_over_folder() {
           std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
       from.branched_at = std::max(from.branched_at + 1, now);
     }
-    outputs_->take_over(from.run_id, is_fresh);
+    const int64_t resumed_step = is_fresh ? -1 : progress.global_step;
+    outputs_->take_over(from.run_id, resumed_step);
     store_.emplace(run_->folder, run_->plugins.services.holds, from.run_id, from.branched_at,
-                   is_fresh ? -1 : progress.global_step,
+                   resumed_step,
                    settings.is_set("save_total_limit") ? settings.integer("save_total_limit") : 0,
                    settings.flag("overwrite_output_dir"));
     lost_best = has_best() && !store_->find_best_weights(resumed_from_, progress.best_step);
@@ -80,6 +82,12 @@ void Keeper::save(bool keep, bool rotates) {
   event.checkpoint_dir = folder.c_str();
   run_->events.fire(event);
   run_->events.log_added_metrics();
+}
+
+bool Keeper::has_backup() const {
+  const bool is_here = std::ranges::any_of(
+      run_->plugins.instances(), [](Instance* each) { return fetch_extension(*each) != nullptr; });
+  return run_->world.bitwise_or(is_here) != 0;
 }
 
 void Keeper::poll() {

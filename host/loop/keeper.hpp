@@ -26,6 +26,10 @@ class Keeper {
   void poll();
   void wait();
 
+  /// Whether a callback keeps copies of the checkpoints, and can bring them back.
+  [[nodiscard]] bool has_backup() const;
+  /// Whether the final weights will be those of an earlier step.
+  [[nodiscard]] bool has_best() const { return loads_best_ && run_->progress.best_step >= 0; }
   /// Writes the model into output_dir, with the best weights if the run asks for them.
   void write_final_model();
   /// The same after a failure or an interruption, if there are best weights. On this rank alone.
@@ -37,7 +41,6 @@ class Keeper {
   void rotate(bool is_over);
 
  private:
-  [[nodiscard]] bool has_best() const { return loads_best_ && run_->progress.best_step >= 0; }
   [[nodiscard]] Files companions_to_write() const;
   void keep_model();
 

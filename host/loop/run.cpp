@@ -71,7 +71,8 @@ std::vector<OutputFile> Run::model_files(const Files& companions, bool copies_we
   std::vector<OutputFile> files{
       OutputFile::of_text("config.json", dump_json(network.config(), 2) + "\n")};
   for (const auto& [name, bytes] : companions) files.push_back(OutputFile::of_text(name, bytes));
-  files.push_back(tensor_output(weights_name, network.saved_tensors(), copies_weights));
+  files.push_back(tensor_output(weights_name, network.saved_tensors(), copies_weights,
+                                schema_as_metadata(network.config())));
   return files;
 }
 

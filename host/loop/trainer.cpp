@@ -16,19 +16,24 @@ TrainingResult Trainer::train() {
   begin_training();
   try {
     run_epochs();
+    // A stop forces no checkpoint, but a backup without the last step would be none.
+    if (stops_training_ && keeper_->has_backup()) save(progress_->global_step != saved_step_);
+    TrainingResult result = conclude();
+    run_->events.log(result.metrics);
+    run_->events.agree();
+    are_weights_final_ = true;
+    keeper_->write_final_model();
+    keeper_->rotate(result.ending.exit_code == 0);
+    fire(TRAINHOST_EVENT_TRAIN_END);
+    run_->events.log_added_metrics();
+    run_->events.agree();
+    return result;
   } catch (const std::exception& error) {
     // Ranks save together, so all of them must have met the failure.
     if (run_->world.size() == 1 || dynamic_cast<const SharedFailure*>(&error) != nullptr)
       save_last_whole_step();
     throw;
   }
-  TrainingResult result = conclude();
-  run_->events.log(result.metrics);
-  keeper_->write_final_model();
-  keeper_->rotate(result.ending.exit_code == 0);
-  fire(TRAINHOST_EVENT_TRAIN_END);
-  run_->events.log_added_metrics();
-  return result;
 }
 
 void Trainer::run_epochs() {
@@ -245,6 +250,8 @@ void Trainer::save_last_whole_step() noexcept {
   try {
     progress_->owes_actions = true;  // unless the next update had begun, and is rolled back
     if (!update_.roll_back() || progress_->global_step == saved_step_) return;
+    if (are_weights_final_ && keeper_->has_best()) return;  // they are of a step that is saved
+    if (are_weights_final_) run_->optimizer->after_save();
     run_->plugins.services.added_metrics = {};
     if (is_evaluating_) control_->requests |= TRAINHOST_EVALUATE;
     progress_->seconds = seconds_trained();

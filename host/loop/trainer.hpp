@@ -53,6 +53,7 @@ class Trainer {
   int64_t first_step_;
   int64_t saved_step_;  ///< the last that a save was tried for
   bool is_evaluating_ = false;
+  bool are_weights_final_ = false;
   bool stops_epoch_ = false;
   bool stops_training_ = false;
   bool owes_best_checkpoint_ = false;

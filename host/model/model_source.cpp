@@ -7,6 +7,7 @@
 #include "host/config/typed.hpp"
 #include "host/plugins/fetch.hpp"
 #include "support/files.hpp"
+#include "support/manifest.hpp"
 #include "support/text.hpp"
 
 namespace trainhost {
@@ -141,6 +142,10 @@ ModelSource ModelSource::resolve(const Settings& settings, Roster& roster, Servi
   // Trained weights mean something only with the columns and classes that they were trained on.
   if (const RunRecord& trained = source.own.exists() ? source.own : first; trained.exists()) {
     source.schema = trained.schema();
+  } else if (Json schema = schema_in_metadata(
+                 fs::is_directory(source.weights) ? source.weights / weights_name : source.weights);
+             !schema.is_null()) {
+    source.schema = std::move(schema);
   } else if (source.config.contains("data_schema")) {
     source.schema = source.config["data_schema"];
     if (source.schema.is_object()) source.schema.erase("held_out");

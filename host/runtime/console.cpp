@@ -80,9 +80,10 @@ void set_rank(int rank) {
 
 void hide_credentials_of(std::string_view text) {
   const size_t mark = text.find("://");
-  if (mark == std::string_view::npos) return;
-  const std::string url(text.substr(mark));
-  const std::string shown = without_credentials("x" + url).substr(1);
+  const bool has_scheme = mark != std::string_view::npos;
+  const std::string url(has_scheme ? text.substr(mark) : text);
+  const std::string shown =
+      has_scheme ? without_credentials("x" + url).substr(1) : without_credentials(url);
   if (shown == url) return;
   const std::lock_guard lock(screen().mutex);
   screen().hidden[url] = shown;

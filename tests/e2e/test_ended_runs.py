@@ -43,6 +43,15 @@ def test_new_rows_are_read_as_the_training_rows_were(trainhost, ended, settings)
     assert predicted(result) == ["cat", "bee"]
 
 
+def test_a_weights_file_that_was_copied_away_still_knows_its_columns(trainhost, ended):
+    (trainhost.folder / "copy.safetensors").write_bytes(ended.weights)
+    (trainhost.folder / "new.csv").write_text("label,y,x\ncat,1,0\nbee,0,1\nant,0,0\n")
+    scored = trainhost.run(
+        RUN, out="scored", model_weights="copy.safetensors", do_train=False, validation_file="new.csv"
+    )
+    assert scored.json("eval_results.json")["eval_accuracy"] == 1
+
+
 def test_a_closing_pass_is_repeated_only_for_other_data(trainhost, ended):
     run = RUN | {"do_predict": True, "test_file": "new.csv", "report_to": ["trace"]}
     (trainhost.folder / "new.csv").write_text("x,y\n0,0\n")
@@ -68,6 +77,13 @@ def test_changes_that_come_too_late_are_refused(trainhost, ended):
     with (trainhost.folder / "train.csv").open("a") as file:
         file.write("0,0,ant\n")
     assert "train_file has other content" in trainhost.run(RUN, *AUTO, code=2).text
+
+
+def test_without_its_training_file_the_model_can_still_be_used(trainhost, ended):
+    (trainhost.folder / "train.csv").rename(trainhost.folder / "new.csv")
+    run = RUN | {"do_eval": False, "do_predict": True, "test_file": "new.csv"}
+    assert "add --do_train false" in trainhost.run(run, *AUTO, code=2).text
+    assert predicted(trainhost.run(run, *AUTO, do_train=False))[:3] == ["ant", "bee", "cat"]
 
 
 def test_evaluating_takes_the_final_weights_or_says_that_there_are_none(trainhost, ended):

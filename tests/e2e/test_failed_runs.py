@@ -47,3 +47,10 @@ def test_that_save_deletes_no_earlier_checkpoint(trainhost):
         ROWS, code=1, save_strategy="steps", save_steps=3, save_total_limit=1, plugins=failing("step_end")
     )
     assert failed.checkpoints == [3, 5]
+
+
+@pytest.mark.parametrize("event", ["log", "train_end"])
+def test_a_failure_after_the_last_step_costs_none(trainhost, event):
+    assert trainhost.run(ROWS, code=1, plugins=failing(event, 20)).checkpoints == [20]
+    resumed = trainhost.run(ROWS, *AUTO)
+    assert "took no steps" in resumed.text and resumed.weights == trainhost.run(ROWS, out="whole").weights

@@ -86,8 +86,30 @@ def test_no_failed_write_mixes_two_models_or_loses_both(trainhost, kind):
 
 
 def test_auto_starts_again_over_what_its_own_failed_attempt_left(trainhost):
-    trainhost.run(RUN, *AUTO, code=1, plugins={"p": puppet("train_end", action="fail")})
-    assert trainhost.run(RUN, *AUTO).weights == trainhost.run(RUN, out="whole").weights
+    left = trainhost.run(RUN, *AUTO, code=1, **DIVERGING).weights
+    assert "Weights  from out\n" in trainhost.run(RUN, *AUTO, do_train=False).text
+    again = trainhost.run(RUN, *AUTO)
+    assert again.weights == trainhost.run(RUN, out="whole").weights
+    assert (again.out / "set-aside/model-1/model.safetensors").read_bytes() == left
+
+
+def test_going_back_behind_a_finished_model_keeps_it(trainhost):
+    trainhost.run(ROWS, code=1, plugins={"p": puppet("step_end", step=3, action="fail")})
+    finished = trainhost.run(ROWS, *AUTO).weights
+    shorter = trainhost.run(ROWS, *AUTO, max_steps=5)
+    assert (shorter.out / "set-aside/model-1/model.safetensors").read_bytes() == finished
+
+
+def test_only_a_run_that_was_asked_to_deletes_a_replaced_model(trainhost):
+    finished = trainhost.run(ROWS).weights
+    trainhost.run(ROWS, code=1, overwrite_output_dir=True, plugins={"p": puppet("init_end", action="fail")})
+    assert (trainhost.run(ROWS, max_steps=1).out / "set-aside/model-1/model.safetensors").read_bytes() == finished
+
+
+def test_an_unfinished_run_can_be_scored(trainhost):
+    run = ROWS | {"eval_strategy": "epoch", "load_best_model_at_end": True}
+    trainhost.run(run, code=1, plugins={"p": puppet("step_end", step=13, action="fail")})
+    assert "Weights  from out/checkpoint-13" in trainhost.run(run, *AUTO, do_train=False).text
 
 
 @pytest.mark.parametrize("key", ["model_name_or_path", "model_weights", "config_name", "a link"])

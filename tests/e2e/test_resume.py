@@ -257,7 +257,11 @@ def test_going_back_sets_later_checkpoints_aside(trainhost):
     trainhost.run(run)
     result = trainhost.run(run, resume_from_checkpoint="out/checkpoint-10", max_steps=12)
     assert result.checkpoints == [5, 10, 12]
-    assert sorted(path.name for path in (result.out / "set-aside").iterdir()) == ["checkpoint-15", "checkpoint-20"]
+    assert sorted(path.name for path in (result.out / "set-aside").iterdir()) == [
+        "checkpoint-15",
+        "checkpoint-20",
+        "model-1",
+    ]
 
 
 def test_two_live_runs_cannot_share_a_folder(trainhost):

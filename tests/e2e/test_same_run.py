@@ -177,6 +177,9 @@ def test_a_released_finished_run_stays_finished_and_is_scored_on_its_own_rows(tr
     expected = json.loads((folder / "finished/eval_results.json").read_text())["eval_loss"]
     run = (folder / "run.json", "--output_dir", "out")
     assert "has ended already" in trainhost.command(*run, *AUTO).text
+    assert (
+        "has other weights" in trainhost.command(*run, *AUTO, "--model_weights", folder / "checkpoint-4", code=2).text
+    )
     assert "holds the model of another run" in trainhost.command(*run, code=2).text
     scored = trainhost.command(
         "--model_name_or_path",
@@ -191,3 +194,6 @@ def test_a_released_finished_run_stays_finished_and_is_scored_on_its_own_rows(tr
         out="scored",
     )
     assert eval_loss(scored) == pytest.approx(expected, rel=1e-5)
+    (trainhost.folder / "out/run_ending.json").unlink()
+    flags = ("--model_name_or_path", "out", "--do_train", "false", "--output_dir", "copied")
+    assert eval_loss(trainhost.command(folder / "run.json", *flags, out="copied")) == pytest.approx(expected, rel=1e-5)

@@ -35,6 +35,13 @@ def write(trainhost):
     return write_file
 
 
+def tensors_in(weights):
+    """Without the metadata, which names the columns of the formats that have names."""
+    from safetensors import deserialize
+
+    return dict(deserialize(weights))
+
+
 def test_every_format_trains_to_the_same_weights(trainhost, write):
     expected = trainhost.run(RUN, train_file=write("clean.csv", TABLE.encode())).weights
     write("a-labels-idx1-ubyte", idx(LABELS))
@@ -54,7 +61,8 @@ def test_every_format_trains_to_the_same_weights(trainhost, write):
         (write("t.safetensors", {"pixels": IMAGES.astype("u1"), "labels": LABELS.astype("i4")}), {}),
     ]
     for name, settings in cases:
-        assert trainhost.run(RUN, out=f"out-{name}", train_file=name, **settings).weights == expected, name
+        weights = trainhost.run(RUN, out=f"out-{name}", train_file=name, **settings).weights
+        assert tensors_in(weights) == tensors_in(expected), name
 
 
 def test_test_files_of_any_format_need_no_labels(trainhost, write):

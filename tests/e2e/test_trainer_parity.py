@@ -71,6 +71,10 @@ def test_no_message_repeats_a_password(trainhost, key, as_flag):
     assert "ter2" not in result.text and "hunter3" not in result.text
 
 
+def test_nor_one_in_an_address_without_a_scheme(trainhost):
+    assert "hunter2" not in trainhost.run(TINY_LM, train_file="me:hunter2@127.0.0.1/rows.csv", code=2).text
+
+
 def test_an_eval_strategy_implies_do_eval_unless_that_is_false(trainhost):
     assert "eval_loss" in trainhost.run(ROWS, eval_strategy="epoch").json("eval_results.json")
     assert not (trainhost.run(ROWS, out="off", eval_strategy="epoch", do_eval=False).out / "eval_results.json").exists()

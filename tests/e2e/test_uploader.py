@@ -300,6 +300,12 @@ def test_auto_on_a_finished_run_sends_the_backup_that_is_still_owed(trainhost, s
     assert server.published() == ["checkpoint-9"]
 
 
+def test_a_run_that_is_stopped_early_gets_a_backup_of_its_last_step(trainhost, server):
+    stopper = {"p": puppet("step_end", step=2, action="stop")}
+    trainhost.run(RUN, plugins=uploading(server.open().to) | stopper)
+    assert server.published() == ["checkpoint-2"]
+
+
 def test_a_run_that_would_save_nothing_still_gets_a_backup(trainhost, remote):
     result = trainhost.run(RUN, save_strategy="no", plugins=uploading(remote))
     assert listed(contents(remote)) == [9]

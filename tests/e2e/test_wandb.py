@@ -143,8 +143,8 @@ def test_a_resumed_offline_run_is_one_run_with_its_artifacts(trainhost, server):
 
     real_client(trainhost, server, *advised_sync(result))
     service = server.service
-    assert [step for step, _ in service.losses()] == [*range(1, 11), *range(9, 13)]
-    assert [row["_step"] for row in service.run.rows] == list(range(15))
+    assert [step for step, _ in service.losses()] == [*range(1, 12), *range(9, 13)]
+    assert [row["_step"] for row in service.run.rows] == list(range(16))
     assert service.run.exit_codes == [0]
     stored = {artifact["aliases"][-2]["alias"]: service.files_of(artifact) for artifact in service.artifacts}
     assert stored["checkpoint_global_step_4"] == rotated_away
@@ -195,7 +195,7 @@ def test_resume_continues_the_run_and_drops_nothing(trainhost, server):
     trainhost.run(tracked("wandb"), *PROBE, env=env | {"PROBE_TERMINATE_AT": 10}, code=75, **resume)
     trainhost.run(tracked("wandb", tags=["new"]), *PROBE, env=env, **resume)
     run = server.service.run
-    assert [step for step, _ in server.service.losses()] == [*range(1, 7), *range(5, 13)]
+    assert [step for step, _ in server.service.losses()] == [*range(1, 8), *range(5, 13)]
     assert [row["_step"] for row in run.rows] == list(range(len(run.rows)))
     assert [row["_runtime"] for row in run.rows] == sorted(row["_runtime"] for row in run.rows)
     assert (run.exit_codes, run.preempted) == ([1, 75, 0], True)

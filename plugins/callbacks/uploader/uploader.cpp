@@ -73,9 +73,6 @@ class Uploader {
 
   void on_exit(Event& event) {
     if (!sender_) return;
-    if (!has_saved_ && event->exit_reason == TRAINHOST_EXIT_STOPPED) {
-      host_.warn("the run stopped before it saved a checkpoint, so its last steps have no backup");
-    }
     const bool is_detached = event->exit_reason == TRAINHOST_EXIT_DETACHED;
     sender_->finish(is_detached ? std::min(flush_timeout_, detach_timeout) : flush_timeout_,
                     flush_only_);
