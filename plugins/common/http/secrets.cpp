@@ -1,6 +1,7 @@
 #include "plugins/common/http/secrets.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "plugins/common/http/digest.hpp"
 #include "plugins/common/http/url.hpp"
@@ -14,12 +15,6 @@ bool names_a_secret(std::string_view name) {
   const auto words = {"auth", "credential", "key", "password", "secret", "sig", "token"};
   return std::ranges::any_of(
       words, [&](const char* word) { return lower.find(word) != std::string::npos; });
-}
-
-void replace_all(std::string& text, std::string_view part, std::string_view by) {
-  for (size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += by.size()) {
-    text.replace(at, part.size(), by);
-  }
 }
 
 /// What follows the first `mark`, or else all of it.
@@ -50,7 +45,7 @@ std::vector<std::string> secrets_of(const Request& request) {
 std::string blot_out(std::string text, const std::vector<std::string>& secrets) {
   constexpr size_t shortest = 6;  // a shorter one would match ordinary words
   for (const std::string& secret : secrets) {
-    if (secret.size() >= shortest) replace_all(text, secret, "***");
+    if (secret.size() >= shortest) boost::replace_all(text, secret, "***");
   }
   return text;
 }
@@ -58,7 +53,7 @@ std::string blot_out(std::string text, const std::vector<std::string>& secrets) 
 std::string without_proxy_credentials(std::string text) {
   for (const char* name : {"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}) {
     const std::string proxy = environment(name);
-    if (!proxy.empty()) replace_all(text, proxy, redact(proxy));
+    if (!proxy.empty()) boost::replace_all(text, proxy, redact(proxy));
   }
   return text;
 }

@@ -1,12 +1,13 @@
 #include "plugins/common/tables/data_file.hpp"
 
-#include <crc32c/crc32c.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+
+#include "support/manifest.hpp"
 
 namespace trainhost {
 namespace {
@@ -73,14 +74,13 @@ DataFile::Stamp DataFile::read_stamp() const {
 
 uint32_t DataFile::read_checksum() const {
   constexpr size_t piece_bytes = size_t{4} << 20;
-  uint32_t checksum = 0;
+  Fingerprint print;
   for (size_t at = 0; at < bytes().size(); at += piece_bytes) {
     const std::string_view piece = bytes().substr(at, piece_bytes);
-    checksum =
-        crc32c::Extend(checksum, reinterpret_cast<const uint8_t*>(piece.data()), piece.size());
+    print.extend(piece);
     evict(piece);
   }
-  return checksum;
+  return print.crc32c;
 }
 
 /// Renaming, deleting and touching a file all move its change time, so the bytes decide.
