@@ -9,9 +9,13 @@ dependencies:
   - cmake >=3.25
   - ninja
   - pkg-config
+  - ccache
   - libtorch 2.14.* cpu_mkl*
   - libprotobuf
-  - libboost-headers
+  - libboost-devel
+  - pugixml
+  - libzip
+  - libiconv
   - nlohmann_json
   - spdlog
   - fmt
@@ -24,6 +28,7 @@ dependencies:
   - pcre2
   - libutf8proc
   - mpich
+  - libarrow
   - libparquet
   - gtest
   - gmock

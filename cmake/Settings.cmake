@@ -15,10 +15,20 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 add_link_options(LINKER:--as-needed)
 
+set(TRAINHOST_CCACHE "" CACHE FILEPATH "The ccache program to compile through, if any")
+if(TRAINHOST_CCACHE)
+  # Precompiled headers are cached only with this sloppiness. Depend mode spares a miss the preprocessor.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${TRAINHOST_CCACHE} cache_dir=${PROJECT_SOURCE_DIR}/.cache/ccache
+    base_dir=${PROJECT_SOURCE_DIR} depend_mode=true sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(Boost 1.88 CONFIG REQUIRED COMPONENTS process)
+find_package(Iconv REQUIRED)
 find_package(Crc32c REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(Torch REQUIRED)
@@ -47,9 +57,9 @@ endfunction()
 add_shared_header(pch_json)
 add_shared_header(pch_torch LIBRARIES torch HEADERS <ATen/ATen.h>)
 
-# use_support(TARGET [TORCH]) gives a target support/, the SDK, fmt and JSON, and LibTorch if asked.
-function(use_support target)
-  target_link_libraries(${target} PRIVATE trainhost_support)
+# use_base(TARGET [TORCH]) gives a target base/, the SDK, fmt and JSON, and LibTorch if asked.
+function(use_base target)
+  target_link_libraries(${target} PRIVATE trainhost_base)
   if("TORCH" IN_LIST ARGN)
     target_link_libraries(${target} PRIVATE torch)
     target_precompile_headers(${target} REUSE_FROM pch_torch)

@@ -16,10 +16,10 @@ add_library(trainhost_plugins STATIC
   plugins/plugin_set.cpp plugins/record.cpp plugins/roster.cpp plugins/value_tree.cpp
   ranks/world.cpp
   runtime/console.cpp runtime/signals.cpp)
-use_support(trainhost_plugins)
+use_base(trainhost_plugins)
 target_include_directories(trainhost_plugins SYSTEM PRIVATE ${BOOST_DLL_INCLUDE_DIR})
 target_compile_definitions(trainhost_plugins PRIVATE BOOST_DLL_USE_STD_FS TRAINHOST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(trainhost_plugins PUBLIC trainhost_support PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(trainhost_plugins PUBLIC trainhost_base PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_library(trainhost_flat_kernels STATIC optim/flat_kernels.cpp)
 target_include_directories(trainhost_flat_kernels PRIVATE ${PROJECT_SOURCE_DIR})
@@ -36,7 +36,7 @@ add_library(trainhost_loop STATIC
   model/config_fitting.cpp model/load_weights.cpp model/network.cpp
   optim/builtin_optimizers.cpp optim/optimizer.cpp optim/plugin_optimizer.cpp
   runtime/allocator.cpp runtime/device.cpp)
-use_support(trainhost_loop TORCH)
+use_base(trainhost_loop TORCH)
 target_compile_definitions(trainhost_loop PRIVATE TRAINHOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trainhost_loop PUBLIC trainhost_plugins trainhost_flat_kernels)
 

@@ -1,4 +1,3 @@
-add_subdirectories(common/*)
 foreach(kind callbacks collectives data models optimizers sources)
   add_subdirectories(${kind}/*)
 endforeach()

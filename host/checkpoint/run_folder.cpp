@@ -9,8 +9,8 @@
 #include <charconv>
 #include <ctime>
 
+#include "base/text.hpp"
 #include "host/runtime/console.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "support/files.hpp"
-#include "support/json.hpp"
-#include "support/manifest.hpp"
+#include "base/files.hpp"
+#include "base/json.hpp"
+#include "base/manifest.hpp"
 
 namespace trainhost {
 

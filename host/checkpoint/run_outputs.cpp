@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "base/manifest.hpp"
+#include "base/wording.hpp"
 #include "host/model/model_files.hpp"
 #include "host/runtime/console.hpp"
-#include "support/manifest.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

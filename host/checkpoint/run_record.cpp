@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "base/safetensors.hpp"
 #include "host/checkpoint/run_folder.hpp"
-#include "support/safetensors.hpp"
 
 namespace trainhost {
 namespace {

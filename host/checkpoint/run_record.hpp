@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "support/files.hpp"
-#include "support/json.hpp"
+#include "base/files.hpp"
+#include "base/json.hpp"
 
 namespace trainhost {
 

@@ -4,11 +4,11 @@
 
 #include <ranges>
 
+#include "base/manifest.hpp"
 #include "host/checkpoint/run_outputs.hpp"
 #include "host/checkpoint/run_record.hpp"
 #include "host/plugins/fetch.hpp"
 #include "host/runtime/console.hpp"
-#include "support/manifest.hpp"
 
 namespace trainhost {
 namespace {

@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
+#include "base/manifest.hpp"
 #include "host/checkpoint/holds.hpp"
 #include "host/checkpoint/output_file.hpp"
 #include "host/checkpoint/run_folder.hpp"
-#include "support/manifest.hpp"
 
 namespace trainhost {
 

@@ -4,9 +4,9 @@
 #include <trainhost/torch/model.hpp>
 #include <vector>
 
+#include "base/files.hpp"
+#include "base/safetensors.hpp"
 #include "host/checkpoint/output_file.hpp"
-#include "support/files.hpp"
-#include "support/safetensors.hpp"
 
 namespace trainhost {
 

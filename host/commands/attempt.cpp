@@ -5,6 +5,7 @@
 #include <cmath>
 #include <thread>
 
+#include "base/wording.hpp"
 #include "host/checkpoint/start_point.hpp"
 #include "host/commands/commands.hpp"
 #include "host/loop/changed_settings.hpp"
@@ -12,7 +13,6 @@
 #include "host/loop/identity.hpp"
 #include "host/loop/trainer.hpp"
 #include "host/runtime/console.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

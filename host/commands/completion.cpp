@@ -4,12 +4,12 @@
 
 #include <trainhost/cpp/error.hpp>
 
+#include "base/text.hpp"
 #include "host/commands/commands.hpp"
 #include "host/config/command_line.hpp"
 #include "host/config/keys.hpp"
 #include "host/plugins/finder.hpp"
 #include "host/runtime/console.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

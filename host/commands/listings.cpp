@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/text.hpp"
 #include "host/commands/commands.hpp"
 #include "host/config/command_line.hpp"
 #include "host/config/keys.hpp"
@@ -11,7 +12,6 @@
 #include "host/plugins/finder.hpp"
 #include "host/runtime/console.hpp"
 #include "host/runtime/install_paths.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

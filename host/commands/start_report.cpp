@@ -1,11 +1,11 @@
 // What a run says before its first step.
 #include <fmt/format.h>
 
+#include "base/text.hpp"
+#include "base/wording.hpp"
 #include "host/commands/attempt.hpp"
 #include "host/config/keys.hpp"
 #include "host/runtime/console.hpp"
-#include "support/text.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

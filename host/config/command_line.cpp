@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/text.hpp"
 #include "host/config/keys.hpp"
 #include "host/config/typed.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "base/wording.hpp"
 #include "host/config/typed.hpp"
 #include "host/runtime/console.hpp"
 #include "host/runtime/install_paths.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

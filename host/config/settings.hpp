@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
+#include "base/json.hpp"
 #include "host/config/command_line.hpp"
 #include "host/config/keys.hpp"
-#include "support/json.hpp"
 
 namespace trainhost {
 

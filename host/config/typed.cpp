@@ -7,7 +7,7 @@
 #include <cmath>
 #include <trainhost/cpp/error.hpp>
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 namespace trainhost {
 namespace {

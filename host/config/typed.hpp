@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/json.hpp"
+#include "base/json.hpp"
 
 namespace trainhost {
 

@@ -9,12 +9,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
 #include "host/checkpoint/run_record.hpp"
 #include "host/data/held_out.hpp"
 #include "host/runtime/device.hpp"
 #include "host/runtime/tensor_types.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "host/config/keys.hpp"
 #include "host/loop/identity.hpp"
 #include "host/model/config_fitting.hpp"
 #include "host/runtime/console.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

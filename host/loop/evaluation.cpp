@@ -8,9 +8,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/text.hpp"
 #include "host/checkpoint/tensor_file.hpp"
 #include "host/loop/predictions.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "base/json.hpp"
 #include "host/checkpoint/output_file.hpp"
-#include "support/json.hpp"
 
 namespace trainhost {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "support/wording.hpp"
+#include "base/wording.hpp"
 
 namespace trainhost {
 namespace {

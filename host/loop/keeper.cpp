@@ -4,11 +4,11 @@
 
 #include <chrono>
 
+#include "base/text.hpp"
 #include "host/loop/evaluation.hpp"
 #include "host/loop/snapshot.hpp"
 #include "host/plugins/fetch.hpp"
 #include "host/runtime/console.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 

@@ -6,9 +6,9 @@
 
 #include <cmath>
 
+#include "base/text.hpp"
 #include "host/plugins/host_table.hpp"
 #include "host/runtime/tensor_types.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <trainhost/torch/model.hpp>
 
-#include "support/json.hpp"
+#include "base/json.hpp"
 
 namespace trainhost {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "support/json.hpp"
+#include "base/json.hpp"
 
 namespace trainhost {
 

@@ -1,8 +1,8 @@
 #include "host/loop/run.hpp"
 
+#include "base/manifest.hpp"
 #include "host/checkpoint/tensor_file.hpp"
 #include "host/model/config_fitting.hpp"
-#include "support/manifest.hpp"
 
 namespace trainhost {
 namespace {

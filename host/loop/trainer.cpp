@@ -5,10 +5,10 @@
 
 #include <cmath>
 
+#include "base/text.hpp"
+#include "base/wording.hpp"
 #include "host/loop/evaluation.hpp"
 #include "host/runtime/console.hpp"
-#include "support/text.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost {
 

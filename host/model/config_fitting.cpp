@@ -5,9 +5,9 @@
 
 #include <list>
 
+#include "base/wording.hpp"
 #include "host/checkpoint/tensor_file.hpp"
 #include "host/runtime/console.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 
+#include "base/text.hpp"
 #include "host/checkpoint/tensor_file.hpp"
 #include "host/model/network.hpp"
 #include "host/runtime/console.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "support/manifest.hpp"
-#include "support/text.hpp"
+#include "base/manifest.hpp"
+#include "base/text.hpp"
 
 namespace trainhost {
 

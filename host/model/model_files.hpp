@@ -5,8 +5,8 @@
 #include <set>
 #include <string>
 
-#include "support/files.hpp"
-#include "support/json.hpp"
+#include "base/files.hpp"
+#include "base/json.hpp"
 
 namespace trainhost {
 

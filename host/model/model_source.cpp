@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "base/files.hpp"
+#include "base/manifest.hpp"
+#include "base/text.hpp"
 #include "host/config/typed.hpp"
 #include "host/plugins/fetch.hpp"
-#include "support/files.hpp"
-#include "support/manifest.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -7,9 +7,9 @@
 
 #include <cstring>
 
+#include "base/text.hpp"
 #include "host/checkpoint/tensor_file.hpp"
 #include "host/model/config_fitting.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -5,7 +5,7 @@
 #include <deque>
 #include <optional>
 
-#include "support/json.hpp"
+#include "base/json.hpp"
 
 namespace trainhost {
 

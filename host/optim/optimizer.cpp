@@ -3,9 +3,9 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "host/plugins/options.hpp"
 #include "host/runtime/console.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "base/json.hpp"
 #include "host/optim/greedy_rate.hpp"
-#include "support/json.hpp"
 
 namespace trainhost {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
 #include "host/runtime/install_paths.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
 #include "host/runtime/console.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

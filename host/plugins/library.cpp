@@ -13,9 +13,9 @@
 #include <list>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/files.hpp"
+#include "base/wording.hpp"
 #include "host/runtime/signals.hpp"
-#include "support/files.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

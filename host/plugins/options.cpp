@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "base/wording.hpp"
 #include "host/config/typed.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost {
 namespace {

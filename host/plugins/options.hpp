@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
+#include "base/json.hpp"
 #include "host/plugins/library.hpp"
-#include "support/json.hpp"
 
 namespace trainhost {
 

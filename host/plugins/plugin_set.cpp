@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
 #include "host/runtime/console.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

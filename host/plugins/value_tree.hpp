@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/json.hpp"
+#include "base/json.hpp"
 
 namespace trainhost {
 

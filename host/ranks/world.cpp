@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/files.hpp"
 #include "host/runtime/console.hpp"
-#include "support/files.hpp"
 
 namespace trainhost {
 namespace {

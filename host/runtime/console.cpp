@@ -12,8 +12,8 @@
 #include <mutex>
 #include <vector>
 
-#include "support/files.hpp"
-#include "support/wording.hpp"
+#include "base/files.hpp"
+#include "base/wording.hpp"
 
 namespace trainhost::console {
 namespace {

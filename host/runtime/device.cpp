@@ -6,9 +6,9 @@
 #include <ATen/autocast_mode.h>
 #include <fmt/format.h>
 
+#include "base/files.hpp"
 #include "host/runtime/allocator.hpp"
 #include "host/runtime/console.hpp"
-#include "support/files.hpp"
 
 namespace trainhost {
 

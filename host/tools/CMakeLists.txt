@@ -3,14 +3,14 @@ add_library(trainhost_tools STATIC
   commands.cpp new_plugin.cpp
   check_runner.cpp child_process.cpp subject.cpp made_up_run.cpp
   library_checks.cpp old_host_check.cpp provider_checks.cpp run_checks.cpp state_checks.cpp)
-use_support(trainhost_tools)
+use_base(trainhost_tools)
 target_include_directories(trainhost_tools SYSTEM PRIVATE ${BOOST_DLL_INCLUDE_DIR} ${TORCH_INCLUDE_DIRS})
 target_compile_definitions(trainhost_tools PRIVATE BOOST_DLL_USE_STD_FS)
 target_link_libraries(trainhost_tools PRIVATE trainhost_plugins CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 # check-plugin's children. Its search path lets a model plugin find LibTorch, as it would in the host.
 add_executable(trainhost-check check_main.cpp)
-target_link_libraries(trainhost-check PRIVATE trainhost_tools trainhost_support)
+target_link_libraries(trainhost-check PRIVATE trainhost_tools trainhost_base)
 target_link_options(trainhost-check PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(trainhost-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec
   BUILD_RPATH ${TORCH_INSTALL_PREFIX}/lib INSTALL_RPATH ${TORCH_INSTALL_PREFIX}/lib)

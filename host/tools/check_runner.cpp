@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
 #include "host/runtime/install_paths.hpp"
 #include "host/tools/checks.hpp"
 #include "host/tools/child_process.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

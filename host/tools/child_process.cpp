@@ -11,7 +11,7 @@
 #include <cstring>
 #include <thread>
 
-#include "support/files.hpp"
+#include "base/files.hpp"
 
 namespace trainhost {
 namespace {

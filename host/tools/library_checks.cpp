@@ -11,11 +11,11 @@
 #include <boost/dll/library_info.hpp>
 #include <map>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
 #include "host/plugins/options.hpp"
 #include "host/tools/checks.hpp"
 #include "host/tools/made_up_run.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

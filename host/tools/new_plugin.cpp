@@ -5,9 +5,9 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/files.hpp"
 #include "host/plugins/library.hpp"
 #include "host/runtime/install_paths.hpp"
-#include "support/files.hpp"
 
 namespace trainhost {
 namespace {

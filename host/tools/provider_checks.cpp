@@ -6,10 +6,10 @@
 #include <map>
 #include <numeric>
 
+#include "base/files.hpp"
+#include "base/text.hpp"
 #include "host/tools/checks.hpp"
 #include "host/tools/made_up_run.hpp"
-#include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -6,9 +6,9 @@
 #include <optional>
 #include <thread>
 
+#include "base/files.hpp"
 #include "host/tools/checks.hpp"
 #include "host/tools/made_up_run.hpp"
-#include "support/files.hpp"
 
 namespace trainhost {
 namespace {

@@ -6,8 +6,8 @@
 #include <trainhost/cpp/error.hpp>
 #include <vector>
 
+#include "base/json.hpp"
 #include "host/plugins/library.hpp"
-#include "support/json.hpp"
 
 namespace trainhost {
 

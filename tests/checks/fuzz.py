@@ -4,7 +4,7 @@
 A target is tests/fuzz/NAME.cpp, with its seeds in tests/fuzz/seeds/NAME. It is linked with X.cpp for every header X.hpp
 that it reaches. Comment lines in the target add the rest:
 
-    // Sources: plugins/common/tokenizer/*.cpp
+    // Sources: lib/tokenizer/*.cpp
     // Libraries: pcre2-8
     // Flags: -DPCRE2_CODE_UNIT_WIDTH=8
 

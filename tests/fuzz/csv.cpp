@@ -1,6 +1,6 @@
 // The first byte picks the options. A zero byte divides a training file from a test file.
+#include "base/text.hpp"
 #include "plugins/data/csv/reader.hpp"
-#include "support/text.hpp"
 #include "tests/fuzz/tables.hpp"
 
 using namespace trainhost;

@@ -1,5 +1,5 @@
 // The array serves as inputs and as its own labels.
-#include "plugins/common/tables/label_files.hpp"
+#include "lib/tables/label_files.hpp"
 #include "plugins/data/idx/parser.hpp"
 #include "tests/fuzz/tables.hpp"
 

@@ -1,4 +1,4 @@
-#include "support/json.hpp"
+#include "base/json.hpp"
 
 #include "tests/fuzz/fuzz.hpp"
 

@@ -1,6 +1,6 @@
 // A JSON Lines file, opened as training and then as validation data, with every row read. The first
 // byte says whether the model is a language model.
-// Sources: plugins/common/text/*.cpp plugins/common/tokenizer/*.cpp
+// Sources: lib/rows/*.cpp lib/tokenizer/*.cpp
 // Libraries: pcre2-8
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -8,7 +8,7 @@
 #include <deque>
 #include <numeric>
 
-#include "plugins/common/text/reader.hpp"
+#include "lib/rows/reader.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace trainhost;

@@ -1,4 +1,4 @@
-#include "support/safetensors.hpp"
+#include "base/safetensors.hpp"
 
 #include "plugins/data/safetensors/columns.hpp"
 #include "tests/fuzz/tables.hpp"

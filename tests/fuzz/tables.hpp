@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "plugins/common/tables/table.hpp"
+#include "lib/tables/table.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 inline void check_table(const trainhost::tables::Table& table) {

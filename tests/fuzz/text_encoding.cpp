@@ -1,5 +1,5 @@
-#include "support/json.hpp"
-#include "support/text.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace trainhost;

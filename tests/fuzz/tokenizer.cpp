@@ -1,9 +1,9 @@
 // A zero byte divides tokenizer.json from a text to encode with it.
-// Sources: plugins/common/tokenizer/*.cpp
+// Sources: lib/tokenizer/*.cpp
 // Libraries: pcre2-8
-#include "plugins/common/tokenizer/tokenizer.hpp"
+#include "lib/tokenizer/tokenizer.hpp"
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace trainhost;

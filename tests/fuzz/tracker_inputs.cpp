@@ -1,8 +1,8 @@
 // What the trackers read: spooled records, credential files, and W&B's JSON with bare NaN.
 // Libraries: curl crypto
+#include "lib/delivery/settings.hpp"
 #include "plugins/callbacks/mlflow/limits.hpp"
 #include "plugins/callbacks/wandb/history.hpp"
-#include "plugins/common/delivery/settings.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace trainhost;

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <trainhost/plugin.hpp>
 
+#include "base/text.hpp"
+#include "lib/delivery/tracker.hpp"
+#include "lib/http/digest.hpp"
+#include "lib/tracking/settings.hpp"
 #include "plugins/callbacks/comet/sender.hpp"
-#include "plugins/common/delivery/tracker.hpp"
-#include "plugins/common/http/digest.hpp"
-#include "plugins/common/tracking/settings.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::comet {
 namespace {

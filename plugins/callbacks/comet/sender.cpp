@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
-#include "plugins/common/http/url.hpp"
-#include "plugins/common/tracking/names.hpp"
+#include "lib/http/url.hpp"
+#include "lib/tracking/names.hpp"
 
 namespace trainhost::comet {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "plugins/common/delivery/sender.hpp"
+#include "lib/delivery/sender.hpp"
 
 namespace trainhost::comet {
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <trainhost/plugin.hpp>
 
-#include "plugins/common/tracking/settings.hpp"
-#include "support/wording.hpp"
+#include "base/wording.hpp"
+#include "lib/tracking/settings.hpp"
 
 namespace trainhost {
 namespace {

@@ -8,9 +8,9 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
-#include "plugins/common/tracking/log_file.hpp"
-#include "plugins/common/tracking/log_position.hpp"
-#include "support/json.hpp"
+#include "base/json.hpp"
+#include "lib/tracking/log_file.hpp"
+#include "lib/tracking/log_position.hpp"
 
 namespace trainhost {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/delivery/spool.hpp"
+#include "lib/http/url.hpp"
 #include "plugins/callbacks/mlflow/limits.hpp"
-#include "plugins/common/delivery/spool.hpp"
-#include "plugins/common/http/url.hpp"
 
 namespace trainhost::mlflow {
 namespace {

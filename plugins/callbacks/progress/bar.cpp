@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 namespace trainhost::progress {
 namespace {

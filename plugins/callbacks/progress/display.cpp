@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "support/files.hpp"
-#include "support/text.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
 
 namespace trainhost::progress {
 namespace {

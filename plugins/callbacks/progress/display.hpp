@@ -9,9 +9,9 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
+#include "lib/tracking/ticker.hpp"
 #include "plugins/callbacks/progress/bar.hpp"
 #include "plugins/callbacks/progress/record.hpp"
-#include "plugins/common/tracking/ticker.hpp"
 
 namespace trainhost::progress {
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
+#include "lib/tracking/settings.hpp"
 #include "plugins/callbacks/progress/display.hpp"
-#include "plugins/common/tracking/settings.hpp"
 
 namespace trainhost::progress {
 namespace {

@@ -9,8 +9,8 @@
 #include <chrono>
 #include <trainhost/plugin.hpp>
 
-#include "plugins/common/tracking/settings.hpp"
-#include "support/files.hpp"
+#include "base/files.hpp"
+#include "lib/tracking/settings.hpp"
 
 namespace trainhost {
 namespace {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "plugins/common/tracking/settings.hpp"
+#include "lib/tracking/settings.hpp"
 
 namespace trainhost::tensorboard {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "plugins/common/tracking/log_position.hpp"
-#include "plugins/common/tracking/protobuf.hpp"
-#include "support/json.hpp"
+#include "base/json.hpp"
+#include "lib/tracking/log_position.hpp"
+#include "lib/tracking/protobuf.hpp"
 
 namespace trainhost::tensorboard {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "plugins/common/tracking/log_position.hpp"
-#include "support/files.hpp"
+#include "base/files.hpp"
+#include "lib/tracking/log_position.hpp"
 
 namespace trainhost::tensorboard {
 

@@ -6,13 +6,13 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
+#include "base/text.hpp"
+#include "base/wording.hpp"
+#include "lib/tracking/log_file.hpp"
+#include "lib/tracking/names.hpp"
+#include "lib/tracking/settings.hpp"
 #include "plugins/callbacks/tensorboard/event_file.hpp"
 #include "plugins/callbacks/tensorboard/event_folder.hpp"
-#include "plugins/common/tracking/log_file.hpp"
-#include "plugins/common/tracking/names.hpp"
-#include "plugins/common/tracking/settings.hpp"
-#include "support/text.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost::tensorboard {
 namespace {

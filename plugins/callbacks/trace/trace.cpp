@@ -4,7 +4,7 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
-#include "support/files.hpp"
+#include "base/files.hpp"
 
 namespace trainhost {
 namespace {

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <trainhost/cpp/error.hpp>
 
-#include "plugins/common/http/digest.hpp"
+#include "lib/http/digest.hpp"
 
 namespace trainhost::uploader {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "plugins/common/http/client.hpp"
-#include "support/manifest.hpp"
+#include "base/manifest.hpp"
+#include "lib/http/client.hpp"
 
 namespace trainhost::uploader {
 

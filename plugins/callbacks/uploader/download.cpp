@@ -4,10 +4,10 @@
 
 #include <thread>
 
+#include "base/manifest.hpp"
+#include "lib/delivery/worker.hpp"
 #include "plugins/callbacks/uploader/index.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
-#include "plugins/common/delivery/worker.hpp"
-#include "support/manifest.hpp"
 
 namespace trainhost::uploader {
 namespace {

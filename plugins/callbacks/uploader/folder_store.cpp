@@ -8,11 +8,11 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "base/files.hpp"
+#include "base/wording.hpp"
+#include "lib/delivery/spool.hpp"
 #include "plugins/callbacks/uploader/checkpoint.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
-#include "plugins/common/delivery/spool.hpp"
-#include "support/files.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost::uploader {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "lib/delivery/worker.hpp"
+#include "lib/http/url.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
-#include "plugins/common/delivery/worker.hpp"
-#include "plugins/common/http/url.hpp"
 
 namespace trainhost::uploader {
 namespace {

@@ -6,8 +6,8 @@
 #include <functional>
 #include <trainhost/cpp/error.hpp>
 
-#include "support/files.hpp"
-#include "support/json.hpp"
+#include "base/files.hpp"
+#include "base/json.hpp"
 
 namespace trainhost::uploader {
 namespace {

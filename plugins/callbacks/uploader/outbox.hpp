@@ -9,7 +9,7 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
-#include "support/files.hpp"
+#include "base/files.hpp"
 
 namespace trainhost::uploader {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "support/json.hpp"
+#include "base/json.hpp"
 
 namespace trainhost::uploader {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "plugins/common/delivery/settings.hpp"
-#include "plugins/common/http/client.hpp"
-#include "plugins/common/http/url.hpp"
-#include "support/files.hpp"
+#include "base/files.hpp"
+#include "lib/delivery/settings.hpp"
+#include "lib/http/client.hpp"
+#include "lib/http/url.hpp"
 
 namespace trainhost::uploader {
 namespace {

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+#include "lib/delivery/worker.hpp"
+#include "lib/http/digest.hpp"
+#include "lib/http/url.hpp"
 #include "plugins/callbacks/uploader/s3_account.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
 #include "plugins/callbacks/uploader/xml.hpp"
-#include "plugins/common/delivery/worker.hpp"
-#include "plugins/common/http/digest.hpp"
-#include "plugins/common/http/url.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::uploader {
 namespace {

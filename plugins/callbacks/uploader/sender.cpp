@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "support/text.hpp"
-#include "support/wording.hpp"
+#include "base/text.hpp"
+#include "base/wording.hpp"
 
 namespace trainhost::uploader {
 namespace {

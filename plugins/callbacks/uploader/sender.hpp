@@ -6,9 +6,9 @@
 #include <string>
 #include <trainhost/plugin.hpp>
 
+#include "lib/delivery/worker.hpp"
 #include "plugins/callbacks/uploader/outbox.hpp"
 #include "plugins/callbacks/uploader/remote.hpp"
-#include "plugins/common/delivery/worker.hpp"
 
 namespace trainhost::uploader {
 

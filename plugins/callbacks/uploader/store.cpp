@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "plugins/common/http/url.hpp"
+#include "lib/http/url.hpp"
 
 namespace trainhost::uploader {
 

@@ -9,7 +9,7 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
-#include "plugins/common/http/client.hpp"
+#include "lib/http/client.hpp"
 
 namespace trainhost::uploader {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "lib/delivery/worker.hpp"
+#include "lib/tracking/settings.hpp"
 #include "plugins/callbacks/uploader/remote.hpp"
-#include "plugins/common/delivery/worker.hpp"
-#include "plugins/common/tracking/settings.hpp"
 
 namespace trainhost::uploader {
 namespace {

@@ -5,10 +5,10 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
+#include "lib/tracking/settings.hpp"
 #include "plugins/callbacks/uploader/download.hpp"
 #include "plugins/callbacks/uploader/sender.hpp"
 #include "plugins/callbacks/uploader/trial.hpp"
-#include "plugins/common/tracking/settings.hpp"
 
 namespace trainhost::uploader {
 namespace {

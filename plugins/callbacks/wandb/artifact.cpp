@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "plugins/common/delivery/sender.hpp"
-#include "plugins/common/delivery/spool.hpp"
-#include "plugins/common/http/digest.hpp"
-#include "support/text.hpp"
+#include "base/text.hpp"
+#include "lib/delivery/sender.hpp"
+#include "lib/delivery/spool.hpp"
+#include "lib/http/digest.hpp"
 
 namespace trainhost::wandb {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/http/cancellation.hpp"
 #include "plugins/callbacks/wandb/history.hpp"
-#include "plugins/common/http/cancellation.hpp"
 
 namespace trainhost::wandb {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "plugins/common/tracking/names.hpp"
+#include "lib/tracking/names.hpp"
 
 namespace trainhost::wandb {
 namespace {

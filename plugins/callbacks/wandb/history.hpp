@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plugins/common/delivery/record.hpp"
+#include "lib/delivery/record.hpp"
 
 namespace trainhost::wandb {
 

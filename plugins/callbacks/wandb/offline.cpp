@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
+#include "base/wording.hpp"
+#include "lib/delivery/spool.hpp"
+#include "lib/tracking/protobuf.hpp"
 #include "plugins/callbacks/wandb/artifact.hpp"
 #include "plugins/callbacks/wandb/senders.hpp"
-#include "plugins/common/delivery/spool.hpp"
-#include "plugins/common/tracking/protobuf.hpp"
-#include "support/wording.hpp"
 
 namespace trainhost::wandb {
 namespace {

@@ -4,12 +4,12 @@
 #include <map>
 #include <optional>
 
+#include "base/text.hpp"
+#include "lib/http/digest.hpp"
+#include "lib/http/url.hpp"
 #include "plugins/callbacks/wandb/artifact.hpp"
 #include "plugins/callbacks/wandb/operations.hpp"
 #include "plugins/callbacks/wandb/senders.hpp"
-#include "plugins/common/http/digest.hpp"
-#include "plugins/common/http/url.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::wandb {
 namespace {

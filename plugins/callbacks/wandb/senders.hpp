@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "plugins/common/delivery/sender.hpp"
+#include "lib/delivery/sender.hpp"
 
 namespace trainhost::wandb {
 

@@ -6,12 +6,12 @@
 #include <array>
 #include <trainhost/plugin.hpp>
 
+#include "base/text.hpp"
+#include "lib/delivery/tracker.hpp"
+#include "lib/http/digest.hpp"
+#include "lib/http/url.hpp"
+#include "lib/tracking/settings.hpp"
 #include "plugins/callbacks/wandb/senders.hpp"
-#include "plugins/common/delivery/tracker.hpp"
-#include "plugins/common/http/digest.hpp"
-#include "plugins/common/http/url.hpp"
-#include "plugins/common/tracking/settings.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::wandb {
 namespace {

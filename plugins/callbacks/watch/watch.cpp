@@ -7,8 +7,8 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
+#include "lib/tracking/settings.hpp"
 #include "plugins/callbacks/watch/distribution.hpp"
-#include "plugins/common/tracking/settings.hpp"
 
 namespace trainhost {
 namespace {

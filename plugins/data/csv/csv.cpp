@@ -1,10 +1,10 @@
 // The data plugin for CSV and TSV files.
 #include <fmt/format.h>
 
-#include "plugins/common/tables/data_file.hpp"
-#include "plugins/common/tables/gzip.hpp"
+#include "base/text.hpp"
+#include "lib/tables/data_file.hpp"
+#include "lib/tables/gzip.hpp"
 #include "plugins/data/csv/reader.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::csv {
 namespace {

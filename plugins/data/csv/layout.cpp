@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "plugins/common/tables/spelling.hpp"
+#include "lib/tables/spelling.hpp"
 #include "plugins/data/csv/number_header.hpp"
 
 namespace trainhost::csv {

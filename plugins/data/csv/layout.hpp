@@ -1,7 +1,7 @@
 // Finds the table in a file: its delimiter, where it starts, and its header.
 #pragma once
 
-#include "plugins/common/tables/request.hpp"
+#include "lib/tables/request.hpp"
 #include "plugins/data/csv/options.hpp"
 #include "plugins/data/csv/rows.hpp"
 

@@ -8,8 +8,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "plugins/common/tables/request.hpp"
-#include "plugins/common/tables/spelling.hpp"
+#include "lib/tables/request.hpp"
+#include "lib/tables/spelling.hpp"
 
 namespace trainhost::csv {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "plugins/common/tables/columns.hpp"
+#include "lib/tables/columns.hpp"
 #include "plugins/data/csv/numbers.hpp"
 
 namespace trainhost::csv {

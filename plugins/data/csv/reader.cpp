@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "plugins/common/tables/columns.hpp"
-#include "plugins/common/tables/large_values.hpp"
-#include "plugins/common/tables/words.hpp"
+#include "base/text.hpp"
+#include "lib/tables/columns.hpp"
+#include "lib/tables/large_values.hpp"
+#include "lib/tables/words.hpp"
 #include "plugins/data/csv/layout.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::csv {
 namespace {

@@ -1,7 +1,7 @@
 // Reads a whole CSV or TSV file.
 #pragma once
 
-#include "plugins/common/tables/table.hpp"
+#include "lib/tables/table.hpp"
 #include "plugins/data/csv/options.hpp"
 
 namespace trainhost::csv {

@@ -1,8 +1,8 @@
 // The data plugin for IDX files.
 #include <fmt/format.h>
 
-#include "plugins/common/tables/data_file.hpp"
-#include "plugins/common/tables/label_files.hpp"
+#include "lib/tables/data_file.hpp"
+#include "lib/tables/label_files.hpp"
 #include "plugins/data/idx/parser.hpp"
 
 namespace trainhost::idx {

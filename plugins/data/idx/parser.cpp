@@ -5,7 +5,7 @@
 
 #include <trainhost/cpp/error.hpp>
 
-#include "plugins/common/tables/gzip.hpp"
+#include "lib/tables/gzip.hpp"
 
 namespace trainhost::idx {
 namespace {

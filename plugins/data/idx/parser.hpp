@@ -1,7 +1,7 @@
 // The IDX format of MNIST and its kin.
 #pragma once
 
-#include "plugins/common/tables/array.hpp"
+#include "lib/tables/array.hpp"
 
 namespace trainhost::idx {
 

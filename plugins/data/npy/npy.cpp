@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "plugins/common/tables/data_file.hpp"
-#include "plugins/common/tables/label_files.hpp"
+#include "lib/tables/data_file.hpp"
+#include "lib/tables/label_files.hpp"
 #include "plugins/data/npy/parser.hpp"
 
 namespace trainhost::npy {

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <trainhost/cpp/error.hpp>
 
-#include "plugins/common/tables/request.hpp"
-#include "support/text.hpp"
+#include "base/text.hpp"
+#include "lib/tables/request.hpp"
 
 namespace trainhost::npy {
 namespace {

@@ -1,7 +1,7 @@
 // NumPy's .npy format, versions 1 to 3.
 #pragma once
 
-#include "plugins/common/tables/array.hpp"
+#include "lib/tables/array.hpp"
 
 namespace trainhost::npy {
 

@@ -4,8 +4,8 @@
 
 #include <trainhost/data.hpp>
 
+#include "lib/rows/reader.hpp"
 #include "parquet_rows.hpp"
-#include "plugins/common/text/reader.hpp"
 
 namespace trainhost {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plugins/common/text/row_source.hpp"
+#include "lib/rows/row_source.hpp"
 
 namespace trainhost::rows {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "plugins/common/tables/labels.hpp"
-#include "support/safetensors.hpp"
+#include "base/safetensors.hpp"
+#include "lib/tables/labels.hpp"
 
 namespace trainhost::safetensors {
 namespace {

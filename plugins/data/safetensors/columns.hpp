@@ -1,8 +1,8 @@
 // A safetensors file as a table: each tensor is a column.
 #pragma once
 
-#include "plugins/common/tables/model_limits.hpp"
-#include "plugins/common/tables/table.hpp"
+#include "lib/tables/model_limits.hpp"
+#include "lib/tables/table.hpp"
 
 namespace trainhost::safetensors {
 

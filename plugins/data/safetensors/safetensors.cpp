@@ -1,5 +1,5 @@
 // The data plugin for .safetensors files.
-#include "plugins/common/tables/data_file.hpp"
+#include "lib/tables/data_file.hpp"
 #include "plugins/data/safetensors/columns.hpp"
 
 namespace trainhost::safetensors {

@@ -1,8 +1,8 @@
 // Plain text and JSON Lines.
 #include <trainhost/data.hpp>
 
-#include "plugins/common/text/reader.hpp"
-#include "support/text.hpp"
+#include "base/text.hpp"
+#include "lib/rows/reader.hpp"
 
 namespace trainhost {
 namespace {

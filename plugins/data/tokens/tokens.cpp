@@ -3,9 +3,9 @@
 
 #include <trainhost/data.hpp>
 
-#include "plugins/common/tables/data_file.hpp"
-#include "plugins/common/text/blocks.hpp"
-#include "plugins/common/text/layout.hpp"
+#include "lib/rows/blocks.hpp"
+#include "lib/rows/layout.hpp"
+#include "lib/tables/data_file.hpp"
 #include "token_file.hpp"
 
 namespace trainhost {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "plugins/models/feedforward/dense.hpp"
-#include "plugins/models/feedforward/network.hpp"
+#include "lib/feedforward/dense.hpp"
+#include "lib/feedforward/network.hpp"
 
 namespace trainhost::feedforward {
 namespace {

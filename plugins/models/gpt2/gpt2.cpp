@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "plugins/models/decoder/causal_lm.hpp"
+#include "lib/nn/causal_lm.hpp"
 
 namespace trainhost {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "plugins/models/decoder/causal_lm.hpp"
+#include "lib/nn/causal_lm.hpp"
 
 namespace trainhost {
 namespace {

@@ -1,6 +1,6 @@
 // A multilayer perceptron.
-#include "plugins/models/feedforward/dense.hpp"
-#include "plugins/models/feedforward/network.hpp"
+#include "lib/feedforward/dense.hpp"
+#include "lib/feedforward/network.hpp"
 #include "plugins/models/mlp/tuned_step.hpp"
 
 namespace trainhost::feedforward {

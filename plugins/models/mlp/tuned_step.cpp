@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "plugins/models/feedforward/network.hpp"
+#include "lib/feedforward/network.hpp"
 
 namespace trainhost::feedforward {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <trainhost/torch/loss.hpp>
 
-#include "plugins/models/feedforward/dense.hpp"
-#include "plugins/models/feedforward/scaling.hpp"
-#include "plugins/models/kernels/kernels.hpp"
+#include "lib/feedforward/dense.hpp"
+#include "lib/feedforward/scaling.hpp"
+#include "lib/kernels/kernels.hpp"
 
 namespace trainhost::feedforward {
 

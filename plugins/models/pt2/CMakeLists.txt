@@ -5,4 +5,4 @@ add_bundled_plugin(pt2 TORCH
 
 # The part that needs no LibTorch.
 add_library(pt2_program STATIC evaluation.cpp expression.cpp graph_reader.cpp program.cpp sizes.cpp)
-use_support(pt2_program)
+use_base(pt2_program)

@@ -6,8 +6,8 @@
 
 #include <array>
 
-#include "plugins/models/common/model_file.hpp"
-#include "support/files.hpp"
+#include "base/files.hpp"
+#include "lib/exported/model_file.hpp"
 
 namespace trainhost::pt2 {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plugins/models/common/training_mode.hpp"
+#include "lib/exported/training_mode.hpp"
 
 namespace trainhost::pt2 {
 namespace {

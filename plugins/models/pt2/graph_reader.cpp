@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 namespace trainhost::pt2 {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/json.hpp"
 #include "program.hpp"
-#include "support/json.hpp"
 
 namespace trainhost::pt2 {
 

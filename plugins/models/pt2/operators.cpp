@@ -6,8 +6,8 @@
 #include <set>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/text.hpp"
 #include "expression.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::pt2 {
 namespace {

@@ -5,8 +5,8 @@
 #include <stdexcept>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/json.hpp"
 #include "graph_reader.hpp"
-#include "support/json.hpp"
 
 namespace trainhost::pt2 {
 namespace {

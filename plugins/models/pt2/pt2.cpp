@@ -8,9 +8,9 @@
 #include "evaluation.hpp"
 #include "feed.hpp"
 #include "interpreter.hpp"
-#include "plugins/models/common/graph_checksum.hpp"
-#include "plugins/models/common/model_file.hpp"
-#include "plugins/models/common/training_mode.hpp"
+#include "lib/exported/graph_checksum.hpp"
+#include "lib/exported/model_file.hpp"
+#include "lib/exported/training_mode.hpp"
 
 namespace trainhost::pt2 {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "plugins/models/common/training_mode.hpp"
+#include "lib/exported/training_mode.hpp"
 
 namespace trainhost::torchscript {
 namespace {

@@ -10,11 +10,11 @@
 #include <trainhost/torch/columns.hpp>
 #include <trainhost/torch/weights.hpp>
 
-#include "plugins/models/common/graph_checksum.hpp"
-#include "plugins/models/common/model_file.hpp"
-#include "plugins/models/common/training_mode.hpp"
+#include "base/text.hpp"
+#include "lib/exported/graph_checksum.hpp"
+#include "lib/exported/model_file.hpp"
+#include "lib/exported/training_mode.hpp"
 #include "recording.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::torchscript {
 namespace {

@@ -6,11 +6,11 @@
 #include <set>
 #include <trainhost/plugin.hpp>
 
-#include "plugins/common/cache/cache.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "lib/cache/cache.hpp"
 #include "remote.hpp"
 #include "repository_cache.hpp"
-#include "support/json.hpp"
-#include "support/text.hpp"
 
 namespace trainhost::hub {
 namespace {

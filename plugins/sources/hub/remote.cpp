@@ -7,12 +7,12 @@
 #include <charconv>
 #include <utility>
 
-#include "plugins/common/cache/cache.hpp"
-#include "plugins/common/http/digest.hpp"
-#include "plugins/common/http/retry.hpp"
-#include "plugins/common/http/url.hpp"
+#include "base/json.hpp"
+#include "lib/cache/cache.hpp"
+#include "lib/http/digest.hpp"
+#include "lib/http/retry.hpp"
+#include "lib/http/url.hpp"
 #include "repository_cache.hpp"
-#include "support/json.hpp"
 
 namespace trainhost::hub {
 namespace {

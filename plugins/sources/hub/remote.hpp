@@ -7,8 +7,8 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
-#include "plugins/common/http/client.hpp"
-#include "support/files.hpp"
+#include "base/files.hpp"
+#include "lib/http/client.hpp"
 
 namespace trainhost::hub {
 

@@ -7,9 +7,9 @@
 #include <trainhost/cpp/error.hpp>
 #include <utility>
 
-#include "plugins/common/http/url.hpp"
-#include "support/text.hpp"
-#include "support/wording.hpp"
+#include "base/text.hpp"
+#include "base/wording.hpp"
+#include "lib/http/url.hpp"
 
 namespace trainhost::hub {
 namespace {

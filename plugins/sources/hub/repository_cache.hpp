@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "support/files.hpp"
+#include "base/files.hpp"
 
 namespace trainhost::hub {
 

@@ -5,13 +5,13 @@
 
 #include <csignal>
 
+#include "lib/http/digest.hpp"
+#include "lib/tracking/log_file.hpp"
+#include "lib/tracking/names.hpp"
+#include "lib/tracking/settings.hpp"
 #include "plugins/callbacks/progress/bar.hpp"
 #include "plugins/callbacks/tensorboard/event_file.hpp"
 #include "plugins/callbacks/watch/distribution.hpp"
-#include "plugins/common/http/digest.hpp"
-#include "plugins/common/tracking/log_file.hpp"
-#include "plugins/common/tracking/names.hpp"
-#include "plugins/common/tracking/settings.hpp"
 
 namespace trainhost {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "plugins/models/kernels/kernels.hpp"
+#include "lib/kernels/kernels.hpp"
 
 namespace trainhost::kernels {
 namespace {

@@ -1,5 +1,5 @@
 // The tuned pass against the plain decoder under autograd.
-#include "plugins/models/decoder/tuned_pass.hpp"
+#include "lib/nn/tuned_pass.hpp"
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
@@ -8,7 +8,7 @@
 
 #include <algorithm>
 
-#include "plugins/models/decoder/weights.hpp"
+#include "lib/nn/weights.hpp"
 
 namespace trainhost {
 namespace {

@@ -4,9 +4,9 @@
 #include <bit>
 #include <cmath>
 
+#include "lib/delivery/settings.hpp"
 #include "plugins/callbacks/mlflow/limits.hpp"
 #include "plugins/callbacks/wandb/history.hpp"
-#include "plugins/common/delivery/settings.hpp"
 
 namespace trainhost {
 namespace {

@@ -9,10 +9,10 @@
 #include <future>
 #include <trainhost/cpp/error.hpp>
 
-#include "plugins/common/http/digest.hpp"
-#include "plugins/common/http/retry.hpp"
-#include "plugins/common/http/url.hpp"
-#include "support/wording.hpp"
+#include "base/wording.hpp"
+#include "lib/http/digest.hpp"
+#include "lib/http/retry.hpp"
+#include "lib/http/url.hpp"
 
 namespace trainhost::http {
 namespace {

@@ -1,4 +1,4 @@
-#include "plugins/common/delivery/queue.hpp"
+#include "lib/delivery/queue.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -10,7 +10,7 @@
 #include <numeric>
 #include <random>
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 
 namespace trainhost::delivery {
 namespace {

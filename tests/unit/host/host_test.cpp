@@ -6,15 +6,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/manifest.hpp"
+#include "base/safetensors.hpp"
+#include "base/text.hpp"
 #include "host/config/keys.hpp"
 #include "host/config/typed.hpp"
 #include "host/loop/history.hpp"
 #include "host/loop/progress.hpp"
 #include "host/optim/schedule.hpp"
 #include "host/plugins/control.hpp"
-#include "support/manifest.hpp"
-#include "support/safetensors.hpp"
-#include "support/text.hpp"
 
 namespace trainhost {
 namespace {

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <fstream>
 
-#include "plugins/common/tables/gzip.hpp"
-#include "plugins/common/tables/label_files.hpp"
+#include "base/safetensors.hpp"
+#include "lib/tables/gzip.hpp"
+#include "lib/tables/label_files.hpp"
 #include "plugins/data/idx/parser.hpp"
 #include "plugins/data/npy/parser.hpp"
 #include "plugins/data/safetensors/columns.hpp"
-#include "support/safetensors.hpp"
 #include "tests/unit/tables/helpers.hpp"
 
 namespace trainhost::tables {

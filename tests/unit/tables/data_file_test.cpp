@@ -1,8 +1,8 @@
-#include "plugins/common/tables/data_file.hpp"
+#include "lib/tables/data_file.hpp"
 
 #include <fstream>
 
-#include "support/text.hpp"
+#include "base/text.hpp"
 #include "tests/unit/tables/helpers.hpp"
 
 namespace trainhost {

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "plugins/common/tables/table.hpp"
+#include "lib/tables/table.hpp"
 
 namespace trainhost::tables {
 

@@ -6,10 +6,10 @@
 #include <functional>
 #include <trainhost/plugin.hpp>
 
-#include "support/files.hpp"
-#include "support/json.hpp"
-#include "support/manifest.hpp"
-#include "support/text.hpp"
+#include "base/files.hpp"
+#include "base/json.hpp"
+#include "base/manifest.hpp"
+#include "base/text.hpp"
 
 namespace trainhost {
 namespace {

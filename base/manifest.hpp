@@ -1,0 +1,54 @@
+// manifest.json: what a checkpoint holds, and how to tell that it is whole.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <trainhost/cpp/error.hpp>
+
+#include "base/files.hpp"
+
+namespace trainhost {
+
+inline constexpr const char* manifest_name = "manifest.json";
+inline constexpr const char* weights_name = "model.safetensors";
+inline constexpr const char* best_weights_name = "best_model.safetensors";
+
+struct Fingerprint {
+  uint64_t size = 0;
+  uint32_t crc32c = 0;
+
+  void extend(std::string_view bytes);
+  bool operator==(const Fingerprint&) const = default;
+  static Fingerprint of_file(const fs::path& path);
+};
+
+/// A whole checkpoint that this release cannot read. Falling back to an older one would lose work.
+class NewerFormatError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+struct Manifest {
+  static constexpr int format = 1;
+
+  std::string run_id;
+  int64_t global_step = 0;
+  bool keep = false;
+  std::map<std::string, Fingerprint> files;
+  /// When the user last named the checkpoint to go on from, in Unix milliseconds; 0 if never.
+  int64_t branched_at = 0;
+
+  /// Of two checkpoints of one run, the one to go on from has the greater place.
+  [[nodiscard]] std::pair<int64_t, int64_t> place() const { return {branched_at, global_step}; }
+
+  [[nodiscard]] std::string to_text() const;
+  /// Throw an InputError that says what is wrong.
+  static Manifest parse(std::string_view text, const std::string& origin);
+  static Manifest read(const fs::path& folder);
+
+  /// Reads every file but the best weights, which a resumed run can do without.
+  void verify(const fs::path& folder) const;
+};
+
+}  // namespace trainhost

@@ -1,0 +1,161 @@
+#include "base/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <random>
+#include <trainhost/cpp/error.hpp>
+
+namespace trainhost {
+namespace {
+
+[[noreturn]] void refuse_encoding(std::string_view origin, std::string_view text_before,
+                                  std::string_view cause) {
+  throw InputError(fmt::format("{}, line {}: {}. Save the file as UTF-8", origin,
+                               std::ranges::count(text_before, '\n') + 1, cause));
+}
+
+void append_utf8(std::string& text, uint32_t point) {
+  const int tail = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+  constexpr uint8_t lead[] = {0x00, 0xC0, 0xE0, 0xF0};
+  text += static_cast<char>(lead[tail] | (point >> (6 * tail)));
+  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3F));
+}
+
+std::string decode_utf16(std::string_view bytes, bool big_endian, std::string_view origin) {
+  const auto unit = [&](size_t at) -> uint32_t {
+    return static_cast<uint8_t>(bytes[at + big_endian]) |
+           static_cast<uint8_t>(bytes[at + !big_endian]) << 8;
+  };
+  std::string text;
+  for (size_t at = 0; at < bytes.size(); at += 2) {
+    if (at + 2 > bytes.size()) refuse_encoding(origin, text, "its UTF-16 ends in mid-character");
+    uint32_t point = unit(at);
+    if (point == 0) refuse_encoding(origin, text, "it is not UTF-8 or UTF-16 text");
+    if ((point & 0xF800) == 0xD800) {
+      at += 2;
+      if (point >= 0xDC00 || at + 2 > bytes.size() || (unit(at) & 0xFC00) != 0xDC00) {
+        refuse_encoding(origin, text, "its UTF-16 has half of a surrogate pair");
+      }
+      point = 0x10000 + ((point & 0x3FF) << 10) + (unit(at) & 0x3FF);
+    }
+    append_utf8(text, point);
+  }
+  return text;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter != to[j - 1]);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+size_t find_invalid_utf8(std::string_view text) {
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto lead = static_cast<uint8_t>(text[at]);
+    if (lead < 0x80) continue;
+    const size_t tail = 1 + (lead >= 0xE0) + (lead >= 0xF0);
+    if (lead < 0xC2 || lead > 0xF4 || at + tail >= text.size()) return at;
+    uint32_t point = lead & (0x3F >> tail);
+    for (size_t i = 1; i <= tail; ++i) {
+      if ((text[at + i] & 0xC0) != 0x80) return at;
+      point = point << 6 | (text[at + i] & 0x3F);
+    }
+    constexpr uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
+    if (point < smallest[tail] || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000))
+      return at;
+    at += tail;
+  }
+  return std::string_view::npos;
+}
+
+std::string decode_text(std::string_view bytes, std::string_view origin) {
+  if (bytes.starts_with("\xFF\xFE")) return decode_utf16(bytes.substr(2), false, origin);
+  if (bytes.starts_with("\xFE\xFF")) return decode_utf16(bytes.substr(2), true, origin);
+  // Without a mark, UTF-16 shows in the zero half of a first character from ASCII.
+  if (bytes.size() >= 2 && (bytes[0] == '\0') != (bytes[1] == '\0')) {
+    return decode_utf16(bytes, bytes[0] == '\0', origin);
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  if (const size_t at = find_invalid_utf8(bytes); at != std::string_view::npos) {
+    refuse_encoding(origin, bytes.substr(0, at),
+                    fmt::format("the byte 0x{:02X} is not UTF-8", static_cast<uint8_t>(bytes[at])));
+  }
+  return std::string(bytes);
+}
+
+std::string suggest(std::string_view typed, const std::vector<std::string>& names) {
+  const std::string lower = to_lower(typed.substr(0, 200));
+  const std::string* nearest = nullptr;
+  size_t least = std::max<size_t>(2, lower.size() / 3) + 1;
+  for (const std::string& name : names) {
+    const size_t distance = edit_distance(lower, to_lower(name));
+    if (distance < least) {
+      least = distance;
+      nearest = &name;
+    }
+  }
+  // "epochs" is far from "num_train_epochs" by edits, and plainly means it.
+  for (const std::string& name : names) {
+    if (nearest == nullptr && lower.size() >= 4 && name.find(lower) != std::string::npos) {
+      nearest = &name;
+    }
+  }
+  return nearest == nullptr ? "" : fmt::format(". Did you mean \"{}\"?", *nearest);
+}
+
+std::string to_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blank = " \t\r\n";
+  const size_t first = text.find_first_not_of(blank);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(blank) - first + 1);
+}
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of(separators, start), text.size());
+    if (end > start) parts.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+std::string random_hex(size_t digits) {
+  std::random_device source;
+  std::string text;
+  while (text.size() < digits) text += fmt::format("{:08x}", source());
+  text.resize(digits);
+  return text;
+}
+
+}  // namespace trainhost

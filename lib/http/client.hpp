@@ -1,0 +1,114 @@
+// The HTTP client of every plugin that talks to a network.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "lib/http/cancellation.hpp"
+
+namespace trainhost::http {
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+/// Why there is no whole answer.
+enum class Failure {
+  none,
+  connection,  ///< refused, reset, cut short, or a name that does not resolve
+  timeout,
+  certificate,
+  cancelled,
+  local  ///< a bad URL, an unreadable file, an answer past max_body_bytes
+};
+
+struct Response {
+  Failure failure = Failure::none;
+  int status = 0;   ///< set as soon as headers arrive, so it can accompany a failure
+  Headers headers;  ///< names in lower case
+  std::string body;
+  std::string error;     ///< the failure in words
+  std::string location;  ///< a redirect's target, made absolute; redirects are never followed
+  std::string request;   ///< "PUT https://host/path", redacted
+  std::vector<std::string> secrets;  ///< the request's; `describe` leaves them out
+
+  [[nodiscard]] bool ok() const { return failure == Failure::none && status / 100 == 2; }
+  /// "" if there is none.
+  [[nodiscard]] std::string header(std::string_view name) const;
+  /// One line for a message: the request, then the failure or the status and the body's start.
+  [[nodiscard]] std::string describe() const;
+};
+
+/// Read with pread, so that several transfers can share the descriptor.
+struct FileRange {
+  int descriptor = -1;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+/// AWS Signature Version 4. A session token or a payload hash goes in a header of your own.
+struct SigV4 {
+  std::string key_id;
+  std::string secret;
+  std::string region;
+  std::string service = "s3";
+};
+
+struct Request {
+  std::string method = "GET";
+  std::string url;  ///< http or https, already escaped
+  Headers headers;
+  std::string body;
+  std::optional<FileRange> file;  ///< streamed in place of `body`
+  std::optional<SigV4> sigv4;
+  /// Takes a 2xx answer's body piece by piece, in place of Response::body; the response has its
+  /// status and headers by then. What it throws ends the transfer and comes out of `send`.
+  std::function<void(const Response&, std::string_view)> sink;
+  size_t max_body_bytes = size_t{64} << 20;  ///< of Response::body
+  Seconds timeout{0};                        ///< for the whole transfer; 0 for none
+  bool has_secret_headers = false;           ///< all of them, whatever their names
+};
+
+struct Settings {
+  Seconds connect_timeout{15};
+  Seconds stall_timeout{60};  ///< with no byte moving either way
+  /// A file or folder of trusted certificates. If empty: REQUESTS_CA_BUNDLE, CURL_CA_BUNDLE,
+  /// SSL_CERT_FILE, SSL_CERT_DIR, the system's bundle, and last libcurl's own.
+  std::string ca_bundle;
+  std::string client_certificate;  ///< a PEM file that holds the key too
+  bool verify_tls = true;
+};
+
+/// Keeps connections open between requests. One thread may use it at a time. The usual proxy
+/// variables apply.
+class Client {
+ public:
+  /// `cancellation`, if given, must outlive the client.
+  explicit Client(Settings settings = {}, const Cancellation* cancellation = nullptr);
+  ~Client();
+
+  /// One attempt. Network trouble is in the response; a header that could smuggle in another
+  /// throws InputError, without showing its value.
+  Response send(const Request& request);
+
+  /// Waits; false if it was cancelled first.
+  [[nodiscard]] bool pause(Seconds duration) const;
+
+ private:
+  struct Handles;
+  Settings settings_;
+  const Cancellation* cancellation_;
+  std::unique_ptr<Handles> handles_;
+};
+
+/// Throws the InputError of `send` early: for a token, when it is read. `what` names its source.
+void check_header_value(std::string_view value, std::string_view what);
+
+/// The value of an Authorization header.
+std::string basic_authorization(std::string_view user, std::string_view password);
+
+}  // namespace trainhost::http

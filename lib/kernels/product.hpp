@@ -1,0 +1,243 @@
+// The matrix product. A block of the right factor is packed to stay in the L2 cache, and tiles of
+// the result are summed in registers while the left factor's rows stream past it.
+#pragma once
+
+#include "lib/kernels/kernels.hpp"
+#include "lib/kernels/runtime.hpp"
+#include "lib/kernels/simd.hpp"
+
+namespace trainhost::kernels::TRAINHOST_SIMD {
+
+// A tile's sums take three quarters of the vector registers.
+inline constexpr int tile_rows = lanes / 2;
+inline constexpr int tile_vectors = 3;
+inline constexpr int64_t panel_width = tile_vectors * lanes;
+inline constexpr int64_t max_block_depth = 384;
+/// 576 KiB with AVX-512; processors with only AVX2 have smaller caches.
+inline constexpr int64_t max_block_floats = max_block_depth * (lanes == 16 ? 384 : 144);
+/// How many rows of a transposed left factor are packed at a time.
+inline constexpr int64_t band_rows = 64;
+
+inline int64_t columns_of(const Factor& x) {
+  return x.is_transposed ? x.stored.rows : x.stored.columns;
+}
+
+inline Factor part_of(const Factor& x, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+  if (x.is_transposed) return {x.stored.row_range(column, columns).column_range(row, rows), true};
+  return {x.stored.row_range(row, rows).column_range(column, columns), false};
+}
+
+/// The product for a rectangle of the result.
+inline Product part_of(const Product& whole, int64_t row, int64_t rows, int64_t column,
+                       int64_t columns) {
+  const int64_t depth = columns_of(whole.left);
+  Product part{.out = whole.out.row_range(row, rows).column_range(column, columns),
+               .left = part_of(whole.left, row, rows, 0, depth),
+               .right = part_of(whole.right, 0, depth, column, columns),
+               .addend = {},
+               .bias = whole.bias == nullptr ? nullptr : whole.bias + column};
+  if (whole.addend.data != nullptr) {
+    part.addend = whole.addend.row_range(row, rows).column_range(column, columns);
+  }
+  return part;
+}
+
+/// Where `column` starts in packed panels, each of which is [depth, panel_width].
+inline float* in_panels(float* panels, int64_t column, int64_t depth) {
+  return panels + column / panel_width * panel_width * depth + column % panel_width;
+}
+
+inline void pack_right(float* panels, Matrix x) {
+  for (int64_t k = 0; k < x.rows; ++k) {
+    for (int64_t column = 0; column < x.columns; column += panel_width) {
+      float* to = panels + column * x.rows + k * panel_width;
+      const float* from = x.row(k) + column;
+      for_vectors(least(panel_width, x.columns - column),
+                  [&](int64_t i, int64_t n) { store(to + i, load(from + i, n)); });
+    }
+  }
+}
+
+[[gnu::always_inline]] inline void transpose(Floats (&square)[lanes]) {
+#pragma GCC unroll 4
+  for (int left = lanes; left > 1; left /= 2) {
+    Floats zipped[lanes];
+#pragma GCC unroll 8
+    for (int i = 0; i < lanes / 2; ++i) {
+      zipped[2 * i] = zip_low(square[i], square[i + lanes / 2]);
+      zipped[2 * i + 1] = zip_high(square[i], square[i + lanes / 2]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < lanes; ++i) square[i] = zipped[i];
+  }
+}
+
+inline void pack_transposed_right(float* panels, Matrix x) {
+  const int64_t depth = x.columns;
+  for (int64_t column = 0; column < x.rows; column += lanes) {
+    float* to = in_panels(panels, column, depth);
+    for_vectors(depth, [&](int64_t k, int64_t n) __attribute__((always_inline)) {
+      Floats square[lanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < lanes; ++i) square[i] = load(x.row(least(column + i, x.rows - 1)) + k, n);
+      transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < lanes; ++i) {
+        if (i < n) store(to + (k + i) * panel_width, square[i]);
+      }
+    });
+  }
+}
+
+/// Makes a [depth, lanes] strip of each `lanes` columns, which two tiles then read in order.
+inline void pack_transposed_left(float* strips, Matrix x) {
+  for (int64_t k = 0; k < x.rows; ++k) {
+    const float* from = x.row(k);
+    for_vectors(x.columns, [&](int64_t i, int64_t n) {
+      store(strips + i * x.rows + k * lanes, load(from + i, n));
+    });
+  }
+}
+
+/// Up to tile_rows rows of the left factor.
+struct Strip {
+  const float* data;
+  int64_t row_step, depth_step;
+};
+
+/// Computes the tile at (row, column) of the result. Rows past its end repeat the last one.
+template <int vectors>
+void multiply_tile(const Product& block, int64_t row, int64_t column, Strip left,
+                   const float* panel) {
+  const int64_t rows = least(tile_rows, block.out.rows - row);
+  const int64_t columns = block.out.columns - column;
+  const float* left_rows[tile_rows];
+  Floats sums[tile_rows][vectors];
+#pragma GCC unroll 8
+  for (int i = 0; i < tile_rows; ++i) {
+    left_rows[i] = left.data + least(i, rows - 1) * left.row_step;
+#pragma GCC unroll 3
+    for (int j = 0; j < vectors; ++j) {
+      sums[i][j] = Floats{};
+      __builtin_prefetch(block.out.row(row + least(i, rows - 1)) + column + j * lanes, 1, 2);
+    }
+  }
+
+  const int64_t end = columns_of(block.left) * left.depth_step;
+  for (int64_t k = 0; k != end; k += left.depth_step, panel += panel_width) {
+    Floats right[vectors];
+#pragma GCC unroll 3
+    for (int j = 0; j < vectors; ++j) right[j] = load(panel + j * lanes);
+#pragma GCC unroll 8
+    for (int i = 0; i < tile_rows; ++i) {
+      const Floats factor = splat(left_rows[i][k]);
+#pragma GCC unroll 3
+      for (int j = 0; j < vectors; ++j) sums[i][j] += factor * right[j];
+    }
+  }
+
+  const Matrix out = block.out, addend = block.addend;
+  const float* bias = block.bias;
+#pragma GCC unroll 8
+  for (int i = 0; i < tile_rows; ++i) {
+    if (i >= rows) break;
+#pragma GCC unroll 3
+    for (int j = 0; j < vectors; ++j) {
+      const int64_t at = column + j * lanes;
+      const int64_t n = j + 1 < vectors ? lanes : columns - j * lanes;
+      Floats result = sums[i][j];
+      if (bias != nullptr) result += load(bias + at, n);
+      if (addend.data != nullptr) result += load(addend.row(row + i) + at, n);
+      store(out.row(row + i) + at, result, n);
+    }
+  }
+}
+
+inline void multiply_strip(const Product& block, int64_t row, Strip left, const float* panels) {
+  for (int64_t column = 0; column < block.out.columns; column += panel_width) {
+    const int64_t vectors = divide_up(block.out.columns - column, lanes);
+    const auto tile = vectors == 1   ? multiply_tile<1>
+                      : vectors == 2 ? multiply_tile<2>
+                                     : multiply_tile<3>;
+    tile(block, row, column, left, panels + column * columns_of(block.left));
+  }
+}
+
+/// A product whose right factor fits the cache.
+inline void multiply_block(const Product& block) {
+  const int64_t depth = columns_of(block.left);
+  const Matrix left = block.left.stored;
+  float* panels = scratch(Scratch::right_factor, round_up(block.out.columns, panel_width) * depth);
+  (block.right.is_transposed ? pack_transposed_right : pack_right)(panels, block.right.stored);
+
+  if (!block.left.is_transposed) {
+    for (int64_t row = 0; row < block.out.rows; row += tile_rows) {
+      multiply_strip(block, row, {left.row(row), left.stride, 1}, panels);
+    }
+    return;
+  }
+  float* strips = scratch(Scratch::left_factor, band_rows * depth);
+  for (int64_t band = 0; band < block.out.rows; band += band_rows) {
+    const int64_t rows = least(band_rows, block.out.rows - band);
+    pack_transposed_left(strips, left.column_range(band, rows));
+    for (int64_t row = 0; row < rows; row += tile_rows) {
+      const float* strip = strips + row / lanes * lanes * depth + row % lanes;
+      multiply_strip(block, band + row, {strip, 1, lanes}, panels);
+    }
+  }
+}
+
+/// The size of the fewest even parts of `total` that are at most `limit`.
+inline int64_t even_share(int64_t total, int64_t limit) {
+  return total == 0 ? 1 : divide_up(total, divide_up(total, limit));
+}
+
+inline void multiply_on_this_thread(const Product& product) {
+  const int64_t rows = product.out.rows, columns = product.out.columns;
+  const int64_t depth = columns_of(product.left);
+  const int64_t block_depth = even_share(depth, max_block_depth);
+  const int64_t block_width =
+      panel_width *
+      even_share(divide_up(columns, panel_width), max_block_floats / block_depth / panel_width);
+  for (int64_t column = 0; column < columns; column += block_width) {
+    const int64_t width = least(block_width, columns - column);
+    const Product slab = part_of(product, 0, rows, column, width);
+    for (int64_t k = 0; k == 0 || k < depth; k += block_depth) {
+      const int64_t count = least(block_depth, depth - k);
+      multiply_block({.out = slab.out,
+                      .left = part_of(slab.left, 0, rows, k, count),
+                      .right = part_of(slab.right, k, count, 0, width),
+                      .addend = k == 0 ? slab.addend : slab.out,
+                      .bias = k == 0 ? slab.bias : nullptr});
+    }
+  }
+}
+
+/// Gives each thread a rectangle of the result, as near to square as can be, so that it reads the
+/// least of both factors.
+inline void multiply(const Product& product) {
+  const int64_t rows = product.out.rows, columns = product.out.columns;
+  if (rows == 0 || columns == 0) return;
+  // Below this, moving a factor into another core's cache and back costs more than that core saves.
+  constexpr int64_t least_shared_products = 1 << 22;
+  const bool is_small = rows * columns * columns_of(product.left) < least_shared_products;
+  const int64_t threads = is_small ? 1 : thread_count();
+  int64_t height = rows, width = columns;
+  for (int64_t down = threads; down >= 1; --down) {
+    if (threads % down != 0) continue;
+    const int64_t tried_height = round_up(divide_up(rows, down), tile_rows);
+    const int64_t tried_width = round_up(divide_up(columns, threads / down), lanes);
+    if (tried_height + tried_width >= height + width) continue;
+    height = tried_height;
+    width = tried_width;
+  }
+  const int64_t across = divide_up(columns, width);
+  const int64_t cost = height * width * columns_of(product.left) / (2 * lanes);
+  parallel_for(divide_up(rows, height) * across, cost, [&](int64_t part) {
+    const int64_t row = part / across * height, column = part % across * width;
+    multiply_on_this_thread(
+        part_of(product, row, least(height, rows - row), column, least(width, columns - column)));
+  });
+}
+
+}  // namespace trainhost::kernels::TRAINHOST_SIMD

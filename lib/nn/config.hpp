@@ -1,0 +1,57 @@
+// Checked reading of a model's config.json.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.hpp"
+
+namespace trainhost {
+
+/// A JSON object in which a missing key and null both mean "not given". A value of the wrong type
+/// or range throws an InputError that names the file and the key.
+class ModelConfig {
+ public:
+  static constexpr int64_t max_size = 1 << 24;
+  static constexpr int64_t max_layers = 4096;
+
+  ModelConfig(Json values, std::string origin, std::string key_prefix = "");
+  /// `text` came from the config.json in `folder`; either may be empty.
+  static ModelConfig parse(const std::string& text, const std::string& folder);
+
+  [[nodiscard]] const Json& values() const { return values_; }
+  [[nodiscard]] bool has(const std::string& key) const;
+  /// For the few keys where null turns off what a missing key turns on.
+  [[nodiscard]] bool is_null(const std::string& key) const;
+
+  // Without a fallback the key is required.
+  [[nodiscard]] int64_t integer(const std::string& key, std::optional<int64_t> fallback,
+                                int64_t least, int64_t most) const;
+  [[nodiscard]] int64_t size(const std::string& key, std::optional<int64_t> fallback = {}) const;
+  [[nodiscard]] double positive(const std::string& key, std::optional<double> fallback = {}) const;
+  [[nodiscard]] double non_negative(const std::string& key, double fallback) const;
+  [[nodiscard]] double probability(const std::string& key, double fallback) const;
+  [[nodiscard]] bool flag(const std::string& key, bool fallback) const;
+  [[nodiscard]] std::string choice(const std::string& key, const std::string& fallback,
+                                   const std::vector<std::string>& choices) const;
+  [[nodiscard]] std::vector<double> positives(const std::string& key, int64_t count) const;
+  /// A nested object, empty if it is not given.
+  [[nodiscard]] ModelConfig section(const std::string& key) const;
+
+  /// Refuses a feature that we lack, if `key` turns it on.
+  void forbid(const std::string& key, std::string_view feature) const;
+  /// Throws "FILE: KEY is VALUE, but `cause`".
+  [[noreturn]] void refuse(const std::string& key, std::string_view cause) const;
+
+ private:
+  [[nodiscard]] Json value(const std::string& key, const Json& fallback) const;
+
+  Json values_;
+  std::string origin_;
+  std::string key_prefix_;
+};
+
+}  // namespace trainhost

@@ -1,0 +1,28 @@
+// Rotary position embeddings, with transformers' ways of stretching them over longer contexts.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <functional>
+
+#include "lib/nn/config.hpp"
+
+namespace trainhost {
+
+/// Float32, [positions, head size / 2]. Element i of a head turns together with i + head size / 2.
+struct Rotation {
+  at::Tensor cos, sin;
+};
+
+struct Rope {
+  /// Radians per position, on the CPU. Some kinds depend on the length of the batch.
+  std::function<at::Tensor(int64_t length)> frequencies;
+  double amplitude = 1;
+
+  [[nodiscard]] Rotation rotation(int64_t length, at::Device device) const;
+};
+
+/// Reads rope_parameters, or the older rope_theta and rope_scaling.
+Rope read_rope(const ModelConfig& config, int64_t head_size, int64_t max_positions);
+
+}  // namespace trainhost

@@ -1,0 +1,126 @@
+#include "lib/tables/label_files.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "lib/tables/labels.hpp"
+
+namespace trainhost::tables {
+namespace {
+
+/// Where `word` last stands in `name` with no letter on either side, or npos.
+size_t find_word(const std::string& name, std::string_view word) {
+  const auto is_letter = [&](size_t at) {
+    return at < name.size() && std::isalpha(static_cast<unsigned char>(name[at])) != 0;
+  };
+  size_t at = name.rfind(word);
+  while (at != std::string::npos && (is_letter(at - 1) || is_letter(at + word.size()))) {
+    at = at == 0 ? std::string::npos : name.rfind(word, at - 1);
+  }
+  return at;
+}
+
+std::string without_gz(const std::string& name) {
+  return name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name;
+}
+
+void refuse_unused_options(Host host) {
+  for (const std::string split : {"train", "validation", "test"}) {
+    if (host.option((split + "_labels").c_str()).is_set() &&
+        !host.argument((split + "_file").c_str()).is_set()) {
+      throw InputError(fmt::format("data.{0}_labels is set, and {0}_file is not. Set both", split));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<trainhost_option> label_file_options() {
+  const auto file = [](const char* name, const char* help) {
+    return option(name, TRAINHOST_TYPE_STRING, nullptr, help, TRAINHOST_OPTION_PATH);
+  };
+  return {file("train_labels", "The labels of train_file. Unset: found by name"),
+          file("validation_labels", "The labels of validation_file. Unset: found by name"),
+          file("test_labels", "The labels of test_file. Unset: found by name, if there are any"),
+          classes_option};
+}
+
+std::vector<std::string> label_file_names(const std::string& name) {
+  std::string inputs = without_gz(to_lower(name));
+  if (const size_t at = inputs.rfind("idx"); at != std::string::npos) {
+    // The digit in an IDX file's name is its number of axes.
+    if (std::isdigit(static_cast<unsigned char>(inputs[at + 3])) != 0) inputs[at + 3] = '1';
+  }
+  std::vector<std::string> names;
+  for (const std::string_view word : {"images", "inputs", "features", "x", "data"}) {
+    const size_t at = find_word(inputs, word);
+    if (at == std::string::npos) continue;
+    for (const char* replacement : {"labels", "y", "targets"}) {
+      names.push_back(std::string(inputs).replace(at, word.size(), replacement));
+    }
+    if (word == "x") std::swap(names[0], names[1]);
+    break;
+  }
+  const fs::path path(inputs);
+  for (const char* suffix : {"_labels", "-labels", ".labels"}) {
+    names.push_back(path.stem().string() + suffix + path.extension().string());
+  }
+  return names;
+}
+
+std::optional<fs::path> find_label_file(Host host, const Request& request,
+                                        std::string_view other_advice) {
+  refuse_unused_options(host);
+  const std::string option_name = request.split + "_labels";
+  if (const Value named = host.option(option_name.c_str()); named.is_set())
+    return expand_home(named.text());
+
+  const fs::path inputs = fs::absolute(request.path);
+  const std::vector<std::string> names = label_file_names(inputs.filename());
+  std::vector<std::string> found;
+  std::error_code unreadable;
+  for (const auto& entry : fs::directory_iterator(inputs.parent_path(), unreadable)) {
+    const std::string name = entry.path().filename();
+    if (std::ranges::count(names, without_gz(to_lower(name))) > 0) found.push_back(name);
+  }
+  std::ranges::sort(found);
+  // A file and the archive that it was unpacked from are the same labels.
+  const auto copies = std::ranges::unique(found, {}, without_gz);
+  found.erase(copies.begin(), copies.end());
+
+  if (found.size() == 1) return inputs.parent_path() / found[0];
+  if (found.size() > 1) {
+    throw InputError(fmt::format("{}: its labels could be any of {}. Name one in data.{}",
+                                 request.path, quote(found), option_name));
+  }
+  if (!request.needs_labels()) return std::nullopt;
+  throw InputError(
+      fmt::format("{}: there is no label file beside it, such as {}. Name one in data.{}{}",
+                  request.path, quote(names[0]), option_name, other_advice));
+}
+
+std::unique_ptr<Table> pair_with_labels(Array inputs, const std::optional<Array>& labels,
+                                        const Request& request) {
+  require_rows(inputs);
+  require_finite(inputs);
+  const std::string rows =
+      fmt::format("{} rows of shape {}", inputs.rows(), std::span(inputs.shape).subspan(1));
+  const bool as_float32 = inputs.type.is_float() || inputs.type.bits == 8;
+  std::vector<Column> columns{{"inputs", std::move(inputs)}};
+  if (as_float32) columns[0].converted_to = float32;
+  Schema schema = request.trained;
+  if (labels) columns.push_back({"labels", encode_labels(*labels, request, schema)});
+  auto table = std::make_unique<Table>(std::move(columns), schema, request);
+  request.inform(fmt::format("{}: {}, {}", request.path, rows,
+                             labels ? fmt::format("{} from {}", describe_labels(schema),
+                                                  fs::path(labels->origin).filename().string())
+                                    : "no labels"));
+  return table;
+}
+
+}  // namespace trainhost::tables

@@ -1,0 +1,217 @@
+// Reads tokenizer.json. What would change the ids and is not implemented is refused by name.
+#include "lib/tokenizer/tokenizer.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <trainhost/cpp/error.hpp>
+
+#include "base/files.hpp"
+
+namespace trainhost {
+namespace {
+
+constexpr size_t most_split_steps = 32;
+
+// What ByteLevel cuts at when it has "use_regex".
+constexpr std::string_view gpt2_words =
+    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+[[noreturn]] void refuse(std::string_view what) {
+  throw InputError(fmt::format("{} is not supported", what));
+}
+
+const Json& member(const Json& object, const char* key) {
+  static const Json absent;
+  return object.contains(key) ? object[key] : absent;
+}
+
+std::string type_of(const Json& part) { return part.at("type").get<std::string>(); }
+
+/// The parts of a stage, which may be null, one part, or a Sequence that lists them under `key`.
+std::vector<const Json*> parts_of(const Json& stage, const char* key) {
+  if (stage.is_null()) return {};
+  if (type_of(stage) != "Sequence") return {&stage};
+  std::vector<const Json*> parts;
+  for (const Json& item : stage.at(key)) {
+    for (const Json* part : parts_of(item, key)) parts.push_back(part);
+  }
+  return parts;
+}
+
+void require_plain_bpe(const Json& model) {
+  // The oldest files name no type.
+  const char* implied = model.contains("merges")       ? "BPE"
+                        : model.at("vocab").is_array() ? "Unigram"
+                                                       : "WordPiece";
+  if (const std::string type = model.value("type", implied); type != "BPE") {
+    refuse(fmt::format("the model {}", type));
+  }
+  if (model.value("byte_fallback", false)) refuse("SentencePiece-style BPE (byte_fallback)");
+  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    const Json& value = member(model, key);
+    if (!value.is_null() && value != Json("") && value != 0)
+      refuse(fmt::format("BPE with {}", key));
+  }
+}
+
+std::vector<NormalForm> read_normal_forms(const Json& stage) {
+  std::vector<NormalForm> forms;
+  for (const Json* part : parts_of(stage, "normalizers")) {
+    const std::string type = type_of(*part);
+    if (type != "NFC" && type != "NFD" && type != "NFKC" && type != "NFKD") {
+      refuse("the normalizer " + type);
+    }
+    forms.push_back({.composed = type.ends_with('C'), .compatible = type.starts_with("NFK")});
+  }
+  return forms;
+}
+
+SplitStep read_split(const Json& part) {
+  const std::string type = type_of(part);
+  if (type == "ByteLevel") {
+    SplitStep step{.adds_prefix_space = part.value("add_prefix_space", true)};
+    if (part.value("use_regex", true)) step.pattern = Pattern::regex(gpt2_words);
+    return step;
+  }
+  if (type == "Digits") {
+    return {Pattern::regex(part.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)")};
+  }
+  if (type != "Split") refuse("the pre-tokenizer " + type);
+  const Json& pattern = part.at("pattern");
+  SplitStep step{pattern.contains("Regex")
+                     ? Pattern::regex(pattern["Regex"].get<std::string>())
+                     : Pattern::literal(pattern.at("String").get<std::string>())};
+  if (const auto behavior = part.at("behavior").get<std::string>(); behavior == "Removed") {
+    step.keeps_matches = part.value("invert", false);
+    step.keeps_the_rest = !step.keeps_matches;
+  } else if (behavior != "Isolated") {
+    refuse("the pre-tokenizer Split with the behavior " + behavior);
+  }
+  return step;
+}
+
+std::vector<SplitStep> read_splits(const Json& stage) {
+  const std::vector<const Json*> parts = parts_of(stage, "pretokenizers");
+  if (parts.size() > most_split_steps) {
+    refuse(fmt::format("a sequence of more than {} pre-tokenizers", most_split_steps));
+  }
+  std::vector<SplitStep> steps;
+  bool is_byte_level = false;
+  for (const Json* part : parts) {
+    if (is_byte_level) refuse(fmt::format("the pre-tokenizer {} after ByteLevel", type_of(*part)));
+    steps.push_back(read_split(*part));
+    is_byte_level = type_of(*part) == "ByteLevel";
+  }
+  if (!is_byte_level) refuse("BPE without the ByteLevel pre-tokenizer");
+  return steps;
+}
+
+void read_post_processor(const Json& part, Tokenizer& tokenizer) {
+  const std::string type = type_of(part);
+  TokenIds before;
+  TokenIds after;
+  if (type == "RobertaProcessing" || type == "BertProcessing") {
+    before = {token_id(part.at("cls").at(1))};
+    after = {token_id(part.at("sep").at(1))};
+  } else if (type == "TemplateProcessing") {
+    int texts = 0;
+    for (const Json& piece : part.at("single")) {
+      if (piece.contains("Sequence")) {
+        ++texts;
+        continue;
+      }
+      const auto name = piece.at("SpecialToken").at("id").get<std::string>();
+      for (const Json& id : part.at("special_tokens").at(name).at("ids")) {
+        (texts == 0 ? before : after).push_back(token_id(id));
+      }
+    }
+    if (texts != 1) refuse("a template that does not hold the text exactly once");
+  } else if (type != "ByteLevel") {  // which only moves offsets
+    refuse("the post-processor " + type);
+  }
+  tokenizer.prefix.insert(tokenizer.prefix.begin(), before.begin(), before.end());
+  tokenizer.suffix.insert(tokenizer.suffix.end(), after.begin(), after.end());
+}
+
+/// By their text. tokenizer_config.json can list some that tokenizer.json lacks.
+std::map<std::string, Json> list_added_tokens(const Json& definition, const Json& config) {
+  std::map<std::string, Json> tokens;
+  for (const Json& token : member(definition, "added_tokens")) {
+    tokens.emplace(token.at("content").get<std::string>(), token);
+  }
+  for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
+    const auto [entry, is_new] = tokens.emplace(token.at("content").get<std::string>(), token);
+    if (is_new) entry->second["id"] = Json::parse(id);
+  }
+  return tokens;
+}
+
+Tokenizer read_stages(const Json& definition, const Json& config) {
+  const Json& model = definition.at("model");
+  require_plain_bpe(model);
+  Tokenizer tokenizer{.normal_forms = read_normal_forms(member(definition, "normalizer")),
+                      .splits = read_splits(member(definition, "pre_tokenizer")),
+                      .bpe = Bpe(model)};
+  for (const Json* part : parts_of(member(definition, "post_processor"), "processors")) {
+    read_post_processor(*part, tokenizer);
+  }
+  // GPT-2's own files leave it to the tokenizer's class.
+  Json eos = member(config, "eos_token").is_null() ? "<|endoftext|>" : config["eos_token"];
+  if (eos.is_object()) eos = Json(eos.at("content"));
+  if (const auto entry = model["vocab"].find(eos.get<std::string>());
+      entry != model["vocab"].end()) {
+    tokenizer.end_of_text = token_id(*entry);
+  }
+  for (const auto& [text, token] : list_added_tokens(definition, config)) {
+    const bool is_normalized = token.value("normalized", !token.value("special", false));
+    (is_normalized ? tokenizer.normalized_tokens : tokenizer.raw_tokens)
+        .add({.text = is_normalized ? tokenizer.normalized(text) : text,
+              .id = token_id(token.at("id")),
+              .single_word = token.value("single_word", false),
+              .strips_left = token.value("lstrip", false),
+              .strips_right = token.value("rstrip", false)});
+    if (eos == text) tokenizer.end_of_text = token_id(token["id"]);
+  }
+  return tokenizer;
+}
+
+}  // namespace
+
+Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::string_view origin) {
+  try {
+    return read_stages(definition, config);
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("{}: {}. Only byte-level BPE is built in; for another tokenizer, write rows of "
+                    "input_ids to a JSON Lines file and train on that",
+                    origin, error.what()));
+  } catch (const Json::exception& error) {
+    const std::string_view cause = error.what();
+    throw InputError(
+        fmt::format("{} does not describe a tokenizer: {}. Save it again with "
+                    "save_pretrained",
+                    origin, cause.substr(cause.find("] ") + 2)));
+  }
+}
+
+Json read_tokenizer_config(const fs::path& folder) {
+  Json config = Json::object();
+  for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
+    if (!fs::exists(folder / name)) continue;
+    const Json part = read_json_file(folder / name);
+    if (!part.is_object()) {
+      throw InputError(fmt::format("{} is not a JSON object. Save it again with save_pretrained",
+                                   (folder / name).string()));
+    }
+    config.update(part);
+  }
+  return config;
+}
+
+Tokenizer load_tokenizer(const fs::path& folder) {
+  const fs::path path = folder / "tokenizer.json";
+  return parse_tokenizer(read_json_file(path), read_tokenizer_config(folder), path.string());
+}
+
+}  // namespace trainhost

@@ -1,0 +1,68 @@
+// Byte-level BPE from tokenizer.json, with the ids that Hugging Face's tokenizers library gives.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.hpp"
+#include "lib/tokenizer/added_tokens.hpp"
+#include "lib/tokenizer/bpe.hpp"
+#include "lib/tokenizer/pattern.hpp"
+#include "lib/tokenizer/unicode.hpp"
+
+namespace trainhost {
+
+/// One pre-tokenizer: it cuts text at a pattern's matches.
+struct SplitStep {
+  std::optional<Pattern> pattern;  ///< without one the text stays whole
+  bool keeps_matches = true;
+  bool keeps_the_rest = true;
+  bool adds_prefix_space = false;
+};
+
+/// The stages that text passes through, in their order. Threads may share one.
+struct Tokenizer {
+  AddedTokens raw_tokens;
+  std::vector<NormalForm> normal_forms;
+  AddedTokens normalized_tokens;
+  std::vector<SplitStep> splits;
+  Bpe bpe;
+  TokenIds prefix;  ///< what the post-processor puts around each text
+  TokenIds suffix;
+  std::optional<int32_t> end_of_text;  ///< the eos_token
+
+  [[nodiscard]] std::string normalized(std::string_view text) const;
+};
+
+/// From the contents of tokenizer.json and tokenizer_config.json. Throws an InputError that names
+/// `origin` and the part that is wrong or not supported.
+Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::string_view origin);
+
+/// A folder's tokenizer_config.json over its special_tokens_map.json; either may be missing.
+Json read_tokenizer_config(const std::filesystem::path& folder);
+
+Tokenizer load_tokenizer(const std::filesystem::path& folder);
+
+/// One thread's use of a tokenizer. It remembers the words that it met lately.
+class Encoder {
+ public:
+  explicit Encoder(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+
+  /// Appends the ids of `text`, which must be valid UTF-8, with the prefix and the suffix.
+  void encode(std::string_view text, TokenIds& ids);
+
+  [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+
+ private:
+  void split(std::string_view text, size_t step, TokenIds& ids);
+  void encode_word(std::string_view word, TokenIds& ids);
+
+  const Tokenizer& tokenizer_;
+  Pattern::Scratch scratch_;
+  TextMap<TokenIds> known_words_;
+};
+
+}  // namespace trainhost
