@@ -9,6 +9,7 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "host/plugins/finder.hpp"
 #include "host/runtime/console.hpp"
 
 namespace trainhost {
@@ -154,12 +155,25 @@ constexpr trainhost_console_ext console_table{
     .print = [](const trainhost_host*,
                 const char* line) noexcept { console::print(or_empty(line)); }};
 
+/// The table of the bundled plugin that provides "extension:ID". Libraries are loaded only on the
+/// training thread.
+const void* provided_extension(const trainhost_host* host, const char* id) noexcept {
+  if (std::this_thread::get_id() != Instance::of(host).services().training_thread) return nullptr;
+  try {
+    const Library* library = Finder::provider("extension", id, {});
+    return library == nullptr ? nullptr : library->extension<void>(id, 0);
+  } catch (const std::exception& error) {
+    log(host, TRAINHOST_LEVEL_ERROR, error.what());
+    return nullptr;
+  }
+}
+
 const void* get_extension(const trainhost_host* host, const char* id) noexcept {
   const std::string_view wanted = or_empty(id);
   if (wanted == TRAINHOST_EXT_HOLDS) return &holds_table;
   if (wanted == TRAINHOST_EXT_CONSOLE) return &console_table;
   if (wanted == TRAINHOST_EXT_TENSORS) return Instance::of(host).services().tensors_table;
-  return nullptr;
+  return provided_extension(host, or_empty(id));
 }
 
 }  // namespace
