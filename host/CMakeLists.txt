@@ -40,10 +40,7 @@ use_base(trainhost_loop TORCH)
 target_compile_definitions(trainhost_loop PRIVATE TRAINHOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trainhost_loop PUBLIC trainhost_plugins trainhost_flat_kernels)
 
-add_subdirectory(tools)
-
 add_executable(trainhost main.cpp)
-target_link_libraries(trainhost PRIVATE trainhost_loop trainhost_tools)
+target_link_libraries(trainhost PRIVATE trainhost_loop)
 set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(trainhost trainhost-check)
 install(TARGETS trainhost RUNTIME DESTINATION bin)

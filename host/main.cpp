@@ -7,9 +7,10 @@
 #include <trainhost/cpp/error.hpp>
 #include <vector>
 
+#include "base/files.hpp"
 #include "host/commands/commands.hpp"
 #include "host/runtime/console.hpp"
-#include "host/tools/commands.hpp"
+#include "host/runtime/install_paths.hpp"
 
 namespace trainhost {
 namespace {
@@ -34,16 +35,26 @@ void fill_closed_streams() {
   if (spare >= 0) ::close(spare);
 }
 
+/// Replaces this process with trainhost-tools, if the command is one of that program's.
+void exec_tool(char** argv) {
+  for (const std::string_view tool : {"new-plugin", "check-plugin"}) {
+    if (argv[1] == nullptr || argv[1] != tool) continue;
+    const fs::path program = install_prefix() / "libexec/trainhost-tools";
+    ::execv(program.c_str(), argv);
+    throw_system_error("start", program);
+  }
+}
+
 int dispatch(const std::vector<std::string>& args) {
   for (const std::string& arg : args) console::hide_credentials_of(arg);
   struct Command {
     const char* name;
     int (*run)(const std::vector<std::string>&);
   };
-  constexpr Command commands[] = {
-      {"plugins", plugins_command},           {"new-plugin", new_plugin_command},
-      {"check-plugin", check_plugin_command}, {"flush", flush_command},
-      {"completion", completion_command},     {"reference", reference_command}};
+  constexpr Command commands[] = {{"plugins", plugins_command},
+                                  {"flush", flush_command},
+                                  {"completion", completion_command},
+                                  {"reference", reference_command}};
   for (const Command& command : commands) {
     if (!args.empty() && args[0] == command.name)
       return command.run({args.begin() + 1, args.end()});
@@ -58,6 +69,7 @@ int main(int argc, char** argv) {
   trainhost::fill_closed_streams();
   trainhost::skip_libtorch_teardown();
   try {
+    trainhost::exec_tool(argv);
     return trainhost::dispatch({argv + 1, argv + argc});
   } catch (const trainhost::Error& error) {
     trainhost::console::error(error.what());

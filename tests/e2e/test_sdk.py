@@ -94,7 +94,7 @@ def test_fetch_content_brings_only_the_sdk(tmp_path):
     for step in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "The SDK"]):
         call(*git, *step, GIT_CONFIG_GLOBAL=os.devnull)
 
-    project = shutil.copytree(ROOT / "host/tools/templates/c", tmp_path / "project")
+    project = shutil.copytree(ROOT / "tools/new_plugin/templates/c", tmp_path / "project")
     fetch = re.search(r"include\(FetchContent\).*?(?=trainhost_add)", (ROOT / "docs/install.md").read_text(), re.DOTALL)
     lists = project / "CMakeLists.txt"
     lists.write_text(re.sub(r"find_package\(.*", fetch[0].replace("<URL>", repository.as_uri()), lists.read_text()))

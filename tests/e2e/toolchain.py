@@ -44,7 +44,7 @@ def build_and_test(source, build, *definitions, **variables):
 
 def check_plugin(trainhost, *args, code=0, env=None):
     """`trainhost check-plugin ARGS`, through the program that does its work without loading LibTorch first."""
-    command = [BUILD / "libexec/trainhost-check", *map(str, args)]
+    command = [BUILD / "libexec/trainhost-tools", "check-plugin", *map(str, args)]
     variables = trainhost.env | {name: str(value) for name, value in (env or {}).items()}
     done = subprocess.run(command, cwd=trainhost.folder, env=variables, capture_output=True, text=True)
     assert done.returncode == code, done.stdout + done.stderr

@@ -166,4 +166,5 @@ TRAINHOST_PLUGIN(trainhost::comet::Comet,
                   .version = TRAINHOST_VERSION,
                   .description = "Logs to Comet",
                   .flags = TRAINHOST_PLUGIN_LOGGER | TRAINHOST_PLUGIN_FLUSHES,
+                  .provides = "report_to:comet report_to:comet_ml",
                   .options = trainhost::comet::options()})

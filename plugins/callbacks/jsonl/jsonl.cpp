@@ -150,6 +150,7 @@ TRAINHOST_PLUGIN(trainhost::Jsonl,
                   .version = TRAINHOST_VERSION,
                   .description = "Writes each log record as a line of JSON",
                   .flags = TRAINHOST_PLUGIN_LOGGER,
+                  .provides = "report_to:jsonl",
                   .options = {
                       trainhost::option("file", TRAINHOST_TYPE_STRING, "metrics.jsonl",
                                         "Where to write, relative to output_dir"),

@@ -1,1 +1,2 @@
-add_bundled_plugin(mlflow SOURCES limits.cpp mlflow.cpp sender.cpp LIBRARIES trainhost_delivery)
+add_bundled_plugin(mlflow SOURCES limits.cpp mlflow.cpp sender.cpp LIBRARIES trainhost_delivery
+  PROVIDES report_to:mlflow)

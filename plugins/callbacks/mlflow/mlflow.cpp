@@ -153,4 +153,5 @@ TRAINHOST_PLUGIN(trainhost::mlflow::Mlflow,
                   .version = TRAINHOST_VERSION,
                   .description = "Logs to an MLflow tracking server",
                   .flags = TRAINHOST_PLUGIN_LOGGER | TRAINHOST_PLUGIN_FLUSHES,
+                  .provides = "report_to:mlflow",
                   .options = trainhost::mlflow::options()})

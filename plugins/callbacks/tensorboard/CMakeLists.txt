@@ -1,3 +1,4 @@
 add_bundled_plugin(tensorboard
   SOURCES event_file.cpp event_folder.cpp tensorboard.cpp
-  LIBRARIES trainhost_tracking Crc32c::crc32c)
+  LIBRARIES trainhost_tracking Crc32c::crc32c
+  PROVIDES report_to:tensorboard)

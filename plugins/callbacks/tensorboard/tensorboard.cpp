@@ -149,4 +149,5 @@ TRAINHOST_PLUGIN(trainhost::tensorboard::TensorBoard,
                  {.id = "tensorboard",
                   .version = TRAINHOST_VERSION,
                   .description = "Writes TensorBoard event files to logging_dir",
-                  .flags = TRAINHOST_PLUGIN_LOGGER})
+                  .flags = TRAINHOST_PLUGIN_LOGGER,
+                  .provides = "report_to:tensorboard"})

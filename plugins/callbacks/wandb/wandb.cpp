@@ -212,4 +212,5 @@ TRAINHOST_PLUGIN(trainhost::wandb::Wandb,
                   .version = TRAINHOST_VERSION,
                   .description = "Logs to Weights & Biases, online or offline",
                   .flags = TRAINHOST_PLUGIN_LOGGER | TRAINHOST_PLUGIN_FLUSHES,
+                  .provides = "report_to:wandb",
                   .options = trainhost::wandb::options()})

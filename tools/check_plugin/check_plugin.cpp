@@ -1,43 +1,12 @@
-#include "host/tools/commands.hpp"
-
+// trainhost check-plugin: its command line.
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
-#include <trainhost/cpp/error.hpp>
-
-#include "host/tools/check_runner.hpp"
-#include "host/tools/checks.hpp"
-#include "host/tools/new_plugin.hpp"
+#include "tools/check_plugin/checks.hpp"
+#include "tools/check_plugin/runner.hpp"
+#include "tools/commands.hpp"
+#include "tools/parse_arguments.hpp"
 
 namespace trainhost {
-namespace {
-
-/// Returns false after printing the help.
-bool parse(CLI::App& app, const std::vector<std::string>& args) {
-  try {
-    app.parse(std::vector(args.rbegin(), args.rend()));
-    return true;
-  } catch (const CLI::Success& request) {
-    app.exit(request);
-    return false;
-  } catch (const CLI::ParseError& error) {
-    throw InputError(fmt::format("{}. See {} --help", error.what(), app.get_name()));
-  }
-}
-
-}  // namespace
-
-int new_plugin_command(const std::vector<std::string>& args) {
-  CLI::App app("Writes a plugin as a CMake project, with a test.", "trainhost new-plugin");
-  std::string folder;
-  std::string language = "cpp";
-  app.add_option("NAME", folder, "The folder to make; its name is the plugin's id")->required();
-  app.add_option("--lang", language, "The plugin's language")
-      ->check(CLI::IsMember({"c", "cpp"}))
-      ->capture_default_str();
-  if (parse(app, args)) write_plugin_project(folder, language);
-  return 0;
-}
 
 int check_plugin_command(const std::vector<std::string>& args) {
   CLI::App app("Tests a plugin against the ABI, each check in a process of its own.",
@@ -57,7 +26,7 @@ int check_plugin_command(const std::vector<std::string>& args) {
   app.add_option("--set", request.options, "Set one of its options")
       ->type_name("OPTION=VALUE")
       ->allow_extra_args(false);
-  app.add_option("--argument", request.arguments, "Set a key of the made-up run")
+  app.add_option("--argument", request.arguments, "Set a key of the mock run")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
   app.add_option("--data", request.data_file, "A file that a data plugin can read")
@@ -72,7 +41,7 @@ int check_plugin_command(const std::vector<std::string>& args) {
   app.add_option("--timeout", request.timeout_seconds, "The time limit of each check")
       ->check(CLI::Range(0.001, 86400.0))
       ->option_text("SECONDS [60]");
-  return parse(app, args) ? run_checks(request) : 0;
+  return parse_arguments(app, args) ? run_checks(request) : 0;
 }
 
 }  // namespace trainhost

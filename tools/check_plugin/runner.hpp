@@ -1,7 +1,7 @@
 // Runs check-plugin's checks apart from each other and from the user's files, and reports.
 #pragma once
 
-#include "host/tools/subject.hpp"
+#include "tools/check_plugin/plugin_under_test.hpp"
 
 namespace trainhost {
 

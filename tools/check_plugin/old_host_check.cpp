@@ -1,13 +1,13 @@
-// Runs a plugin on structs that are cut to their ABI 1.0 sizes and end where memory does.
+// Runs a plugin on structs that are truncated to their ABI 1.0 sizes and end at a guard page.
 #include <fmt/format.h>
 
 #include <cstring>
 #include <list>
 #include <mutex>
 
-#include "host/tools/checks.hpp"
-#include "host/tools/fenced_bytes.hpp"
-#include "host/tools/made_up_run.hpp"
+#include "tools/check_plugin/checks.hpp"
+#include "tools/check_plugin/guarded_buffer.hpp"
+#include "tools/check_plugin/mock_run.hpp"
 
 namespace trainhost {
 namespace {
@@ -20,11 +20,11 @@ struct OldHost {
   const trainhost_host* whole = nullptr;
   trainhost_state* state = nullptr;
   std::mutex lock;  // get_extension may be called from any thread
-  std::list<FencedBytes> copies;
+  std::list<GuardedBuffer> copies;
 } old_host;
 
 template <class Struct>
-Struct* cut(const Struct* whole, uint32_t size) {
+Struct* truncated(const Struct* whole, uint32_t size) {
   std::string bytes(reinterpret_cast<const char*>(whole), size);
   bytes.resize((size + alignof(Struct) - 1) / alignof(Struct) * alignof(Struct));
   const std::lock_guard guard(old_host.lock);
@@ -32,51 +32,51 @@ Struct* cut(const Struct* whole, uint32_t size) {
   copy->struct_size = size;
   return copy;
 }
-#define CUT(pointer, type, last_field) \
-  cut(static_cast<const type*>(pointer), TRAINHOST_SIZE_THROUGH(type, last_field))
+#define TRUNCATED(pointer, type, last_field) \
+  truncated(static_cast<const type*>(pointer), TRAINHOST_SIZE_THROUGH(type, last_field))
 
 const void* get_extension(const trainhost_host* /*host*/, const char* id) {
   if (!old_host.has_extensions) return nullptr;
   const void* table = old_host.whole->get_extension(old_host.whole, id);
   const std::string_view name = id;
-  if (name == TRAINHOST_EXT_CONSOLE) return CUT(table, trainhost_console_ext, print);
-  if (name == TRAINHOST_EXT_HOLDS) return CUT(table, trainhost_holds_ext, release);
-  if (name == TRAINHOST_EXT_TENSORS) return CUT(table, trainhost_tensors_ext, device_memory);
+  if (name == TRAINHOST_EXT_CONSOLE) return TRUNCATED(table, trainhost_console_ext, print);
+  if (name == TRAINHOST_EXT_HOLDS) return TRUNCATED(table, trainhost_holds_ext, release);
+  if (name == TRAINHOST_EXT_TENSORS) return TRUNCATED(table, trainhost_tensors_ext, device_memory);
   return nullptr;
 }
 
 trainhost_status create(const trainhost_host* whole, void** self) {
   old_host.whole = whole;
-  trainhost_host* host = CUT(whole, trainhost_host, ignore_event);
+  trainhost_host* host = TRUNCATED(whole, trainhost_host, ignore_event);
   host->abi_minor = 0;
-  host->state = old_host.state = CUT(whole->state, trainhost_state, best_global_step);
+  host->state = old_host.state = TRUNCATED(whole->state, trainhost_state, best_global_step);
   host->get_extension = get_extension;
-  const auto plugins_own = old_host.library->plugin.create;
-  *self = plugins_own == nullptr ? host : nullptr;
-  return plugins_own == nullptr ? TRAINHOST_OK : plugins_own(host, self);
+  const auto original = old_host.library->plugin.create;
+  *self = original == nullptr ? host : nullptr;
+  return original == nullptr ? TRAINHOST_OK : original(host, self);
 }
 
 trainhost_status handle(void* self, const trainhost_event* whole, trainhost_control* control) {
-  const trainhost_handler plugins_own = old_host.library->handler(whole->type);
-  if (plugins_own == nullptr) return TRAINHOST_OK;
-  const trainhost_state* now = CUT(whole->state, trainhost_state, best_global_step);
+  const trainhost_handler original = old_host.library->handler(whole->type);
+  if (original == nullptr) return TRAINHOST_OK;
+  const trainhost_state* now = TRUNCATED(whole->state, trainhost_state, best_global_step);
   std::memcpy(old_host.state, now, now->struct_size);
 
   std::vector<const trainhost_metric*> metrics;
   metrics.reserve(whole->metric_count);
   for (const trainhost_metric* metric : std::span(whole->metrics, whole->metric_count)) {
-    metrics.push_back(CUT(metric, trainhost_metric, histogram));
+    metrics.push_back(TRUNCATED(metric, trainhost_metric, histogram));
   }
-  trainhost_event* event = CUT(whole, trainhost_event, exit_code);
+  trainhost_event* event = TRUNCATED(whole, trainhost_event, exit_code);
   event->state = old_host.state;
   event->metrics = metrics.data();
-  trainhost_control* answer = CUT(control, trainhost_control, veto);
-  const trainhost_status status = plugins_own(self, event, answer);
+  trainhost_control* answer = TRUNCATED(control, trainhost_control, veto);
+  const trainhost_status status = original(self, event, answer);
   std::memcpy(control, answer, answer->struct_size);
   return status;
 }
 
-void play(const Subject& subject, bool has_extensions) {
+void simulate(const PluginUnderTest& tested, bool has_extensions) {
   fmt::print(stderr, "on a 1.0 host {} extensions\n", has_extensions ? "with" : "without");
   old_host.has_extensions = has_extensions;
   trainhost_callbacks callbacks{.struct_size =
@@ -84,12 +84,12 @@ void play(const Subject& subject, bool has_extensions) {
   const std::vector<trainhost_handler> slots(TRAINHOST_EVENT_EXIT + 1, handle);
   std::memcpy(static_cast<void*>(&callbacks.on_init_end), static_cast<const void*>(slots.data()),
               slots.size() * sizeof(trainhost_handler));
-  trainhost_plugin stand_in = subject.library().plugin;
-  stand_in.create = create;
-  stand_in.callbacks = &callbacks;
+  trainhost_plugin proxy = tested.library().plugin;
+  proxy.create = create;
+  proxy.callbacks = &callbacks;
 
-  MadeUpRun run(subject, has_extensions ? "with" : "without");
-  run->plugin = &stand_in;
+  MockRun run(tested, has_extensions ? "with" : "without");
+  run->plugin = &proxy;
   run.start();
   run.train();
   run.finish();
@@ -97,18 +97,18 @@ void play(const Subject& subject, bool has_extensions) {
 
 }  // namespace
 
-const char* unless_1_0_will_do(const Library& library) {
+const char* skip_unless_abi_1_0(const Library& library) {
   return library.plugin.required_host_minor == 0 ? nullptr : "it needs a later host";
 }
 
-void check_old_host(const Subject& subject) {
-  old_host.library = &subject.library();
+void check_old_host(const PluginUnderTest& tested) {
+  old_host.library = &tested.library();
 
-  play(subject, true);
+  simulate(tested, true);
   try {
-    play(subject, false);
-  } catch (const Error& refusal) {
-    fmt::print(stderr, "{}\n", refusal.what());  // it may need one, as long as it does not crash
+    simulate(tested, false);
+  } catch (const Error& error) {
+    fmt::print(stderr, "{}\n", error.what());  // it may need one, as long as it does not crash
   }
 }
 

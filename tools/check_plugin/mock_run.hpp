@@ -12,11 +12,11 @@
 #include <string>
 #include <vector>
 
-#include "host/tools/subject.hpp"
+#include "tools/check_plugin/plugin_under_test.hpp"
 
 namespace trainhost {
 
-class MadeUpRun {
+class MockRun {
  public:
   static constexpr int64_t steps = 6;  ///< it logs at each, and evaluates and saves at each third
   static constexpr int64_t width = 4;
@@ -29,9 +29,9 @@ class MadeUpRun {
   };
 
   /// `folder` becomes the output_dir.
-  MadeUpRun(const Subject& subject, const std::string& folder);
-  MadeUpRun(const MadeUpRun&) = delete;
-  MadeUpRun& operator=(const MadeUpRun&) = delete;
+  MockRun(const PluginUnderTest& tested, const std::string& folder);
+  MockRun(const MockRun&) = delete;
+  MockRun& operator=(const MockRun&) = delete;
 
   [[nodiscard]] trainhost_test* get() const { return test_.get(); }
   trainhost_test* operator->() const { return test_.get(); }
@@ -49,8 +49,8 @@ class MadeUpRun {
   [[nodiscard]] const trainhost_optimizer_ext* optimizer() const;
   std::string save_state();
 
-  /// Takes in the status of a call that was made past the test host.
-  void returned(const char* function, trainhost_status status) const;
+  /// Throws if a call that did not go through the test host failed.
+  void check_status(const char* function, trainhost_status status) const;
 
   /// The last takes part in no update.
   std::array<Parameter, 3> parameters{{{"linear.weight"}, {"linear.bias"}, {"idle.weight", false}}};
@@ -61,8 +61,8 @@ class MadeUpRun {
   const Library& library_;
   std::array<float, 6> logits_{2, 1, 0, 0, 1, 2};
   std::array<int64_t, 2> labels_{0, 1};
-  std::array<trainhost_optimizer_parameter, 3> lent_{};
-  std::array<const trainhost_optimizer_parameter*, 3> lent_pointers_{};
+  std::array<trainhost_optimizer_parameter, 3> parameter_views_{};
+  std::array<const trainhost_optimizer_parameter*, 3> parameter_pointers_{};
   std::list<std::vector<float>> optimizer_state_;
   std::unique_ptr<trainhost_test, void (*)(trainhost_test*)> test_;  // last: it destroys the plugin
 };

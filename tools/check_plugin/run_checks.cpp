@@ -7,19 +7,19 @@
 #include <thread>
 
 #include "base/files.hpp"
-#include "host/tools/checks.hpp"
-#include "host/tools/made_up_run.hpp"
+#include "tools/check_plugin/checks.hpp"
+#include "tools/check_plugin/mock_run.hpp"
 
 namespace trainhost {
 namespace {
 
-void whole_run(MadeUpRun& run) {
+void whole_run(MockRun& run) {
   run.start();
   run.train();
   run.finish();
 }
 
-void evaluation_only_run(MadeUpRun& run) {
+void evaluation_only_run(MockRun& run) {
   trainhost_test_set_argument(run.get(), "do_train", "false");
   run->state.max_steps = 0;
   run.create();
@@ -32,14 +32,14 @@ void evaluation_only_run(MadeUpRun& run) {
   trainhost_test_end(run.get(), TRAINHOST_EXIT_FINISHED);
 }
 
-void run_that_fails_at_once(MadeUpRun& run) {
+void run_that_fails_at_once(MockRun& run) {
   run.create();
   trainhost_test_send(run.get(), TRAINHOST_EVENT_INIT_END);
   trainhost_test_end(run.get(), TRAINHOST_EXIT_FAILED);
 }
 
 /// Each logged name with its values, and the flags that were requested.
-Json transcript(const MadeUpRun& run) {
+Json transcript(const MockRun& run) {
   Json values = {{"its requests", run->requested}};
   for (size_t i = 0; i < run->logged.count; ++i) {
     const auto& metric = *static_cast<const trainhost_metric*>(run->logged.items[i]);
@@ -48,16 +48,16 @@ Json transcript(const MadeUpRun& run) {
   return values;
 }
 
-Json run_alone(const Subject& subject, const std::string& folder) {
-  MadeUpRun run(subject, folder);
+Json run_alone(const PluginUnderTest& tested, const std::string& folder) {
+  MockRun run(tested, folder);
   whole_run(run);
   return transcript(run);
 }
 
 /// The same run, while a second instance starts later, sees other losses and ends sooner.
-Json run_beside_another(const Subject& subject, const std::string& folder) {
-  MadeUpRun run(subject, folder);
-  std::optional<MadeUpRun> other(std::in_place, subject, folder + "-other");
+Json run_beside_another(const PluginUnderTest& tested, const std::string& folder) {
+  MockRun run(tested, folder);
+  std::optional<MockRun> other(std::in_place, tested, folder + "-other");
   run.start();
   other->start();
   for (const double loss : {50.0, 70.0}) other->step(loss);
@@ -81,43 +81,44 @@ size_t count_threads() {
 
 }  // namespace
 
-const char* unless_callback(const Library& library) {
+const char* skip_unless_callback(const Library& library) {
   return library.plugin.callbacks != nullptr ? nullptr : "it is no callback";
 }
 
-const char* unless_it_runs(const Library& library) {
-  const bool runs = unless_callback(library) == nullptr || unless_optimizer(library) == nullptr;
+const char* skip_unless_callback_or_optimizer(const Library& library) {
+  const bool runs =
+      skip_unless_callback(library) == nullptr || skip_unless_optimizer(library) == nullptr;
   return runs ? nullptr : "it is no callback or optimizer";
 }
 
-void check_events(const Subject& subject) {
-  const std::pair<const char*, void (*)(MadeUpRun&)> runs[] = {
+void check_events(const PluginUnderTest& tested) {
+  const std::pair<const char*, void (*)(MockRun&)> runs[] = {
       {"a whole run", whole_run},
       {"a run that only evaluates", evaluation_only_run},
       {"a run that fails at once", run_that_fails_at_once}};
   int number = 0;
-  for (const auto& [name, play] : runs) {
-    MadeUpRun run(subject, fmt::format("run-{}", ++number));
+  for (const auto& [name, simulate] : runs) {
+    MockRun run(tested, fmt::format("run-{}", ++number));
     try {
-      play(run);
+      simulate(run);
       run.throw_if_failed();
-    } catch (const Error& fault) {
-      throw Error(fmt::format("in {}, {}", name, fault.what()));
+    } catch (const Error& error) {
+      throw Error(fmt::format("in {}, {}", name, error.what()));
     }
   }
   // A guard may well fail on these losses, so only a crash or a hang counts.
-  MadeUpRun diverging(subject, "diverging");
+  MockRun diverging(tested, "diverging");
   diverging.start();
   for (const double loss : {NAN, INFINITY}) trainhost_test_step(diverging.get(), loss);
 }
 
-void check_instances(const Subject& subject) {
-  const Json alone = run_alone(subject, "alone");
-  const Json beside = run_beside_another(subject, "beside");
+void check_instances(const PluginUnderTest& tested) {
+  const Json alone = run_alone(tested, "alone");
+  const Json beside = run_beside_another(tested, "beside");
   if (alone == beside) return;
   // Clocks and sensors differ too, so a difference counts only if both runs repeat themselves.
-  const Json beside_again = run_beside_another(subject, "beside-again");
-  const Json alone_again = run_alone(subject, "alone-again");
+  const Json beside_again = run_beside_another(tested, "beside-again");
+  const Json alone_again = run_alone(tested, "alone-again");
   for (const auto& [name, values] : alone.items()) {
     const auto in = [&name](const Json& run) { return run.value(name, Json()); };
     if (values == in(alone_again) && in(beside) == in(beside_again) && values != in(beside)) {
@@ -127,9 +128,9 @@ void check_instances(const Subject& subject) {
   }
 }
 
-void check_threads(const Subject& subject) {
+void check_threads(const PluginUnderTest& tested) {
   using namespace std::chrono_literals;
-  MadeUpRun run(subject, "out");
+  MockRun run(tested, "out");
   const size_t before = count_threads();
   whole_run(run);
   // A joined thread can stay listed for a moment.

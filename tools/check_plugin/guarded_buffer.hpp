@@ -1,4 +1,4 @@
-// A copy that ends where memory does, so that reading past it crashes.
+// A copy of some bytes that ends at a guard page, so that reading past it crashes.
 #pragma once
 
 #include <sys/mman.h>
@@ -10,9 +10,9 @@
 
 namespace trainhost {
 
-class FencedBytes {
+class GuardedBuffer {
  public:
-  explicit FencedBytes(std::string_view bytes) {
+  explicit GuardedBuffer(std::string_view bytes) {
     const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
     const size_t usable = (bytes.size() / page + 1) * page;
     size_ = usable + page;
@@ -23,9 +23,9 @@ class FencedBytes {
     data_ = static_cast<char*>(start_) + usable - bytes.size();
     std::ranges::copy(bytes, data_);
   }
-  FencedBytes(const FencedBytes&) = delete;
-  FencedBytes& operator=(const FencedBytes&) = delete;
-  ~FencedBytes() { ::munmap(start_, size_); }
+  GuardedBuffer(const GuardedBuffer&) = delete;
+  GuardedBuffer& operator=(const GuardedBuffer&) = delete;
+  ~GuardedBuffer() { ::munmap(start_, size_); }
 
   [[nodiscard]] char* data() const { return data_; }
 

@@ -1,5 +1,4 @@
-#include "host/tools/new_plugin.hpp"
-
+// trainhost new-plugin: a plugin project, from the templates that are installed with the program.
 #include <fmt/format.h>
 
 #include <boost/algorithm/string/replace.hpp>
@@ -8,6 +7,8 @@
 #include "base/files.hpp"
 #include "host/plugins/library.hpp"
 #include "host/runtime/install_paths.hpp"
+#include "tools/commands.hpp"
+#include "tools/parse_arguments.hpp"
 
 namespace trainhost {
 namespace {
@@ -19,7 +20,7 @@ std::string escaped_for_cmake(std::string text) {
   return text;
 }
 
-void refuse_name(const std::string& id) {
+void check_name(const std::string& id) {
   if (!is_plugin_name(id) || id.starts_with('-')) {
     throw InputError(fmt::format(
         "\"{}\" cannot name a plugin. Use letters, digits, _ and -, as in my_metric", id));
@@ -31,11 +32,9 @@ void refuse_name(const std::string& id) {
   }
 }
 
-}  // namespace
-
 void write_plugin_project(const fs::path& folder, const std::string& language) {
   const std::string id = (folder.has_filename() ? folder : folder.parent_path()).filename();
-  refuse_name(id);
+  check_name(id);
   const fs::path templates = install_prefix() / "share/trainhost/templates" / language;
   if (!fs::is_directory(templates)) {
     throw Error(templates.string() + " is missing. Install trainhost again");
@@ -62,6 +61,20 @@ void write_plugin_project(const fs::path& folder, const std::string& language) {
       "  trainhost check-plugin build/lib{1}.so\n"
       "  trainhost --plugin build/lib{1}.so --plugin tensorboard\n",
       folder.string(), id, language);
+}
+
+}  // namespace
+
+int new_plugin_command(const std::vector<std::string>& args) {
+  CLI::App app("Writes a plugin as a CMake project, with a test.", "trainhost new-plugin");
+  std::string folder;
+  std::string language = "cpp";
+  app.add_option("NAME", folder, "The folder to make; its name is the plugin's id")->required();
+  app.add_option("--lang", language, "The plugin's language")
+      ->check(CLI::IsMember({"c", "cpp"}))
+      ->capture_default_str();
+  if (parse_arguments(app, args)) write_plugin_project(folder, language);
+  return 0;
 }
 
 }  // namespace trainhost

@@ -1,5 +1,5 @@
-// The subcommands for plugin authors. `args` follow the subcommand's name, the result is the exit
-// code, and bad usage throws InputError.
+// The commands of trainhost-tools. `args` follow the command's name, the result is the exit code,
+// and bad usage throws InputError.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-#include "host/tools/subject.hpp"
+#include "tools/check_plugin/plugin_under_test.hpp"
 
 #include <fmt/format.h>
 
@@ -17,22 +17,22 @@ std::pair<std::string, std::string> name_and_value(const char* flag, const std::
 
 }  // namespace
 
-const Library& Subject::library() const {
+const Library& PluginUnderTest::library() const {
   try {
     return Library::load(request.library);
-  } catch (const InputError& refusal) {
-    throw Unusable(refusal.what());
+  } catch (const InputError& error) {
+    throw FatalFailure(error.what());
   }
 }
 
-Json Subject::options() const {
+Json PluginUnderTest::options() const {
   Json given = Json::object();
   for (const std::string& assignment : request.options) {
     auto [name, text] = name_and_value("--set", assignment);
     if (name.starts_with(library().id() + ".")) name.erase(0, library().id().size() + 1);
     for (const trainhost_option& option : library().options) {
       if (name == option.name && (option.flags & TRAINHOST_OPTION_PATH) != 0) {
-        text = users_folder / text;
+        text = working_dir / text;
       }
     }
     given[name] = typed_later(text);
@@ -40,7 +40,7 @@ Json Subject::options() const {
   return resolve_options(library().options, given, "--set");
 }
 
-Json Subject::arguments() const {
+Json PluginUnderTest::arguments() const {
   Json values = {{"run_name", "check-plugin"},
                  {"do_train", true},
                  {"eval_strategy", "steps"},
@@ -62,9 +62,9 @@ Json Subject::arguments() const {
           "--argument cannot set \"{}\". It takes the keys of trainhost --help, but for output_dir",
           name));
     }
-    const bool is_local = (key->traits & input_path) != 0 && exists(users_folder / text);
+    const bool is_local = (key->traits & input_path) != 0 && exists(working_dir / text);
     Json& value = values[name] =
-        value_from_text(is_local ? (users_folder / text).string() : text, key->type);
+        value_from_text(is_local ? (working_dir / text).string() : text, key->type);
     if (const std::string problem = check_type(value, key->type, key->choices); !problem.empty()) {
       throw InputError(fmt::format("--argument {} {}", name, problem));
     }

@@ -14,8 +14,8 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "host/plugins/options.hpp"
-#include "host/tools/checks.hpp"
-#include "host/tools/made_up_run.hpp"
+#include "tools/check_plugin/checks.hpp"
+#include "tools/check_plugin/mock_run.hpp"
 
 namespace trainhost {
 namespace {
@@ -24,8 +24,8 @@ using Entry = decltype(&trainhost_plugin_entry);
 constexpr const char* entry_name = "trainhost_plugin_entry";
 
 /// Null unless the library is loaded and has an entry.
-Entry entry_of(const Subject& subject) {
-  void* handle = ::dlopen(subject.request.library.c_str(), RTLD_NOW | RTLD_NOLOAD);
+Entry entry_of(const PluginUnderTest& tested) {
+  void* handle = ::dlopen(tested.request.library.c_str(), RTLD_NOW | RTLD_NOLOAD);
   return handle == nullptr ? nullptr : reinterpret_cast<Entry>(::dlsym(handle, entry_name));
 }
 
@@ -36,11 +36,11 @@ bool has_table(const Library& library, const char* id, uint32_t least_size, cons
   try {
     const Table* table = library.extension<Table>(id, least_size);
     if (table != nullptr && ((table->*required == nullptr) || ...)) {
-      throw Unusable(fmt::format("its table {} must have {}", id, names));
+      throw FatalFailure(fmt::format("its table {} must have {}", id, names));
     }
     return table != nullptr;
-  } catch (const InputError& refusal) {
-    throw Unusable(refusal.what());
+  } catch (const InputError& error) {
+    throw FatalFailure(error.what());
   }
 }
 
@@ -54,6 +54,7 @@ std::map<std::string, bool> kinds_served(const Library& library) {
                 "torch_version, cxx_library and build", &trainhost_model_ext::torch_version,
                 &trainhost_model_ext::cxx_library, &trainhost_model_ext::build);
   return {
+      {"report_to", library.plugin.callbacks != nullptr},
       {"model", is_model},
       {"model_file", is_model},
       {"data", has_table(library, TRAINHOST_EXT_DATA, TRAINHOST_SIZE_THROUGH(Data, describe),
@@ -80,20 +81,20 @@ void check_declaration(trainhost_option option) {
   option.flags &= ~uint32_t{TRAINHOST_OPTION_REQUIRED};
   try {
     resolve_options({&option, 1}, Json::object(), "a default does not fit");
-  } catch (const InputError& fault) {
-    throw Unusable(fault.what());
+  } catch (const InputError& error) {
+    throw FatalFailure(error.what());
   }
 }
 
 }  // namespace
 
-void check_exports(const Subject& subject) {
+void check_exports(const PluginUnderTest& tested) {
   try {
-    (void)subject.library();
-  } catch (const Unusable&) {
-    if (entry_of(subject) == nullptr) throw;  // otherwise the fault is for `versions` to name
+    (void)tested.library();
+  } catch (const FatalFailure&) {
+    if (entry_of(tested) == nullptr) throw;  // otherwise the fault is for `versions` to name
   }
-  std::vector<std::string> others = boost::dll::library_info(subject.request.library).symbols();
+  std::vector<std::string> others = boost::dll::library_info(tested.request.library).symbols();
   std::erase_if(others, [](const std::string& name) {
     // _init and _fini come from older linkers. A name with @ is another library's, and
     // AddressSanitizer adds one beside each exported variable.
@@ -107,12 +108,12 @@ void check_exports(const Subject& subject) {
       others.front(), others.size() > 1 ? fmt::format(" and {} more", others.size() - 1) : ""));
 }
 
-void check_versions(const Subject& subject) {
-  const trainhost_plugin& plugin = subject.library().plugin;
+void check_versions(const PluginUnderTest& tested) {
+  const trainhost_plugin& plugin = tested.library().plugin;
   if (plugin.required_host_minor > plugin.abi_minor) {
     throw Error("required_host_minor is above the abi_minor that it was built against");
   }
-  const Entry entry = entry_of(subject);
+  const Entry entry = entry_of(tested);
   const trainhost_plugin* later = entry(TRAINHOST_ABI_MAJOR, TRAINHOST_ABI_MINOR + 1);
   if (later == nullptr || later->abi_major != TRAINHOST_ABI_MAJOR) {
     throw Error("its entry turns away a host of a later minor version, which must be served");
@@ -122,11 +123,11 @@ void check_versions(const Subject& subject) {
   }
 }
 
-void check_extensions(const Subject& subject) {
-  const Library& library = subject.library();
+void check_extensions(const PluginUnderTest& tested) {
+  const Library& library = tested.library();
   for (const char* unknown : {"", "example.unknown/1", TRAINHOST_EXT_STATE "0"}) {
     if (library.plugin.get_extension != nullptr && library.plugin.get_extension(unknown)) {
-      throw Unusable(fmt::format("get_extension must return NULL for the id \"{}\"", unknown));
+      throw FatalFailure(fmt::format("get_extension must return NULL for the id \"{}\"", unknown));
     }
   }
   has_table(library, TRAINHOST_EXT_STATE, TRAINHOST_SIZE_THROUGH(trainhost_state_ext, load),
@@ -154,14 +155,15 @@ void check_extensions(const Subject& subject) {
   }
 }
 
-void check_options(const Subject& subject) {
-  if (!subject.request.data_file.empty() && unless_reader(subject.library()) != nullptr) {
+void check_options(const PluginUnderTest& tested) {
+  if (!tested.request.data_file.empty() && skip_unless_reader(tested.library()) != nullptr) {
     throw InputError("--data is for plugins that read data");
   }
-  for (const trainhost_option& option : subject.library().options) check_declaration(option);
-  MadeUpRun run(subject, "out");
+  for (const trainhost_option& option : tested.library().options) check_declaration(option);
+  MockRun run(tested, "out");
   if (trainhost_test_create(run.get()) != TRAINHOST_OK) {
-    throw Unusable(fmt::format("{}. If it needs a setting, use --set or --argument", run->error));
+    throw FatalFailure(
+        fmt::format("{}. If it needs a setting, use --set or --argument", run->error));
   }
   trainhost_test_end(run.get(), TRAINHOST_EXIT_FINISHED);
   run.throw_if_failed();

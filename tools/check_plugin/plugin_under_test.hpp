@@ -22,15 +22,15 @@ struct CheckRequest {
 };
 
 /// A failure after which no other check could tell anything more.
-struct Unusable : Error {
+struct FatalFailure : Error {
   using Error::Error;
 };
 
-struct Subject {
-  CheckRequest request;                ///< with absolute paths
-  std::filesystem::path users_folder;  ///< where the command was typed
+struct PluginUnderTest {
+  CheckRequest request;               ///< with absolute paths
+  std::filesystem::path working_dir;  ///< where the command was typed
 
-  /// Throws Unusable if the host would refuse it.
+  /// Throws FatalFailure if the host would refuse it.
   [[nodiscard]] const Library& library() const;
 
   /// Every declared option. Both throw InputError for a fault in the command line.

@@ -8,13 +8,13 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
-#include "host/tools/checks.hpp"
-#include "host/tools/made_up_run.hpp"
+#include "tools/check_plugin/checks.hpp"
+#include "tools/check_plugin/mock_run.hpp"
 
 namespace trainhost {
 namespace {
 
-double sum_of_squares(const MadeUpRun::Parameter& parameter) {
+double sum_of_squares(const MockRun::Parameter& parameter) {
   const auto& weights = parameter.weights;
   return std::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
 }
@@ -22,11 +22,11 @@ double sum_of_squares(const MadeUpRun::Parameter& parameter) {
 /// One instance of a data plugin, and one file as its train_file.
 class Reader {
  public:
-  Reader(const Subject& subject, const trainhost_data_ext& table, fs::path path)
-      : run_(subject, "out"),
+  Reader(const PluginUnderTest& tested, const trainhost_data_ext& table, fs::path path)
+      : run_(tested, "out"),
         table_(table),
         path_(std::move(path)),
-        tokenizer_(subject.arguments()["tokenizer_name"]) {
+        tokenizer_(tested.arguments()["tokenizer_name"]) {
     trainhost_test_set_model_config(run_.get(), "null");
     trainhost_test_set_argument(run_.get(), "train_file", dump_json(path_.string()).c_str());
     run_.create();
@@ -64,7 +64,7 @@ class Reader {
     const trainhost_batch batch{TRAINHOST_BATCH_STRUCT_SIZE, 0, &columns, add_column};
     const trainhost_status status = table_.read(dataset_, indices.data(), indices.size(), &batch);
     if (columns.has_bad_shape) throw Error("a column's shape[0] is not the number of rows");
-    run_.returned("read", status);
+    run_.check_status("read", status);
     if (columns.bytes.empty()) throw Error("read added no column");
     std::map<std::string, std::string> copies;
     for (const auto& [name, bytes] : columns.bytes) copies[name].assign(bytes.begin(), bytes.end());
@@ -91,7 +91,7 @@ class Reader {
     return bytes.data();
   }
 
-  MadeUpRun run_;
+  MockRun run_;
   const trainhost_data_ext& table_;
   fs::path path_;
   Json tokenizer_;
@@ -99,29 +99,29 @@ class Reader {
   bool is_open_ = false;
 };
 
-void offer_bad_files(const Subject& subject, const trainhost_data_ext& table,
+void check_bad_files(const PluginUnderTest& tested, const trainhost_data_ext& table,
                      const std::string& pattern) {
   const auto named = [&](const std::string& stem) {
     std::string name = pattern;
     std::erase_if(name, [](char letter) { return letter == '*' || letter == '/'; });
     return fs::absolute(stem + name);
   };
-  if (Reader(subject, table, named("missing")).open().empty()) {
+  if (Reader(tested, table, named("missing")).open().empty()) {
     throw Error("it opens a file that does not exist");
   }
   std::string noise;
   for (int i = 1; i <= 4096; ++i) noise += static_cast<char>(i * i * 73 >> 3);
   FileWriter(named("empty")).write("");
   FileWriter(named("noise")).write(noise);
-  for (const char* stem : {"empty", "noise"}) Reader(subject, table, named(stem)).open();
+  for (const char* stem : {"empty", "noise"}) Reader(tested, table, named(stem)).open();
 }
 
-void read_users_file(const Subject& subject, const trainhost_data_ext& table) {
-  Reader reader(subject, table, subject.request.data_file);
-  if (const std::string refusal = reader.open(); !refusal.empty()) {
-    throw Error("open: " + refusal);
+void check_batches(const PluginUnderTest& tested, const trainhost_data_ext& table) {
+  Reader reader(tested, table, tested.request.data_file);
+  if (const std::string error = reader.open(); !error.empty()) {
+    throw Error("open: " + error);
   }
-  if (reader.size() < 1) throw Error("it finds no rows in " + subject.request.data_file);
+  if (reader.size() < 1) throw Error("it finds no rows in " + tested.request.data_file);
   if (!Json::parse(reader.describe(), nullptr, false).is_object()) {
     throw Error("describe must return a JSON object");
   }
@@ -135,17 +135,17 @@ void read_users_file(const Subject& subject, const trainhost_data_ext& table) {
 
 }  // namespace
 
-const char* unless_optimizer(const Library& library) {
+const char* skip_unless_optimizer(const Library& library) {
   return library.extension<void>(TRAINHOST_EXT_OPTIMIZER, 0) != nullptr ? nullptr
                                                                         : "it is no optimizer";
 }
 
-const char* unless_reader(const Library& library) {
+const char* skip_unless_reader(const Library& library) {
   return library.extension<void>(TRAINHOST_EXT_DATA, 0) != nullptr ? nullptr : "it reads no data";
 }
 
-void check_optimizer(const Subject& subject) {
-  MadeUpRun run(subject, "out");
+void check_optimizer(const PluginUnderTest& tested) {
+  MockRun run(tested, "out");
   const trainhost_optimizer_ext* optimizer = run.optimizer();
 
   const auto before = run.parameters;
@@ -153,31 +153,31 @@ void check_optimizer(const Subject& subject) {
   run.train();
   for (const auto hook : {optimizer->before_evaluation, optimizer->after_evaluation,
                           optimizer->before_save, optimizer->after_save}) {
-    if (hook != nullptr) run.returned("a before_ or after_ function", hook(run->self));
+    if (hook != nullptr) run.check_status("a before_ or after_ function", hook(run->self));
   }
   for (size_t i = 0; i < before.size(); ++i) {
-    const MadeUpRun::Parameter& after = run.parameters[i];
+    const MockRun::Parameter& after = run.parameters[i];
     if (!after.has_gradient && after.weights != before[i].weights) {
       throw Error("it changed a parameter whose has_gradient was 0");
     }
     if (after.has_gradient && !(sum_of_squares(after) < sum_of_squares(before[i]))) {
       throw Error(fmt::format("{} steps on a sum of squares took it from {:.6g} to {:.6g}",
-                              MadeUpRun::steps, sum_of_squares(before[i]), sum_of_squares(after)));
+                              MockRun::steps, sum_of_squares(before[i]), sum_of_squares(after)));
     }
   }
   run.finish();
 }
 
-void check_data(const Subject& subject) {
-  const auto* table = subject.library().extension<trainhost_data_ext>(TRAINHOST_EXT_DATA, 0);
+void check_data(const PluginUnderTest& tested) {
+  const auto* table = tested.library().extension<trainhost_data_ext>(TRAINHOST_EXT_DATA, 0);
 
-  for (const std::string& entry : split(subject.library().plugin.provides, " ")) {
-    if (entry.starts_with("data:")) offer_bad_files(subject, *table, entry.substr(5));
+  for (const std::string& entry : split(tested.library().plugin.provides, " ")) {
+    if (entry.starts_with("data:")) check_bad_files(tested, *table, entry.substr(5));
   }
-  if (subject.request.data_file.empty()) {
+  if (tested.request.data_file.empty()) {
     throw NotApplicable("it survives bad files; --data FILE checks its batches too");
   }
-  read_users_file(subject, *table);
+  check_batches(tested, *table);
 }
 
 }  // namespace trainhost

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <random>
 
-#include "host/tools/checks.hpp"
-#include "host/tools/fenced_bytes.hpp"
-#include "host/tools/made_up_run.hpp"
+#include "tools/check_plugin/checks.hpp"
+#include "tools/check_plugin/guarded_buffer.hpp"
+#include "tools/check_plugin/mock_run.hpp"
 
 namespace trainhost {
 namespace {
@@ -15,32 +15,32 @@ struct Saved {
   uint32_t version;
   std::string bytes;
   trainhost_state state;
-  bool is_steady;  ///< false if it holds a clock, say, and so never repeats
+  bool is_repeatable;  ///< false if it holds a clock, say, and so never repeats
 };
 
-Saved train_and_save(const Subject& subject) {
-  MadeUpRun run(subject, "out");
+Saved train_and_save(const PluginUnderTest& tested) {
+  MockRun run(tested, "out");
 
   run.start();
   run.train();
   if (run->created == 0) throw NotApplicable("it detached before it could be saved");
   const std::string bytes = run.save_state();
-  const bool is_steady = run.save_state() == bytes;
+  const bool is_repeatable = run.save_state() == bytes;
   trainhost_test_end(run.get(), TRAINHOST_EXIT_INTERRUPTED);
   run.throw_if_failed();
-  return {run.state_extension()->format_version, bytes, run->state, is_steady};
+  return {run.state_extension()->format_version, bytes, run->state, is_repeatable};
 }
 
 /// The bytes are gone after the call, as the ABI allows.
-trainhost_status load(MadeUpRun& run, uint32_t version, std::string_view bytes) {
+trainhost_status load(MockRun& run, uint32_t version, std::string_view bytes) {
   run.create();
-  const FencedBytes fenced(bytes);
-  return run.state_extension()->load(run->self, version, fenced.data(), bytes.size());
+  const GuardedBuffer guarded(bytes);
+  return run.state_extension()->load(run->self, version, guarded.data(), bytes.size());
 }
 
-void refuse_secrets(const Subject& subject, const std::string& bytes) {
-  const Json options = subject.options();
-  for (const trainhost_option& option : subject.library().options) {
+void check_no_secrets(const PluginUnderTest& tested, const std::string& bytes) {
+  const Json options = tested.options();
+  for (const trainhost_option& option : tested.library().options) {
     const Json& value = options[option.name];
     constexpr size_t shortest = 4;  // less would turn up by chance
     if ((option.flags & TRAINHOST_OPTION_SECRET) != 0 && value.is_string() &&
@@ -53,22 +53,23 @@ void refuse_secrets(const Subject& subject, const std::string& bytes) {
 
 }  // namespace
 
-const char* unless_it_saves(const Library& library) {
+const char* skip_unless_stateful(const Library& library) {
   return library.extension<void>(TRAINHOST_EXT_STATE, 0) != nullptr ? nullptr : "it saves no state";
 }
 
-void check_state(const Subject& subject) {
-  const Saved saved = train_and_save(subject);
-  refuse_secrets(subject, saved.bytes);
+void check_state(const PluginUnderTest& tested) {
+  const Saved saved = train_and_save(tested);
+  check_no_secrets(tested, saved.bytes);
 
-  MadeUpRun resumed(subject, "out");
+  MockRun resumed(tested, "out");
   resumed->state = saved.state;
   resumed->state.resumed_step = saved.state.global_step;
   resumed->state.max_steps += 1;
-  resumed.returned("loading what it had just saved", load(resumed, saved.version, saved.bytes));
+  resumed.check_status("loading what it had just saved", load(resumed, saved.version, saved.bytes));
   resumed.start();
   // A logger's state tells where it is writing, which moves on with each attempt.
-  const bool must_repeat = saved.is_steady && !subject.library().has_flag(TRAINHOST_PLUGIN_LOGGER);
+  const bool must_repeat =
+      saved.is_repeatable && !tested.library().has_flag(TRAINHOST_PLUGIN_LOGGER);
   if (const std::string again = resumed.save_state(); must_repeat && again != saved.bytes) {
     const auto place = std::ranges::mismatch(again, saved.bytes).in1 - again.begin();
     throw Error(fmt::format("it saved {} bytes, and after loading them {} that differ from byte {}",
@@ -78,11 +79,11 @@ void check_state(const Subject& subject) {
   resumed.finish();
 }
 
-void check_bad_state(const Subject& subject) {
-  const Saved saved = train_and_save(subject);
+void check_bad_state(const PluginUnderTest& tested) {
+  const Saved saved = train_and_save(tested);
   const auto accepts = [&](const std::string& what, uint32_t version, std::string_view bytes) {
     fmt::print(stderr, "loading {}\n", what);  // the last line before a crash
-    MadeUpRun run(subject, "out");
+    MockRun run(tested, "out");
     if (load(run, version, bytes) == TRAINHOST_OK) return true;
     if (*run->message == '\0') throw Error("it refused " + what + " without calling set_error");
     return false;
