@@ -123,5 +123,8 @@ def test_a_1_0_optimizer_and_reader_still_train(trainhost):
     (trainhost.folder / "signs.rows").touch()
     run = {"model": {"type": "mlp", "hidden": [4]}, "train_file": "signs.rows", "max_steps": 40, "logging_steps": 10}
     optimizer = {"name": "plain", "kwargs": {"lr": 0.5}}
-    losses = trainhost.run(run, "--plugin", fixture_plugin("frozen_provider"), optimizer=optimizer).logged("loss")
+    plugin = ("--plugin", fixture_plugin("frozen_provider"))
+    losses = trainhost.run(run, *plugin, optimizer=optimizer).logged("loss")
     assert losses[-1] < losses[0] / 4
+    built_in = trainhost.run(run, *plugin, out="sgd", optimizer=optimizer | {"name": "sgd"})
+    assert losses == pytest.approx(built_in.logged("loss"), abs=1e-4)

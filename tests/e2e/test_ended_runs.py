@@ -88,5 +88,6 @@ def test_without_its_training_file_the_model_can_still_be_used(trainhost, ended)
 
 def test_evaluating_takes_the_final_weights_or_says_that_there_are_none(trainhost, ended):
     expected = ended.json("eval_results.json")["eval_loss"]
+    (ended.out / "eval_results.json").unlink()
     assert trainhost.run(RUN, *AUTO, do_train=False).json("eval_results.json")["eval_loss"] == expected
     assert "has no trained weights" in trainhost.run(RUN, *AUTO, out="empty", do_train=False, code=2).text

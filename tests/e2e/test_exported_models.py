@@ -32,6 +32,10 @@ def check_against_pytorch(trainhost, model, settings, train, validation, loss_of
     return result
 
 
+def predicted(result, key="prediction"):
+    return [json.loads(line)[key] for line in (result.out / "predictions.jsonl").read_text().splitlines()]
+
+
 @pytest.mark.parametrize("name", VISION)
 def test_ten_steps_match_pytorch(trainhost, tmp_path, name):
     train, validation = write_data(tmp_path, own.images)
@@ -49,8 +53,11 @@ def test_dropout_is_on_in_training_and_off_in_evaluation(trainhost, tmp_path, na
     settings = export(model, tmp_path / "model.pt2", train["inputs"][:2])
     result = trainhost.run(settings, eval_strategy="steps", eval_steps=3)
     assert eval_loss(result) == approx(evaluate_saved(model, result, validation), abs=1e-5)
-    counters = [count for key, count in model.state_dict().items() if key.endswith("num_batches_tracked")]
-    assert all(count == own.STEPS for count in counters)
+    saved = load_file(result.out / "model.safetensors")
+    counters = [count.item() for key, count in saved.items() if key.endswith("num_batches_tracked")]
+    assert counters == [own.STEPS] * {"cnn": 1, "resnet": 4, "lstm": 0, "vit": 0}[name]
+    # Dropout that stayed off after an evaluation would part this run from one that evaluates only at its end.
+    assert trainhost.run(settings, out="unevaluated").weights == result.weights
     reseeded = trainhost.run(settings, out="reseeded", seed=1, max_steps=1)
     assert reseeded.logged("loss")[0] != result.logged("loss")[0]
 
@@ -96,12 +103,14 @@ def test_bert_classifier_matches_pytorch(trainhost, tmp_path):
 
 def test_bert_classifier_evaluates_without_dropout_and_predicts_without_labels(trainhost, tmp_path):
     train, validation, files = sentences(tmp_path, label=lambda index, _: index % 3)
-    write_sentences(tmp_path / "test.jsonl", range(3, 8))
+    unlabelled = padded(write_sentences(tmp_path / "test.jsonl", range(3, 8)))
     model = own.bert(0.4)
     settings = export(model, tmp_path / "model.pt2", dynamic=(0, 1), **train[1]) | files
     result = trainhost.run(settings, test_file="test.jsonl", do_predict=True)
     assert eval_loss(result) == approx(evaluate_saved(model, result, validation, own_loss), abs=1e-5)
     assert "test_loss" not in result.text
+    expected = model(unlabelled["input_ids"], unlabelled["attention_mask"]).logits
+    torch.testing.assert_close(torch.tensor(predicted(result, "logits")), expected, atol=1e-5, rtol=0)
 
 
 def test_language_model_with_tied_weights_and_a_no_grad_region(trainhost, tmp_path):
@@ -120,6 +129,7 @@ def test_language_model_with_tied_weights_and_a_no_grad_region(trainhost, tmp_pa
     assert from_logits.logged("loss") == approx(result.logged("loss"), abs=1e-5)
     half = trainhost.run(settings, out="half", bf16=True)
     assert half.logged("loss") == approx(result.logged("loss"), rel=0.05)
+    assert half.logged("loss") != approx(result.logged("loss"), rel=1e-5)
 
 
 def odds_and_ends(stops_gradient):
@@ -244,8 +254,7 @@ def test_segmentation_logits_have_their_classes_on_the_second_axis(trainhost, tm
     save_file({"inputs": validation["inputs"]}, tmp_path / "new.safetensors")
     only_predict = {"do_train": False, "do_eval": False, "do_predict": True, "test_file": "new.safetensors"}
     result = trainhost.run(settings, out="predicted", model_weights="out", **only_predict)
-    lines = (result.out / "predictions.jsonl").read_text().splitlines()
-    assert [json.loads(line)["prediction"] for line in lines] == model(validation["inputs"]).argmax(1).tolist()
+    assert predicted(result) == model(validation["inputs"]).argmax(1).tolist()
 
 
 def test_rows_as_long_as_there_are_classes_do_not_swap_the_axes(trainhost, tmp_path):
@@ -261,6 +270,30 @@ def test_rows_as_long_as_there_are_classes_do_not_swap_the_axes(trainhost, tmp_p
     settings = export(model, tmp_path / "model.pt2", train[1]["input_ids"], dynamic=(0, 1))
     settings |= {"train_file": "train.jsonl", "validation_file": "validation.jsonl"}
     check_against_pytorch(trainhost, model, settings, train, validation, loss_of)
+
+
+def test_ctc_labels_which_fit_neither_axis_leave_the_classes_last(trainhost, tmp_path):
+    frames, classes, letters = 6, 4, 2
+
+    def forward(self, x, labels):
+        logits = self.head(x)
+        # The labels are fewer than the frames, as in CTC, and each is scored against a span of them.
+        spans = logits.unflatten(1, (letters, -1)).mean(2)
+        return logits, F.cross_entropy(spans.flatten(0, 1), labels.flatten())
+
+    def loss_of(model, batch):
+        return model(batch["inputs"], batch["labels"])[1]
+
+    train, validation = write_data(
+        tmp_path, lambda n: {"inputs": torch.randn(n, frames, 5), "labels": torch.randint(1, classes, (n, letters))}
+    )
+    model = module(forward, head=nn.Linear(5, classes))
+    settings = export(model, tmp_path / "model.pt2", train["inputs"][:2], train["labels"][:2])
+    settings |= {"do_predict": True, "test_file": "validation.safetensors"}
+    result = check_against_pytorch(trainhost, model, settings, own.batches(train), validation, loss_of)
+    assert "class_axis" not in result.json("config.json")
+    assert "eval_accuracy" not in result.json("eval_results.json")
+    torch.testing.assert_close(torch.tensor(predicted(result)), model.head(validation["inputs"]), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("loss", ["mse", "bce"])

@@ -1,7 +1,7 @@
 """A plugin's error costs no finished step."""
 
 import pytest
-from scripts import AUTO, BUSY_LM, ROWS, assert_same_run, mpirun, puppet
+from scripts import AUTO, BUSY_LM, ROWS, assert_same_run, mpirun, puppet, steps_of
 
 RUN = BUSY_LM | {
     "save_strategy": "no",
@@ -25,7 +25,9 @@ def test_the_last_whole_step_is_saved_and_resumes_exactly(trainhost, event):
     step = 6 if event == "optimizer_step" else 5
     assert failed.checkpoints == [step] and f"Saved step {step}" in failed.text
     assert failed.text.count("it was told to fail") == 1
-    assert_same_run(trainhost.run(run, *AUTO), trainhost.run(run, out="whole"))
+    resumed = trainhost.run(run, *AUTO, "--plugin", "trace")
+    assert steps_of(resumed, "train_begin") == [step]
+    assert_same_run(resumed, trainhost.run(run, out="whole"))
 
 
 @pytest.mark.parametrize("event", ["substep_end", "gradients_ready", "optimizer_step", "prediction_step"])

@@ -241,4 +241,4 @@ def test_the_bundled_example_learns_and_stops_early(trainhost):
     result = trainhost.command(example, "--output_dir", "out")
     assert result.json("eval_results.json")["eval_accuracy"] >= 0.96
     assert result.state["epoch"] < json.loads(example.read_text())["num_train_epochs"]
-    assert "early_stopping" in result.text
+    assert "early_stopping stopped training" in result.text

@@ -46,6 +46,7 @@ def test_one_library_twice_under_two_names(trainhost):
     plugins = {"first": {"library": "trace", "file": "first.txt"}, "second": {"library": "trace", "all_events": True}}
     result = trainhost.run(ROWS, "--set", "second.file=second.txt", plugins=plugins)
     assert "exit" not in (result.out / "first.txt").read_text()
+    assert (result.out / "first.txt").read_text().endswith("train_end 20\n")
     assert (result.out / "second.txt").read_text().endswith("exit 20\n")
 
 

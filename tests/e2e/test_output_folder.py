@@ -173,6 +173,7 @@ def test_a_run_says_where_its_weights_come_from_and_which_it_kept(trainhost):
 def test_closed_standard_streams_put_no_line_into_a_file(trainhost, closed):
     run = ROWS | {"save_strategy": "steps", "save_steps": 100, "max_steps": 3000, "logging_steps": 1}
     whole = trainhost.run(run, out="whole")
+    assert "  grad_norm " in whole.text
     command = ["sh", "-c", f'exec "$@" {closed}', "sh", BINARY, "whole.json", "--output_dir", "out"]
     subprocess.run(command, cwd=trainhost.folder, env=trainhost.env, capture_output=True, check=True)
     files = [path for path in (trainhost.folder / "out").rglob("*") if path.is_file()]

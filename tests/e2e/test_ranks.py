@@ -46,8 +46,9 @@ def assert_close_runs(result, single):
     assert len(result.history) == len(single.history)
     for ours, theirs in zip(result.history, single.history, strict=True):
         assert ours == approx(theirs, rel=1e-4)
-    expected = load(single.weights)
-    for name, values in load(result.weights).items():
+    weights, expected = load(result.weights), load(single.weights)
+    assert sorted(weights) == sorted(expected)
+    for name, values in weights.items():
         np.testing.assert_allclose(values, expected[name], rtol=0, atol=1e-4, err_msg=name)
 
 
@@ -86,6 +87,7 @@ def test_rank_0_sees_every_prediction(trainhost):
         return [json.loads(line)["prediction"] for line in (each.out / "predictions.jsonl").read_text().splitlines()]
 
     assert predictions(result) == predictions(single)
+    assert len(predictions(result)) == len(DIGITS.read_text().splitlines()) - 1
 
 
 def test_flags_of_rank_1_alone_act_on_all(trainhost):
@@ -157,13 +159,13 @@ def test_a_reader_that_fails_on_one_rank_ends_all_in_order(trainhost, row, setti
     assert exits(result, "p", 0) == exits(result, "p", 1) == [(FAILED, 1)]
 
 
-@pytest.mark.parametrize("instead", ["exit 2", "sleep 100"])
+@pytest.mark.parametrize("instead", ["exit 0", "exit 2", "sleep 100"])
 def test_a_rank_that_never_joins_ends_the_job(trainhost, instead):
     only_rank_0 = ["sh", "-c", f'if [ "$PMI_RANK" = 1 ]; then {instead}; fi; exec "$@"', "sh"]
     process = trainhost.start(ROWS, launcher=mpirun(2) + only_rank_0, ddp_timeout=2)
     result = trainhost.finish(process, code=None, seconds=60)
-    assert result.code != 0
-    assert instead == "exit 2" or "have not all joined within 2 s" in result.text
+    assert result.code != 0 and "have not all joined within 2 s" in result.text
+    assert not (result.out / "model.safetensors").exists()
 
 
 def test_mpi_takes_no_signal_away(trainhost):

@@ -2,9 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 from harness import REFERENCE
 from pytest import approx
+from safetensors.numpy import load_file
+from sketch import sketch_changes
+from weights import assert_same_changes, changes
 
 CASES = sorted(path.name for path in (REFERENCE / "cases").iterdir())
 TOLERANCES = {
@@ -25,9 +29,6 @@ def weight_tolerance(name):
 @pytest.mark.parametrize("flags", [["--plugin", "trace"], ["--tuned_kernels", "false"]], ids=["tuned", "plain"])
 @pytest.mark.parametrize("case", CASES)
 def test_case(trainhost, case, flags):
-    import numpy as np
-    from safetensors.numpy import load_file
-
     folder = REFERENCE / "cases" / case
     expected = json.loads((folder / "expected.json").read_text())
     # The recordings end with Trainer.train, before the script's closing evaluation.
@@ -49,3 +50,20 @@ def test_case(trainhost, case, flags):
     assert sorted(weights) == sorted(expected["final_weights"])
     for name, norm in expected["final_weights"].items():
         assert np.linalg.norm(weights[name].astype(np.float64)) == approx(norm, rel=weight_tolerance(name)), name
+    start = folder / json.loads((folder / "run.json").read_text())["model_name_or_path"]
+    assert_same_changes(changes(start, result.out), load_file(folder / "weight_changes.safetensors"))
+
+
+@pytest.mark.parametrize("fault", ["untrained", "rows swapped", "moved 1% too far"])
+def test_wrong_weights_with_a_like_norm_are_noticed(trainhost, fault):
+    folder = REFERENCE / "cases/defaults"
+    result = trainhost.command(folder / "run.json", "--output_dir", "out")
+    start, end = (load_file(each / "model.safetensors") for each in (REFERENCE / "models/tiny-llama", result.out))
+    name = "model.layers.0.self_attn.q_proj.weight"
+    end[name] = {
+        "untrained": start[name],
+        "rows swapped": end[name][::-1],
+        "moved 1% too far": end[name] + 0.01 * (end[name] - start[name]),
+    }[fault]
+    with pytest.raises(AssertionError, match=name):
+        assert_same_changes(sketch_changes(start, end), load_file(folder / "weight_changes.safetensors"))

@@ -9,7 +9,19 @@ import signal
 
 import pytest
 from harness import REFERENCE, ROOT, TINY_LM, Trainhost, fixture_plugin, wait_until
-from scripts import AUTO, BUSY_LM, INTERRUPTED, ROWS, STOP_EPOCH, assert_same_run, exits, puppet, rows_read, signal_at
+from scripts import (
+    AUTO,
+    BUSY_LM,
+    INTERRUPTED,
+    ROWS,
+    STOP_EPOCH,
+    assert_same_run,
+    exits,
+    puppet,
+    rows_read,
+    signal_at,
+    steps_of,
+)
 from text_samples import language_model, train_tokenizer, write_rows
 
 NOISY = TINY_LM | {
@@ -31,9 +43,9 @@ def unbroken(tmp_path_factory):
 def test_from_every_step(trainhost, unbroken):
     assert len(unbroken.checkpoints) >= 12
     for step in unbroken.checkpoints:
-        resumed = trainhost.run(
-            BUSY_LM, out=f"from{step}", resume_from_checkpoint=str(unbroken.out / f"checkpoint-{step}")
-        )
+        checkpoint = str(unbroken.out / f"checkpoint-{step}")
+        resumed = trainhost.run(BUSY_LM, "--plugin", "trace", out=f"from{step}", resume_from_checkpoint=checkpoint)
+        assert steps_of(resumed, "train_begin") == [step]  # a run from step 0 would end the same
         assert_same_run(resumed, unbroken)
 
 

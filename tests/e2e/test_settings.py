@@ -8,6 +8,7 @@ import pytest
 from harness import DIGITS, ROOT, TINY_LM, TINY_MLP
 from pytest import approx
 from scripts import ROWS
+from weights import assert_same_changes, changes
 
 
 def test_help_and_version(trainhost):
@@ -45,7 +46,7 @@ def test_bash_completion(trainhost, words, offer):
 @pytest.mark.parametrize("command", ["new-plugin", "check-plugin"])
 def test_a_command_completes_the_flags_of_its_help(trainhost, command):
     listed = re.findall(r"^ +(?:-h, +)?(--\w+)", trainhost.command(command, "--help").text, re.MULTILINE)
-    assert sorted(bash_offers(trainhost, f"trainhost {command} --")) == sorted(listed)
+    assert sorted(bash_offers(trainhost, f"trainhost {command} --")) == sorted(listed) != []
 
 
 def test_dry_run_writes_nothing(trainhost):
@@ -201,6 +202,7 @@ def test_freezing(trainhost):
         ("SGD", {"lr": 0.1, "momentum": 0.5, "dampening": 0.3, "weight_decay": 0.1}),
         ("SGD", {"maximize": True}),
         ("Adam", {"amsgrad": True, "weight_decay": 0.1, "decoupled_weight_decay": True}),
+        ("Adam", {"amsgrad": True, "betas": [0.9, 0.1]}),  # the second moment must fall for amsgrad to matter
         ("AdamW", {"weight_decay": 0.5}),
         ("RMSprop", {"lr": 0.001, "eps": 1e-5, "weight_decay": 0.1}),
         ("Adagrad", {"eps": 1e-5, "weight_decay": 0.1}),
@@ -226,6 +228,10 @@ def test_optimizers_follow_torch(trainhost, name, kwargs):
         optimizer.zero_grad()
         losses.append(loss.item())
     assert result.logged("loss") == approx(losses, rel=1e-4)
+    model.save_pretrained(trainhost.folder / "torch")
+    assert_same_changes(
+        *(changes(TINY_LM["model_name_or_path"], end) for end in (result.out, trainhost.folder / "torch"))
+    )
 
 
 def test_smoothed_loss_does_not_grow_with_accumulation(trainhost):
@@ -246,6 +252,9 @@ def test_mixed_precision_stays_near_fp32(trainhost, precision):
 def test_evaluation_and_prediction_alone(trainhost):
     import math
 
+    import torch
+    from transformers import AutoModelForCausalLM
+
     trained = trainhost.run(TINY_LM, max_steps=3, do_eval=True)
     alone = {"model_name_or_path": str(trained.out), "validation_file": TINY_LM["validation_file"], "do_eval": True}
     result = trainhost.run(
@@ -261,8 +270,10 @@ def test_evaluation_and_prediction_alone(trainhost):
         with open(path) as lines:
             return [json.loads(line) for line in lines]
 
-    lengths = [len(row["input_ids"]) for row in rows(TINY_LM["validation_file"])]
-    assert [len(row["prediction"]) for row in rows(result.out / "predictions.jsonl")] == lengths
+    model = AutoModelForCausalLM.from_pretrained(trained.out)
+    logits = [model(torch.tensor([row["input_ids"]])).logits[0] for row in rows(TINY_LM["validation_file"])]
+    expected = [each.argmax(1).tolist() for each in logits]
+    assert [row["prediction"] for row in rows(result.out / "predictions.jsonl")] == expected
 
 
 def test_trainer_reads_our_state(trainhost):
