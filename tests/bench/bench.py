@@ -1,4 +1,4 @@
-"""Measures trainhost beside Trainer, Lightning and a bare PyTorch loop, and prints one table."""
+"""Measures trainhost beside Trainer, Lightning and a bare PyTorch loop, or another build, and prints one table."""
 
 import argparse
 import json
@@ -7,13 +7,14 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median, quantiles
 
 from runner import BUILD, HERE, Contender, Run, Runner
-from table import Row, figure, render, verdict
+from table import OTHER_BUILD, Row, figure, render
 from workloads import WORKLOADS
 
 sys.path.insert(0, str(HERE.parent / "e2e"))
@@ -23,15 +24,24 @@ from harness import free_port
 from recording_server import RecordingServer
 from scripts import mpirun
 
-PROGRAMS = {"trainhost": "trainhost", "Trainer": "trainer", "Lightning": "lightning", "bare loop": "bare"}
+PYTHON_PROGRAMS = {"Trainer": "trainer", "Lightning": "lightning", "bare loop": "bare"}
+
+
+def line_up(runner: Runner, ours: Contender, peers: dict[str, Contender]) -> dict[str, Contender]:
+    """This build and its peers. With --against, the other build takes the peers' place."""
+    return {"trainhost": ours} | (
+        {OTHER_BUILD: replace(ours, build=runner.other_build)} if runner.other_build else peers
+    )
 
 
 @cache
 def race(runner: Runner, workload: str) -> dict[str, list[Run]]:
-    runs = runner.alternate(workload, {name: Contender(program, {}) for name, program in PROGRAMS.items()})
+    peers = {name: Contender(program, {}) for name, program in PYTHON_PROGRAMS.items()}
+    runs = runner.alternate(workload, line_up(runner, Contender("trainhost", {}), peers))
     losses = [run.loss for each in runs.values() for run in each]
-    # The language models start from the same weights.
-    if WORKLOADS[workload].config and not all(abs(loss / losses[0] - 1) < 1e-4 for loss in losses):
+    # Only the MLP in Python starts from other weights.
+    is_comparable = WORKLOADS[workload].config or runner.other_build
+    if is_comparable and not all(abs(loss / losses[0] - 1) < 1e-4 for loss in losses):
         sys.exit(f"the contenders did not do the same work on {workload}; their losses are {losses}")
     return runs
 
@@ -40,30 +50,26 @@ def samples(runs: dict[str, list[Run]], measure: Callable[[Run], float]) -> dict
     return {name: [measure(run) for run in each] for name, each in runs.items()}
 
 
-def step_time(name: str, targets: dict[str, float], runner: Runner) -> Row:
+def step_time(name: str, runner: Runner) -> Row:
     workload = WORKLOADS[name]
     times = samples(race(runner, name), lambda run: 1e3 * run.step_time(workload.warm_up))
-    return Row(workload.title, "ms a step", times, targets)
+    return Row(workload.title, "ms a step", times)
 
 
 def memory(runner: Runner) -> Row:
-    peaks = samples(race(runner, "distilgpt2"), lambda run: run.peak_bytes / 1e9)
-    return Row("distilgpt2, peak memory", "GB", peaks, {"Trainer": 1 / 0.75})
+    return Row("distilgpt2, peak memory", "GB", samples(race(runner, "distilgpt2"), lambda run: run.peak_bytes / 1e9))
 
 
 def startup(runner: Runner) -> Row:
     times = samples(race(runner, "gpt2"), lambda run: run.step_ends[0])
-    return Row("Start to the end of the small GPT-2's first step", "s", times, {"Trainer": 10})
+    return Row("Start to the end of the small GPT-2's first step", "s", times)
 
 
 def checkpoint(runner: Runner) -> Row:
     settings = {"per_device_train_batch_size": 1, "max_steps": 2, "save_strategy": "steps", "save_steps": 1}
-    runs = runner.alternate(
-        "distilgpt2", {name: Contender(PROGRAMS[name], settings) for name in ("trainhost", "Trainer")}
-    )
-    return Row(
-        "distilgpt2, pause for a checkpoint", "ms", samples(runs, lambda run: 1e3 * run.pause_after(1)), {"Trainer": 1}
-    )
+    contenders = line_up(runner, Contender("trainhost", settings), {"Trainer": Contender("trainer", settings)})
+    pauses = samples(runner.alternate("distilgpt2", contenders), lambda run: 1e3 * run.pause_after(1))
+    return Row("distilgpt2, pause for a checkpoint", "ms", pauses)
 
 
 def loggers(runner: Runner) -> Row:
@@ -75,18 +81,19 @@ def loggers(runner: Runner) -> Row:
     }
     wandb = FakeWandb()
     with RecordingServer(wandb).open() as server:
-        contenders = {
-            "trainhost": Contender("trainhost", {"max_steps": steps} | logging, wandb.env(server)),
-            "silent": Contender("trainhost", {"max_steps": steps}),
-        }
+        ours = Contender("trainhost", {"max_steps": steps} | logging, wandb.env(server))
+        contenders = line_up(runner, ours, {"silent": Contender("trainhost", {"max_steps": steps})})
         runs = runner.alternate("gpt2", contenders, rounds)
-    if len(wandb.losses()) != steps * rounds:
-        sys.exit(f"the wandb stand-in got {len(wandb.losses())} of {steps * rounds} losses")
+    sent = steps * rounds * len(contenders.keys() - {"silent"})
+    if len(wandb.losses()) != sent:
+        sys.exit(f"the wandb stand-in got {len(wandb.losses())} of {sent} losses")
     times = samples(runs, lambda run: 1e3 * run.step_time(WORKLOADS["gpt2"].warm_up))
-    low, slowdown, high = quantiles(a / b - 1 for a, b in zip(times["trainhost"], times["silent"], strict=True))
-    outcome = verdict(slowdown < 0.03) if high - low < 0.06 else "too noisy to tell"
-    remark = f"{slowdown:+.1%} on {figure(times['silent'])} without; under 3%: {outcome}"
-    return Row("Small GPT-2, tensorboard, wandb and jsonl every step", "ms a step", times, {}, remark)
+    row = Row("Small GPT-2, tensorboard, wandb and jsonl every step", "ms a step", times)
+    if "silent" in times:
+        low, middle, high = quantiles(a / b - 1 for a, b in zip(times["trainhost"], times["silent"], strict=True))
+        row.note = f"Without loggers a step takes {figure(times['silent'])} ms. "
+        row.note += f"They add {middle:+.1%}, with quartiles of {low:+.1%} and {high:+.1%}."
+    return row
 
 
 def ranks(runner: Runner) -> Row:
@@ -94,37 +101,46 @@ def ranks(runner: Runner) -> Row:
     torchrun += ["--master_addr=127.0.0.1", f"--master_port={free_port()}"]
     single = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     longer = {"max_steps": 45}
-    contenders = {
-        "trainhost": Contender("trainhost", longer, single, [str(word) for word in mpirun(2)]),
+    peers = {
         "Trainer": Contender("trainer", longer | {"use_cpu": True, "ddp_backend": "gloo"}, single, torchrun),
         "trainhost alone": Contender("trainhost", longer, single),
         "Trainer alone": Contender("trainer", longer, single),
     }
+    contenders = line_up(runner, Contender("trainhost", longer, single, [str(word) for word in mpirun(2)]), peers)
     times = samples(runner.alternate("gpt2", contenders), lambda run: 1e3 * run.step_time(WORKLOADS["gpt2"].warm_up))
-    # A step of two ranks covers two batches.
-    ours, theirs = (2 * median(times[f"{name} alone"]) / median(times[name]) for name in ("trainhost", "Trainer"))
-    remark = f"{ours:.2f}x the throughput of 1 rank (Trainer {theirs:.2f}x); 1.7x: {verdict(ours >= 1.7)}"
-    return Row("Small GPT-2, 2 ranks of 1 thread", "ms a step", times, {}, remark)
+    row = Row("Small GPT-2, 2 ranks of 1 thread", "ms a step", times)
+    if "Trainer" in times:
+        # A step of two ranks covers two batches.
+        ours, theirs = (2 * median(times[f"{name} alone"]) / median(times[name]) for name in ("trainhost", "Trainer"))
+        row.note = f"Two ranks have {ours:.2f} times the throughput of one, and Trainer's {theirs:.2f} times."
+    return row
 
 
 def dispatch(runner: Runner) -> Row:
-    ours = [float(runner.execute(BUILD / "tests/bin/dispatch_bench")[0].split()[0]) for _ in range(runner.rounds)]
-    theirs = [float(line) for line in runner.script("callback_cost.py", str(runner.rounds)).split()]
-    remark = f"under 20 ns: {verdict(median(ours) < 20)}"
-    return Row("An event, for each plugin or callback", "ns", {"trainhost": ours, "Trainer": theirs}, {}, remark)
+    builds = {name: each.build for name, each in line_up(runner, Contender("trainhost", {}), {}).items()}
+    times: dict[str, list[float]] = {name: [] for name in builds}
+    for _ in range(runner.rounds):
+        for name, build in builds.items():
+            times[name].append(float(runner.execute(build / "tests/bin/dispatch_bench")[0].split()[0]))
+    if not runner.other_build:
+        times["Trainer"] = [float(line) for line in runner.script("callback_cost.py", str(runner.rounds)).split()]
+    return Row("An event, for each plugin or callback", "ns", times)
 
 
 def tokenizer(runner: Runner) -> Row:
-    speeds = json.loads(runner.script("tokenizer_speed.py", str(runner.rounds), "--threads", str(runner.threads)))
-    ours, theirs = ([1e3 / speed for speed in speeds[name]] for name in ("trainhost", "tokenizers"))
-    return Row("Tokenizing, beside `tokenizers`", "ms a MB", {"trainhost": ours, "Trainer": theirs}, {"Trainer": 1})
+    flags = ["--threads", str(runner.threads), *(["--against", str(runner.other_build)] if runner.other_build else [])]
+    speeds = json.loads(runner.script("tokenizer_speed.py", str(runner.rounds), *flags))
+    ours, theirs = ([1e3 / speed for speed in each] for each in speeds.values())
+    if runner.other_build:
+        return Row("Tokenizing", "ms a MB", {"trainhost": ours, OTHER_BUILD: theirs})
+    return Row("Tokenizing, beside `tokenizers`", "ms a MB", {"trainhost": ours, "Trainer": theirs})
 
 
 ROWS: dict[str, Callable[[Runner], Row]] = {
-    "mlp": partial(step_time, "mlp", {"Trainer": 6, "bare loop": 3}),
-    "gpt2": partial(step_time, "gpt2", {"Trainer": 1.8}),
-    "llama": partial(step_time, "llama", {}),
-    "distilgpt2": partial(step_time, "distilgpt2", {"Trainer": 1.5}),
+    "mlp": partial(step_time, "mlp"),
+    "gpt2": partial(step_time, "gpt2"),
+    "llama": partial(step_time, "llama"),
+    "distilgpt2": partial(step_time, "distilgpt2"),
     "memory": memory,
     "startup": startup,
     "checkpoint": checkpoint,
@@ -149,7 +165,13 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; all but llama by default")
     parser.add_argument("--rounds", type=int, default=3, help="how often each contender runs (3)")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for each contender (all)")
+    parser.add_argument(
+        "--against", type=Path, metavar="BUILD", help="another build folder, in place of the Python peers"
+    )
     options = parser.parse_args()
+    other_build = options.against and options.against.resolve()
+    if other_build and not (other_build / "bin/trainhost").is_file():
+        parser.error(f"--against needs a build folder, and {other_build} has no bin/trainhost")
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"there is no row {', '.join(sorted(unknown))}. Choose from {', '.join(ROWS)}")
     if min(options.rounds, options.threads) < 1:
@@ -157,7 +179,7 @@ def main() -> None:
 
     # Beside the build, because /tmp may be in memory, where a checkpoint would cost nothing.
     with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as folder:
-        runner = Runner(Path(folder), options.rounds, options.threads)
+        runner = Runner(Path(folder), options.rounds, options.threads, other_build)
         rows = []
         for name in options.rows or [name for name in ROWS if name != "llama"]:
             print(f"measuring {name}", file=sys.stderr)

@@ -22,6 +22,7 @@ class Contender:
     settings: dict[str, Any]  # changes to the workload's run file
     environment: dict[str, str] = field(default_factory=dict)
     launcher: list[str] = field(default_factory=list)  # the words before the command
+    build: Path = BUILD  # where trainhost's bin/ and lib/ are
 
 
 @dataclass
@@ -43,8 +44,8 @@ class Run:
 
 
 class Runner:
-    def __init__(self, folder: Path, rounds: int, threads: int) -> None:
-        self.folder, self.rounds, self.threads = folder, rounds, threads
+    def __init__(self, folder: Path, rounds: int, threads: int, other_build: Path | None) -> None:
+        self.folder, self.rounds, self.threads, self.other_build = folder, rounds, threads, other_build
         # None of the user's settings or credentials reach a contender.
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "HF_HUB_OFFLINE": "1"}
         self.environment |= {"OMP_NUM_THREADS": str(threads), "RAYON_NUM_THREADS": str(threads)}
@@ -86,7 +87,8 @@ class Runner:
         command: list[str | Path] = [sys.executable, HERE / "baselines.py", contender.program, run_file]
         environment = KEEP_FREED_MEMORY | contender.environment
         if contender.program == "trainhost":
-            command = [BUILD / "bin/trainhost", run_file, "--plugin", BUILD / "tests/plugins/libstopwatch.so"]
+            stopwatch = BUILD / "tests/plugins/libstopwatch.so"
+            command = [contender.build / "bin/trainhost", run_file, "--plugin", stopwatch]
             environment = contender.environment
         started = time.monotonic_ns()
         _, peak = self.execute(*contender.launcher, *command, **environment)

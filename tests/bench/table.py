@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from statistics import median
 
-RIVALS = ("Trainer", "Lightning", "bare loop")
+OTHER_BUILD = "other build"
+PEERS = ("Trainer", "Lightning", "bare loop", OTHER_BUILD)
 
 
 @dataclass
@@ -11,11 +12,14 @@ class Row:
     title: str
     unit: str
     samples: dict[str, list[float]]  # by contender; lower is better
-    targets: dict[str, float]  # by rival: the least that its figure divided by ours should be
-    remark: str = ""
+    note: str = ""
 
-    def ratio(self, rival: str) -> float:
-        return median(self.samples[rival]) / median(self.samples["trainhost"])
+    def cell(self, peer: str) -> str:
+        if peer not in self.samples:
+            return ""
+        return (
+            f"{figure(self.samples[peer])}, **{median(self.samples[peer]) / median(self.samples['trainhost']):.2f}x**"
+        )
 
 
 def figure(samples: list[float]) -> str:
@@ -25,21 +29,12 @@ def figure(samples: list[float]) -> str:
     return f"{digits} ±{(max(samples) - min(samples)) / 2 / middle:.0%}"
 
 
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "MISSED"
-
-
-def cells(row: Row) -> list[str]:
-    rivals = [
-        f"{figure(row.samples[name])}, **{row.ratio(name):.2f}x**" if name in row.samples else "" for name in RIVALS
-    ]
-    notes = [f"{least:.3g}x {rival}: {verdict(row.ratio(rival) >= least)}" for rival, least in row.targets.items()]
-    notes += [row.remark] if row.remark else []
-    return [f"{row.title} ({row.unit})", figure(row.samples["trainhost"]), *rivals, "; ".join(notes)]
-
-
 def render(rows: list[Row]) -> str:
-    lines = [["Measure", "trainhost", *RIVALS, "Target"], *map(cells, rows)]
+    """The table in Markdown, and below it the rows' notes."""
+    peers = [peer for peer in PEERS if any(peer in row.samples for row in rows)]
+    lines = [["Measure", "trainhost", *peers]]
+    lines += [[f"{row.title} ({row.unit})", figure(row.samples["trainhost"]), *map(row.cell, peers)] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    table = "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    return "\n\n".join([table, *(row.note for row in rows if row.note)])

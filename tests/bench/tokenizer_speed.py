@@ -15,7 +15,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from text_samples import mixed_texts, run_tokenize, write_rows
+from runner import BUILD
+from text_samples import mixed_texts, write_rows
 
 LIBRARY = """
 import json, sys, time
@@ -49,20 +50,25 @@ def train_like_gpt2(texts: list[str], folder: str) -> str:
     return folder
 
 
-def compare(rounds: int, threads: int, tokenizer_dir: str | None = None) -> dict[str, list[float]]:
+def compare(
+    rounds: int, threads: int, tokenizer_dir: str | None = None, against: Path | None = None
+) -> dict[str, list[float]]:
     texts = corpus()
     megabytes = sum(len(text.encode()) for text in texts) / 1e6
     environment = os.environ | {"RAYON_NUM_THREADS": str(threads), "TOKENIZERS_PARALLELISM": "true"}
-    speeds: dict[str, list[float]] = {"trainhost": [], "tokenizers": []}
+    speeds: dict[str, list[float]] = {"trainhost": [], "other build" if against else "tokenizers": []}
     with tempfile.TemporaryDirectory() as folder:
         tokenizer_dir = tokenizer_dir or train_like_gpt2(texts, folder)
         rows = write_rows(Path(folder) / "rows.jsonl", ({"text": text} for text in texts))
+        builds = {"trainhost": BUILD} | ({"other build": against} if against else {})
+        commands = {
+            name: [build / "tests/bin/tokenize", tokenizer_dir, rows, folder, str(threads)]
+            for name, build in builds.items()
+        }
+        commands["tokenizers"] = [sys.executable, "-c", LIBRARY, tokenizer_dir, rows]
         for _ in range(rounds):
-            ours = run_tokenize(tokenizer_dir, rows, folder, threads)
-            assert ours.returncode == 0, ours.stderr
-            theirs = subprocess.check_output([sys.executable, "-c", LIBRARY, tokenizer_dir, rows], env=environment)
-            speeds["trainhost"].append(megabytes / float(ours.stdout))
-            speeds["tokenizers"].append(megabytes / float(theirs))
+            for name, each in speeds.items():
+                each.append(megabytes / float(subprocess.check_output(commands[name], env=environment)))
     return speeds
 
 
@@ -71,4 +77,5 @@ if __name__ == "__main__":
     parser.add_argument("rounds", type=int, nargs="?", default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--tokenizer_dir", help="by default one of GPT-2's kind is trained on the text")
+    parser.add_argument("--against", type=Path, help="another build folder, in place of the library")
     print(json.dumps(compare(**vars(parser.parse_args()))))
