@@ -1,6 +1,6 @@
-# What the gpt2 and llama plugins share.
-add_library(trainhost_decoder STATIC
-  causal_lm.cpp config.cpp decoder.cpp recompute.cpp rope.cpp tokens.cpp weights.cpp
-  tuned_layers.cpp tuned_pass.cpp)
-target_link_libraries(trainhost_decoder PUBLIC trainhost_kernels)
-use_base(trainhost_decoder TORCH)
+# Layers, and the transformers that are made of them.
+add_library(trainhost_nn STATIC causal_lm.cpp config.cpp recompute.cpp rope.cpp weights.cpp)
+target_link_libraries(trainhost_nn PUBLIC trainhost_kernels trainhost_loss)
+use_base(trainhost_nn TORCH)
+
+add_subdirectory(feedforward)

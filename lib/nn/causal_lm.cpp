@@ -1,28 +1,135 @@
 #include "lib/nn/causal_lm.hpp"
 
-#include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <trainhost/torch/survey.hpp>
+#include <span>
 
-#include "lib/nn/tokens.hpp"
-#include "lib/nn/tuned_pass.hpp"
+#include "lib/tasks/loss/splits.hpp"
 
-namespace trainhost {
+namespace trainhost::nn {
 namespace {
 
-class CausalLm : public Model {
+at::Tensor read_ids(const Batch& batch, std::string_view name) {
+  const at::Tensor& column = batch.at(name);
+  if (column.dim() != 2 || column.size(1) == 0 || column.is_floating_point()) {
+    throw InputError(fmt::format(
+        "a language model needs a row of whole numbers as each sample's {}, but a batch of them is "
+        "{} of shape {}. Train it on text or token ids",
+        name, c10::toString(column.scalar_type()), column.sizes().vec()));
+  }
+  return column.to(at::kLong).contiguous();
+}
+
+void check_same_shape(const at::Tensor& column, std::string_view name, const at::Tensor& ids) {
+  if (column.sizes() == ids.sizes()) return;
+  throw InputError(fmt::format(
+      "a batch's {} have the shape {} and its input_ids {}. Give one value for each token", name,
+      column.sizes().vec(), ids.sizes().vec()));
+}
+
+void check_vocabulary(const at::Tensor& column, std::string_view name, int64_t vocabulary) {
+  const bool may_ignore = name == "labels";
+  for (const int64_t id : std::span(column.const_data_ptr<int64_t>(), column.numel())) {
+    if ((id >= 0 && id < vocabulary) || (may_ignore && id == ignored_label)) continue;
+    throw InputError(
+        fmt::format("{} holds {}, and the model's vocab_size allows 0 to {}. Tokenize the data "
+                    "with this model's tokenizer",
+                    name, id, vocabulary - 1));
+  }
+}
+
+/// We apply no mask, which is right as long as no prediction comes at or after a hidden token.
+void check_padding(const at::Tensor& is_hidden, const at::Tensor& targets) {
+  if ((is_hidden.cumsum(1).gt(0) & targets.ne(ignored_label)).any().item<bool>()) {
+    throw InputError(
+        "attention_mask hides a token that comes before a labelled one. Pad rows on the right, and "
+        "give the padding the label -100");
+  }
+}
+
+/// A batch without labels is labelled with its own ids, except where attention_mask is 0.
+/// Throws an InputError if the model cannot take it. Values are checked only on the CPU.
+Tokens read_tokens(const Batch& batch, const Embedding& embedding) {
+  const at::Tensor ids = read_ids(batch, "input_ids");
+  const int64_t length = ids.size(1);
+  if (embedding.positions.defined() && length > embedding.positions.size(0)) {
+    throw InputError(fmt::format(
+        "a row has {} tokens, and the model's n_positions is {}. Shorten the rows or block_size",
+        length, embedding.positions.size(0)));
+  }
+  const bool has_labels = batch.find("labels") != nullptr;
+  at::Tensor labels = has_labels ? read_ids(batch, "labels") : ids;
+  check_same_shape(labels, "labels", ids);
+  const at::Tensor* mask = batch.find("attention_mask");
+  if (mask != nullptr) {
+    check_same_shape(*mask, "attention_mask values", ids);
+    if (!has_labels) labels = labels.masked_fill(mask->eq(0), ignored_label);
+  }
+  const at::Tensor targets = at::full_like(ids, ignored_label);
+  targets.narrow(1, 0, length - 1).copy_(labels.narrow(1, 1, length - 1));
+
+  if (ids.is_cpu()) {
+    check_vocabulary(ids, "input_ids", embedding.tokens.size(0));
+    check_vocabulary(targets, "labels", embedding.tokens.size(0));
+    if (mask != nullptr) check_padding(mask->eq(0), targets);
+  }
+  return {ids, targets};
+}
+
+/// Finds data of the wrong kind before the weights are loaded. Readers check the ids of every row,
+/// but only the model knows which masks it can take.
+void check_rows(const Split& split, const Embedding& embedding) {
+  const auto check_row = [&](int64_t row) {
+    try {
+      read_tokens(read_rows(split, row, 1), embedding);
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", describe_row(split, row), error.what()));
+    }
+  };
+  if (split.size == 0) return;
+  check_row(0);
+  if (read_rows(split, 0, 1).find("attention_mask") == nullptr) return;
+  scan_rows(split, [&](const Batch& batch, int64_t first_row) {
+    try {
+      read_tokens(batch, embedding);
+    } catch (const InputError&) {
+      for (int64_t row = 0; row < batch.rows(); ++row) check_row(first_row + row);
+    }
+  });
+}
+
+ModelConfig read_config(const ModelContext& context) {
+  ModelConfig config = ModelConfig::parse(context.config, context.path);
+  config.forbid("quantization_config", "quantized weights");
+  config.forbid("add_cross_attention", "cross-attention");
+  config.forbid("pruned_heads", "pruned heads");
+  if (!config.flag("is_causal", true))
+    config.refuse("is_causal", "trainhost's attention is causal");
+  return config;
+}
+
+class CausalLm final : public Model {
  public:
-  CausalLm(Architecture architecture, Json config, bool is_tuned)
-      : architecture_(std::move(architecture)), config_(std::move(config)), is_tuned_(is_tuned) {}
+  CausalLm(Family family, const Host& host, const ModelContext& context)
+      : type_(context.type),
+        config_(read_config(context)),
+        weights_(config_.non_negative("initializer_range", 0.02)),
+        architecture_(family(config_, type_, weights_)),
+        evaluates_tuned_(host.argument("tuned_kernels").boolean()) {
+    for (const Split& split : context.splits) check_rows(split, embedding_);
+    if (context.loads_weights) return;
+    weights_.initialize();
+    if (embedding_.padding_id >= 0) embedding_.tokens.detach()[embedding_.padding_id].zero_();
+  }
 
   [[nodiscard]] Task task() const override { return Task::causal_lm; }
-  [[nodiscard]] std::vector<Weight> parameters() override { return architecture_.weights.list(); }
+  [[nodiscard]] std::vector<Weight> parameters() override { return weights_.list(); }
 
   [[nodiscard]] std::string config() const override {
-    Json saved = config_;
-    saved["model_type"] = architecture_.model_type;
+    Json saved = config_.values();
+    saved["model_type"] = type_;
     saved["architectures"] = Json::array({architecture_.class_name});
     saved["dtype"] = "float32";
     if (saved.contains("torch_dtype")) saved["torch_dtype"] = "float32";
@@ -31,9 +138,13 @@ class CausalLm : public Model {
 
   [[nodiscard]] std::optional<std::string> own_name(const std::string& stored) const override {
     if (stored == "lm_head.weight") {
-      const bool is_tied = decoder().head.weight.is_same(decoder().token_embedding);
+      const std::vector<Weight>& all = weights_.list();
+      if (std::ranges::count(all, stored, &Weight::name) > 0) return stored;
       // A file may store a tied matrix under either name.
-      return is_tied ? architecture_.weights.name_of(decoder().token_embedding) : stored;
+      const auto is_tied = [&](const Weight& each) {
+        return each.tensor.is_same(embedding_.tokens);
+      };
+      return std::ranges::find_if(all, is_tied)->name;
     }
     for (const std::string& ending : architecture_.stored_constants) {
       if (stored.ends_with(ending)) return std::nullopt;
@@ -42,83 +153,45 @@ class CausalLm : public Model {
   }
 
   [[nodiscard]] bool enable_gradient_checkpointing() override {
-    architecture_.decoder.recomputes = true;
+    decoder_.transformer.recomputes = true;
     return true;
   }
 
   [[nodiscard]] int64_t count_targets(const Batch& batch) const override {
-    return read_tokens(batch, decoder()).targets.ne(ignored_label).sum().item<int64_t>();
+    return read_tokens(batch, embedding_).targets.ne(ignored_label).sum().item<int64_t>();
   }
 
   [[nodiscard]] Output forward(const Batch& batch, const Pass& pass) override {
-    const Tokens tokens = read_tokens(batch, decoder());
-    if (is_tuned_ && !pass.training && !pass.wants_predictions && !c10::GradMode::is_enabled() &&
-        tuned::can_run(decoder())) {
-      return {
-          at::scalar_tensor(tuned::evaluate(decoder(), tokens, pass.label_smoothing), at::kFloat)};
+    const Tokens tokens = read_tokens(batch, embedding_);
+    if (evaluates_tuned_ && !pass.training && !pass.wants_predictions &&
+        !c10::GradMode::is_enabled() && decoder_.transformer.can_run_tuned()) {
+      return {at::scalar_tensor(decoder_.tuned_evaluate(tokens, pass.label_smoothing), at::kFloat)};
     }
-    const at::Tensor logits = decoder().logits(tokens.ids, pass.training).to(at::kFloat);
-    return {at::cross_entropy_loss(logits.flatten(0, 1), tokens.targets.flatten(), {},
-                                   at::Reduction::Sum, ignored_label, pass.label_smoothing),
-            pass.wants_predictions ? logits : at::Tensor()};
+    return decoder_.forward(tokens, pass);
   }
 
-  [[nodiscard]] std::optional<double> accumulate_gradients(
-      const Batch& batch, const Pass& pass, double scale,
-      const std::function<void(const at::Tensor&)>& done) override {
-    if (!tuned::can_run(decoder())) return std::nullopt;
-    return tuned::train(decoder(), read_tokens(batch, decoder()), pass, scale, done);
+  [[nodiscard]] std::optional<double> accumulate_gradients(const Batch& batch, const Pass& pass,
+                                                           double scale,
+                                                           const GradientDone& done) override {
+    if (!decoder_.transformer.can_run_tuned()) return std::nullopt;
+    return decoder_.tuned_train(read_tokens(batch, embedding_), pass, scale, done);
   }
 
  private:
-  [[nodiscard]] const Decoder& decoder() const { return architecture_.decoder; }
-
+  std::string type_;
+  ModelConfig config_;
+  Weights weights_;
   Architecture architecture_;
-  Json config_;
-  bool is_tuned_;
+  Decoder& decoder_ = architecture_.decoder;
+  const Embedding& embedding_ = decoder_.transformer.embedding;
+  bool evaluates_tuned_;  ///< for training, the host chooses the form
 };
-
-/// Finds data of the wrong kind before the weights are loaded. Readers check the ids of every row,
-/// but only the model knows which masks it can take.
-void check_rows(const Split& split, const Decoder& decoder) {
-  const auto check_row = [&](int64_t row) {
-    try {
-      read_tokens(read_rows(split, row, 1), decoder);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", describe_row(split, row), error.what()));
-    }
-  };
-  if (split.size == 0) return;
-  check_row(0);
-  if (read_rows(split, 0, 1).find("attention_mask") == nullptr) return;
-  survey(split, [&](const Batch& batch, int64_t first_row) {
-    try {
-      read_tokens(batch, decoder);
-    } catch (const InputError&) {
-      for (int64_t row = 0; row < batch.rows(); ++row) check_row(first_row + row);
-    }
-  });
-}
 
 }  // namespace
 
-std::unique_ptr<Model> make_causal_lm(Describe describe, const ModelContext& context,
-                                      bool is_tuned) {
-  const ModelConfig config = ModelConfig::parse(context.config, context.path);
-  config.forbid("quantization_config", "quantized weights");
-  config.forbid("add_cross_attention", "cross-attention");
-  config.forbid("pruned_heads", "pruned heads");
-  if (!config.flag("is_causal", true))
-    config.refuse("is_causal", "trainhost's attention is causal");
-
-  Architecture architecture = describe(config, context.type);
-  const Decoder& decoder = architecture.decoder;
-  for (const Split& split : context.splits) check_rows(split, decoder);
-  if (!context.loads_weights) {
-    architecture.weights.initialize();
-    if (decoder.padding_id >= 0) decoder.token_embedding.detach()[decoder.padding_id].zero_();
-  }
-  return std::make_unique<CausalLm>(std::move(architecture), config.values(), is_tuned);
+std::unique_ptr<Model> make_causal_lm(Family family, const Host& host,
+                                      const ModelContext& context) {
+  return std::make_unique<CausalLm>(family, host, context);
 }
 
-}  // namespace trainhost
+}  // namespace trainhost::nn

@@ -10,35 +10,33 @@
 #include "lib/nn/decoder.hpp"
 #include "lib/nn/weights.hpp"
 
-namespace trainhost {
+namespace trainhost::nn {
 
-/// What a plugin makes of a config.json.
+/// What a family makes of a config.json.
 struct Architecture {
-  std::string model_type;
   std::string class_name;  ///< in transformers
   /// What the names of all weights but the head's start with. Files of the bare decoder lack it.
   std::string prefix;
   /// How the names end of the constants that older files store beside the weights.
   std::vector<std::string> stored_constants;
   Decoder decoder;
-  Weights weights;
 };
 
-using Describe = Architecture (*)(const ModelConfig& config, const std::string& type);
+/// A family of models: it reads the config of a model_type, and makes its layers from `weights`.
+using Family = Architecture (*)(const ModelConfig& config, const std::string& type,
+                                Weights& weights);
 
-/// With `is_tuned`, evaluation takes the tuned kernels where it can. For training the host decides.
-std::unique_ptr<Model> make_causal_lm(Describe describe, const ModelContext& context,
-                                      bool is_tuned);
+std::unique_ptr<Model> make_causal_lm(Family family, const Host& host, const ModelContext& context);
 
-/// The plugin class for the models that `describe` knows.
-template <Describe describe>
+/// The class to give TRAINHOST_PLUGIN.
+template <Family family>
 struct CausalLmPlugin {
   Host host;
 
   [[nodiscard]] std::unique_ptr<Model> build(const ModelContext& context) const {
-    return make_causal_lm(describe, context, host.argument("tuned_kernels").boolean());
+    return make_causal_lm(family, host, context);
   }
   static const void* extension(std::string_view id) { return model_extension<CausalLmPlugin>(id); }
 };
 
-}  // namespace trainhost
+}  // namespace trainhost::nn

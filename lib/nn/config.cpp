@@ -8,7 +8,7 @@
 
 #include "base/text.hpp"
 
-namespace trainhost {
+namespace trainhost::nn {
 namespace {
 
 template <class T>
@@ -118,4 +118,4 @@ void ModelConfig::refuse(const std::string& key, std::string_view cause) const {
       fmt::format("{}: {}{} is {:.200}, but {}", origin_, key_prefix_, key, given, cause));
 }
 
-}  // namespace trainhost
+}  // namespace trainhost::nn

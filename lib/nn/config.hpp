@@ -9,7 +9,7 @@
 
 #include "base/json.hpp"
 
-namespace trainhost {
+namespace trainhost::nn {
 
 /// A JSON object in which a missing key and null both mean "not given". A value of the wrong type
 /// or range throws an InputError that names the file and the key.
@@ -54,4 +54,4 @@ class ModelConfig {
   std::string key_prefix_;
 };
 
-}  // namespace trainhost
+}  // namespace trainhost::nn

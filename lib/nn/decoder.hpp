@@ -1,75 +1,78 @@
-// The pre-norm transformer decoder that GPT-2 and the Llama family both are. A plugin fills it in
-// from config.json; decoder.cpp is its definition in plain ATen, for any device and precision.
+// A transformer with a head that predicts each token's successor.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include <trainhost/torch/model.hpp>
 
-#include <optional>
-#include <vector>
+#include "lib/nn/loss.hpp"
+#include "lib/nn/transformer.hpp"
 
-#include "lib/nn/config.hpp"
-#include "lib/nn/rope.hpp"
+namespace trainhost::nn {
 
-namespace trainhost {
-
-enum class Activation : uint8_t { gelu, gelu_tanh, relu, silu };
-
-Activation read_activation(const ModelConfig& config, const std::string& key,
-                           const std::string& fallback);
-
-struct Linear {
-  at::Tensor weight;
-  at::Tensor bias;            ///< may be undefined
-  bool inputs_first = false;  ///< GPT-2 stores [inputs, outputs], the others [outputs, inputs]
-
-  [[nodiscard]] int64_t inputs() const { return weight.size(inputs_first ? 0 : 1); }
-  [[nodiscard]] int64_t outputs() const { return weight.size(inputs_first ? 1 : 0); }
-};
-
-/// LayerNorm if it has a bias, else RMSNorm.
-struct Norm {
-  at::Tensor weight, bias;
-  double epsilon = 0;
-};
-
-struct Block {
-  Norm attention_norm;
-  std::vector<Linear> attention_in;  ///< queries, keys and values: one layer for all, or three
-  Linear attention_out;
-  Norm mlp_norm;
-  std::vector<Linear> mlp_in;  ///< one layer, or a gate and the layer that it multiplies
-  Linear mlp_out;
-  double attention_scale = 1;
-  int64_t window = 0;  ///< how many tokens each sees, itself included; 0 for all before it
-
-  [[nodiscard]] bool is_gated() const { return mlp_in.size() == 2; }
-  [[nodiscard]] std::vector<at::Tensor> trainable() const;
-};
-
-struct DropoutRates {
-  double embedding = 0, attention = 0, residual = 0;
+/// Both int64 [rows, length] and contiguous.
+struct Tokens {
+  at::Tensor ids;
+  at::Tensor targets;  ///< what each position predicts: the next one's label, or ignored_label
 };
 
 struct Decoder {
-  at::Tensor token_embedding;
-  at::Tensor position_embedding;  ///< undefined with RoPE
-  std::optional<Rope> rope;
-  std::vector<Block> blocks;
-  Norm final_norm;
-  Linear head;  ///< its weight may be token_embedding itself
+  Transformer transformer;
+  TokenLoss loss;  ///< its head's weight may be the token embedding itself
 
-  int64_t heads = 0, key_value_heads = 0, head_size = 0;
-  int64_t padding_id = -1;  ///< looking this token up gives its embedding no gradient
-  Activation activation = Activation::silu;
-  DropoutRates dropout;
-  bool recomputes = false;  ///< keep only each block's input for the backward pass
+  [[nodiscard]] Output forward(const Tokens& tokens, const Pass& pass) const {
+    const PlainPass plain{.training = pass.training};
+    Output output = loss.forward(transformer.forward(tokens.ids, plain), tokens.targets,
+                                 pass.label_smoothing, plain);
+    if (!pass.wants_predictions) output.predictions.reset();
+    return output;
+  }
 
-  [[nodiscard]] int64_t vocabulary() const { return token_embedding.size(0); }
-  [[nodiscard]] int64_t width() const { return token_embedding.size(1); }
+  /// The summed loss, without dropout.
+  [[nodiscard]] double tuned_evaluate(const Tokens& tokens, double label_smoothing) const {
+    TunedPass tuned;
+    const TokenLoss::Targets targets = pack(tokens, tuned);
+    return loss.tuned_forward_backward(transformer.tuned_forward(nullptr, tuned), targets,
+                                       static_cast<float>(label_smoothing), 0, {}, tuned);
+  }
 
-  /// [rows, length] to [rows, length, vocabulary]. Padding on the right needs no mask, because no
-  /// token sees those after it.
-  [[nodiscard]] at::Tensor logits(const at::Tensor& ids, bool training) const;
+  /// As Model::accumulate_gradients.
+  [[nodiscard]] double tuned_train(const Tokens& tokens, const Pass& pass, double scale,
+                                   const GradientDone& done) const {
+    TunedPass tuned{.training = pass.training};
+    const TokenLoss::Targets targets = pack(tokens, tuned);
+    Transformer::Saved saved;
+    Buffer features = transformer.tuned_forward(&saved, tuned);
+    Buffer d_features = Buffer::zeros_like(features);
+    const double sum =
+        loss.tuned_forward_backward(features, targets, static_cast<float>(pass.label_smoothing),
+                                    static_cast<float>(scale), d_features, tuned);
+    features = {};
+    for (const at::Tensor& parameter : Trainable::of(loss)) {
+      // The embedding has yet to add to a tied weight's gradient.
+      if (!parameter.is_same(transformer.embedding.tokens)) done(parameter);
+    }
+    transformer.tuned_backward(std::move(d_features), std::move(saved), tuned, done);
+    return sum;
+  }
+
+ private:
+  /// Puts the rows into the pass, each cut after its last target: no later token affects the loss.
+  static TokenLoss::Targets pack(const Tokens& tokens, TunedPass& pass) {
+    TokenLoss::Targets targets;
+    pass.padded_length = tokens.ids.size(1);
+    for (int64_t row = 0; row < tokens.ids.size(0); ++row) {
+      const int64_t* ids = tokens.ids.const_data_ptr<int64_t>() + row * pass.padded_length;
+      const int64_t* classes = tokens.targets.const_data_ptr<int64_t>() + row * pass.padded_length;
+      int64_t length = 0;
+      for (int64_t position = 0; position < pass.padded_length; ++position) {
+        if (classes[position] == ignored_label) continue;
+        targets.tokens.push_back(pass.starts.back() + position);
+        targets.classes.push_back(classes[position]);
+        length = position + 1;
+      }
+      pass.add_row({ids, ids + length});
+    }
+    return targets;
+  }
 };
 
-}  // namespace trainhost
+}  // namespace trainhost::nn

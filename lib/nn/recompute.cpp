@@ -6,7 +6,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-namespace trainhost {
+namespace trainhost::nn {
 namespace {
 
 using torch::autograd::AutogradContext;
@@ -75,4 +75,4 @@ at::Tensor recompute(std::function<at::Tensor(const at::Tensor&)> function, cons
                           c10::make_intrusive<Replay>(std::move(function), input.device()));
 }
 
-}  // namespace trainhost
+}  // namespace trainhost::nn

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-namespace trainhost {
+namespace trainhost::nn {
 namespace {
 
 constexpr double turn = 2 * std::numbers::pi;
@@ -125,9 +125,12 @@ Settings read_settings(const ModelConfig& config, int64_t head_size, int64_t max
 }  // namespace
 
 Rotation Rope::rotation(int64_t length, at::Device device) const {
+  if (latest.cos.defined() && latest.cos.size(0) == length && latest.cos.device() == device)
+    return latest;
   const at::Tensor positions = at::arange(length, at::dtype(at::kFloat).device(device));
   const at::Tensor angles = positions.unsqueeze(1) * frequencies(length).to(device);
-  return {angles.cos() * amplitude, angles.sin() * amplitude};
+  latest = {angles.cos() * amplitude, angles.sin() * amplitude};
+  return latest;
 }
 
 Rope read_rope(const ModelConfig& config, int64_t head_size, int64_t max_positions) {
@@ -143,4 +146,4 @@ Rope read_rope(const ModelConfig& config, int64_t head_size, int64_t max_positio
   return fixed(unscaled(settings.theta, head_size) / factor);
 }
 
-}  // namespace trainhost
+}  // namespace trainhost::nn

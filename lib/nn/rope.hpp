@@ -7,7 +7,7 @@
 
 #include "lib/nn/config.hpp"
 
-namespace trainhost {
+namespace trainhost::nn {
 
 /// Float32, [positions, head size / 2]. Element i of a head turns together with i + head size / 2.
 struct Rotation {
@@ -18,6 +18,7 @@ struct Rope {
   /// Radians per position, on the CPU. Some kinds depend on the length of the batch.
   std::function<at::Tensor(int64_t length)> frequencies;
   double amplitude = 1;
+  mutable Rotation latest;  ///< kept, because every layer of a pass asks for the same
 
   [[nodiscard]] Rotation rotation(int64_t length, at::Device device) const;
 };
@@ -25,4 +26,4 @@ struct Rope {
 /// Reads rope_parameters, or the older rope_theta and rope_scaling.
 Rope read_rope(const ModelConfig& config, int64_t head_size, int64_t max_positions);
 
-}  // namespace trainhost
+}  // namespace trainhost::nn

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "lib/feedforward/dense.hpp"
-#include "lib/feedforward/network.hpp"
+#include "lib/nn/feedforward/dense.hpp"
+#include "lib/nn/feedforward/network.hpp"
+#include "lib/nn/model_plugin.hpp"
 
 namespace trainhost::feedforward {
 namespace {
@@ -15,7 +16,7 @@ struct ImageShape {
   int64_t width;
 };
 
-ImageShape settle_image_shape(const Settings& settings, const std::vector<int64_t>& stored) {
+ImageShape read_image_shape(const Settings& settings, const std::vector<int64_t>& stored) {
   const std::vector<int64_t> shape = settings.has("shape") ? settings.sizes("shape") : stored;
   if (shape.size() != 2 && shape.size() != 3) {
     throw InputError(fmt::format(
@@ -78,7 +79,7 @@ class Cnn final : public Network {
 
   Cnn(Host host, const ModelContext& context)
       : Network(settings(), host, context),
-        image_(settle_image_shape(settings_, input_shape_)),
+        image_(read_image_shape(settings_, input_shape_)),
         channels_last_(settings_.has("channels_last") && settings_.flag("channels_last")),
         dense_(settings_, add_blocks(), outputs_) {
     fit_input_scaling(context, image_.channels);
@@ -138,7 +139,7 @@ class Cnn final : public Network {
     values = values.clone(at::MemoryFormat::ChannelsLast);
     // A function that never falls may follow the pooling, where it has a quarter of the work.
     const bool pools_first =
-        dense_.activation == Activation::relu || dense_.activation == Activation::tanh;
+        dense_.activation == nn::Activation::relu || dense_.activation == nn::Activation::tanh;
     for (size_t i = 0; i < convolutions_.size(); ++i) {
       const Layer& layer = convolutions_[i];
       values = at::conv2d(values, layer.weight, layer.bias, 1, layer.weight.size(2) / 2);
@@ -159,7 +160,7 @@ class Cnn final : public Network {
 }  // namespace
 }  // namespace trainhost::feedforward
 
-TRAINHOST_PLUGIN(trainhost::feedforward::NetworkPlugin<trainhost::feedforward::Cnn>,
+TRAINHOST_PLUGIN(trainhost::ModelPlugin<trainhost::feedforward::Cnn>,
                  {.id = "cnn",
                   .version = TRAINHOST_VERSION,
                   .description = "A small convolutional network for images",

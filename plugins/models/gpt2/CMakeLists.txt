@@ -1,1 +1,1 @@
-add_bundled_plugin(gpt2 TORCH SOURCES gpt2.cpp LIBRARIES trainhost_decoder PROVIDES model:gpt2)
+add_bundled_plugin(gpt2 TORCH SOURCES gpt2.cpp LIBRARIES trainhost_nn PROVIDES model:gpt2)

@@ -3,12 +3,14 @@
 
 #include <cmath>
 
+#include "lib/nn/attention.hpp"
 #include "lib/nn/causal_lm.hpp"
+#include "lib/nn/mlp.hpp"
 
-namespace trainhost {
+namespace trainhost::nn {
 namespace {
 
-Architecture describe_gpt2(const ModelConfig& config, const std::string& type) {
+Architecture gpt2(const ModelConfig& config, const std::string& /*type*/, Weights& weights) {
   // transformers also takes the names that other models use, and prefers them.
   const auto key = [&](const char* own, const char* common) {
     return config.has(common) ? common : own;
@@ -28,44 +30,48 @@ Architecture describe_gpt2(const ModelConfig& config, const std::string& type) {
   const bool scales_by_layer = config.flag("scale_attn_by_inverse_layer_idx", false);
   // The layers that write to the residual stream start smaller, the more there are.
   const double residual_gain = 1 / std::sqrt(2 * layers);
+  const Activation activation = read_activation(config, "activation_function", "gelu_new");
+  const double dropout = config.probability("resid_pdrop", 0.1);
+  Attention::Settings attention{.heads = heads,
+                                .key_value_heads = heads,
+                                .head_size = width / heads,
+                                .dropout = config.probability("attn_pdrop", 0.1)};
 
-  Weights weights(config.non_negative("initializer_range", 0.02));
-  Decoder decoder{.token_embedding =
-                      weights.embedding("transformer.wte", config.size("vocab_size", 50257), width),
-                  .position_embedding = weights.embedding("transformer.wpe", positions, width),
-                  .heads = heads,
-                  .key_value_heads = heads,
-                  .head_size = width / heads,
-                  .activation = read_activation(config, "activation_function", "gelu_new"),
-                  .dropout = {.embedding = config.probability("embd_pdrop", 0.1),
-                              .attention = config.probability("attn_pdrop", 0.1),
-                              .residual = config.probability("resid_pdrop", 0.1)}};
+  Transformer transformer{
+      .embedding = {
+          .tokens = weights.embedding("transformer.wte", config.size("vocab_size", 50257), width),
+          .positions = weights.embedding("transformer.wpe", positions, width),
+          .dropout = config.probability("embd_pdrop", 0.1)}};
   for (int64_t layer = 0; layer < layers; ++layer) {
     const std::string name = fmt::format("transformer.h.{}.", layer);
-    decoder.blocks.push_back(
-        {.attention_norm = weights.layer_norm(name + "ln_1", width, epsilon),
-         .attention_in = {weights.conv1d(name + "attn.c_attn", width, 3 * width)},
-         .attention_out = weights.conv1d(name + "attn.c_proj", width, width, residual_gain),
-         .mlp_norm = weights.layer_norm(name + "ln_2", width, epsilon),
-         .mlp_in = {weights.conv1d(name + "mlp.c_fc", width, inner)},
-         .mlp_out = weights.conv1d(name + "mlp.c_proj", inner, width, residual_gain),
-         .attention_scale = scales_by_layer ? scale / static_cast<double>(layer + 1) : scale});
+    attention.scale = scales_by_layer ? scale / static_cast<double>(layer + 1) : scale;
+    Block& block = transformer.blocks.emplace_back();
+    block.attention.norm = weights.layer_norm(name + "ln_1", width, epsilon);
+    block.attention.sublayer = std::make_shared<Attention>(
+        attention, Attention::Layers{
+                       .in = {weights.conv1d(name + "attn.c_attn", width, 3 * width)},
+                       .out = {weights.conv1d(name + "attn.c_proj", width, width, residual_gain)}});
+    block.mlp.norm = weights.layer_norm(name + "ln_2", width, epsilon);
+    block.mlp.sublayer = std::make_shared<Mlp>(
+        activation,
+        Mlp::Layers{.in = {weights.conv1d(name + "mlp.c_fc", width, inner)},
+                    .out = {weights.conv1d(name + "mlp.c_proj", inner, width, residual_gain)}});
+    block.attention.dropout = block.mlp.dropout = dropout;
   }
-  decoder.final_norm = weights.layer_norm("transformer.ln_f", width, epsilon);
-  decoder.head = weights.head(decoder.token_embedding, config.flag("tie_word_embeddings", true));
+  transformer.final_norm = weights.layer_norm("transformer.ln_f", width, epsilon);
+  const LinearPtr head =
+      weights.head(transformer.embedding.tokens, config.flag("tie_word_embeddings", true));
 
-  return {.model_type = type,
-          .class_name = "GPT2LMHeadModel",
+  return {.class_name = "GPT2LMHeadModel",
           .prefix = "transformer.",
           .stored_constants = {".attn.bias", ".attn.masked_bias"},
-          .decoder = std::move(decoder),
-          .weights = std::move(weights)};
+          .decoder = {std::move(transformer), {.head = {head}}}};
 }
 
 }  // namespace
-}  // namespace trainhost
+}  // namespace trainhost::nn
 
-TRAINHOST_PLUGIN(trainhost::CausalLmPlugin<trainhost::describe_gpt2>,
+TRAINHOST_PLUGIN(trainhost::nn::CausalLmPlugin<trainhost::nn::gpt2>,
                  {.id = "gpt2",
                   .version = TRAINHOST_VERSION,
                   .description = "GPT-2 language models",

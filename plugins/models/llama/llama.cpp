@@ -5,26 +5,28 @@
 #include <array>
 #include <cmath>
 
+#include "lib/nn/attention.hpp"
 #include "lib/nn/causal_lm.hpp"
+#include "lib/nn/mlp.hpp"
 
-namespace trainhost {
+namespace trainhost::nn {
 namespace {
 
 /// What transformers assumes where config.json is silent.
-struct Family {
+struct Defaults {
   std::string_view type;
   const char* class_name;
   int64_t vocabulary, inner, positions;
   std::optional<int64_t> key_value_heads;
 };
 
-const Family& find_family(const std::string& type) {
-  static constexpr std::array<Family, 3> families{{
+const Defaults& find_defaults(const std::string& type) {
+  static constexpr std::array<Defaults, 3> families{{
       {"llama", "LlamaForCausalLM", 32000, 11008, 2048, std::nullopt},
       {"mistral", "MistralForCausalLM", 32000, 14336, 131072, 8},
       {"qwen2", "Qwen2ForCausalLM", 151936, 22016, 32768, 32},
   }};
-  const auto* family = std::ranges::find(families, type, &Family::type);
+  const auto* family = std::ranges::find(families, type, &Defaults::type);
   if (family == families.end()) {
     throw InputError(fmt::format("the model type \"{}\" must be llama, mistral or qwen2", type));
   }
@@ -61,9 +63,8 @@ std::vector<int64_t> read_windows(const ModelConfig& config, const std::string& 
   return windows;
 }
 
-/// Everything but the weights.
-Decoder read_decoder(const ModelConfig& config, const Family& family, int64_t width,
-                     int64_t vocabulary) {
+Attention::Settings read_attention(const ModelConfig& config, const Defaults& family,
+                                   int64_t width) {
   const int64_t heads = config.size("num_attention_heads", 32);
   const int64_t key_value_heads =
       config.is_null("num_key_value_heads")
@@ -78,23 +79,24 @@ Decoder read_decoder(const ModelConfig& config, const Family& family, int64_t wi
         config.has("head_dim") ? "head_dim" : "num_attention_heads",
         fmt::format("RoPE needs heads of an even size, {} in all at most", ModelConfig::max_size));
   }
-  int64_t padding_id = -1;
-  if (config.has("pad_token_id")) {  // a negative one counts from the end
-    padding_id =
-        (config.integer("pad_token_id", {}, -vocabulary, vocabulary - 1) + vocabulary) % vocabulary;
-  }
-  return {.rope = read_rope(config, head_size,
-                            config.size("max_position_embeddings", family.positions)),
-          .heads = heads,
+  const int64_t positions = config.size("max_position_embeddings", family.positions);
+  return {.heads = heads,
           .key_value_heads = key_value_heads,
           .head_size = head_size,
-          .padding_id = padding_id,
-          .activation = read_activation(config, "hidden_act", "silu"),
-          .dropout = {.attention = config.probability("attention_dropout", 0)}};
+          .scale = 1 / std::sqrt(head_size),
+          .dropout = config.probability("attention_dropout", 0),
+          .rope = std::make_shared<Rope>(read_rope(config, head_size, positions))};
 }
 
-Architecture describe_llama(const ModelConfig& config, const std::string& type) {
-  const Family& family = find_family(type);
+/// -1 if there is none. In the config, a negative id counts from the end.
+int64_t read_padding_id(const ModelConfig& config, int64_t vocabulary) {
+  if (!config.has("pad_token_id")) return -1;
+  return (config.integer("pad_token_id", {}, -vocabulary, vocabulary - 1) + vocabulary) %
+         vocabulary;
+}
+
+Architecture llama(const ModelConfig& config, const std::string& type, Weights& weights) {
+  const Defaults& family = find_defaults(type);
   const int64_t vocabulary = config.size("vocab_size", family.vocabulary);
   const int64_t width = config.size("hidden_size", 4096);
   const int64_t inner = config.size("intermediate_size", family.inner);
@@ -102,42 +104,47 @@ Architecture describe_llama(const ModelConfig& config, const std::string& type) 
   const bool out_bias = type == "llama" && config.flag("attention_bias", false);
   const bool in_bias = out_bias || type == "qwen2";
   const bool mlp_bias = type == "llama" && config.flag("mlp_bias", false);
+  const Activation activation = read_activation(config, "hidden_act", "silu");
+  Attention::Settings attention = read_attention(config, family, width);
+  const int64_t queries = attention.heads * attention.head_size;
+  const int64_t keys = attention.key_value_heads * attention.head_size;
 
-  Decoder decoder = read_decoder(config, family, width, vocabulary);
-  const int64_t query_width = decoder.heads * decoder.head_size;
-  const int64_t key_width = decoder.key_value_heads * decoder.head_size;
-  Weights weights(config.non_negative("initializer_range", 0.02));
-  decoder.token_embedding = weights.embedding("model.embed_tokens", vocabulary, width);
+  Transformer transformer{
+      .embedding = {.tokens = weights.embedding("model.embed_tokens", vocabulary, width),
+                    .padding_id = read_padding_id(config, vocabulary)}};
   for (const int64_t window : read_windows(config, type)) {
-    const std::string name = fmt::format("model.layers.{}.", decoder.blocks.size());
-    decoder.blocks.push_back(
-        {.attention_norm = weights.rms_norm(name + "input_layernorm", width, epsilon),
-         .attention_in = {weights.linear(name + "self_attn.q_proj", width, query_width, in_bias),
-                          weights.linear(name + "self_attn.k_proj", width, key_width, in_bias),
-                          weights.linear(name + "self_attn.v_proj", width, key_width, in_bias)},
-         .attention_out = weights.linear(name + "self_attn.o_proj", query_width, width, out_bias),
-         .mlp_norm = weights.rms_norm(name + "post_attention_layernorm", width, epsilon),
-         .mlp_in = {weights.linear(name + "mlp.gate_proj", width, inner, mlp_bias),
-                    weights.linear(name + "mlp.up_proj", width, inner, mlp_bias)},
-         .mlp_out = weights.linear(name + "mlp.down_proj", inner, width, mlp_bias),
-         .attention_scale = 1 / std::sqrt(decoder.head_size),
-         .window = window});
+    const std::string name = fmt::format("model.layers.{}.", transformer.blocks.size());
+    attention.window = window;
+    Block& block = transformer.blocks.emplace_back();
+    block.attention.norm = weights.rms_norm(name + "input_layernorm", width, epsilon);
+    block.attention.sublayer = std::make_shared<Attention>(
+        attention,
+        Attention::Layers{
+            .in = {weights.linear(name + "self_attn.q_proj", width, queries, in_bias),
+                   weights.linear(name + "self_attn.k_proj", width, keys, in_bias),
+                   weights.linear(name + "self_attn.v_proj", width, keys, in_bias)},
+            .out = {weights.linear(name + "self_attn.o_proj", queries, width, out_bias)}});
+    block.mlp.norm = weights.rms_norm(name + "post_attention_layernorm", width, epsilon);
+    block.mlp.sublayer = std::make_shared<Mlp>(
+        activation,
+        Mlp::Layers{.in = {weights.linear(name + "mlp.gate_proj", width, inner, mlp_bias),
+                           weights.linear(name + "mlp.up_proj", width, inner, mlp_bias)},
+                    .out = {weights.linear(name + "mlp.down_proj", inner, width, mlp_bias)}});
   }
-  decoder.final_norm = weights.rms_norm("model.norm", width, epsilon);
-  decoder.head = weights.head(decoder.token_embedding, config.flag("tie_word_embeddings", false));
+  transformer.final_norm = weights.rms_norm("model.norm", width, epsilon);
+  const LinearPtr head =
+      weights.head(transformer.embedding.tokens, config.flag("tie_word_embeddings", false));
 
-  return {.model_type = type,
-          .class_name = family.class_name,
+  return {.class_name = family.class_name,
           .prefix = "model.",
           .stored_constants = {"rotary_emb.inv_freq"},
-          .decoder = std::move(decoder),
-          .weights = std::move(weights)};
+          .decoder = {std::move(transformer), {.head = {head}}}};
 }
 
 }  // namespace
-}  // namespace trainhost
+}  // namespace trainhost::nn
 
-TRAINHOST_PLUGIN(trainhost::CausalLmPlugin<trainhost::describe_llama>,
+TRAINHOST_PLUGIN(trainhost::nn::CausalLmPlugin<trainhost::nn::llama>,
                  {.id = "llama",
                   .version = TRAINHOST_VERSION,
                   .description = "Llama, Mistral and Qwen2 language models",

@@ -1,6 +1,7 @@
 // A multilayer perceptron.
-#include "lib/feedforward/dense.hpp"
-#include "lib/feedforward/network.hpp"
+#include "lib/nn/feedforward/dense.hpp"
+#include "lib/nn/feedforward/network.hpp"
+#include "lib/nn/model_plugin.hpp"
 #include "plugins/models/mlp/tuned_step.hpp"
 
 namespace trainhost::feedforward {
@@ -47,7 +48,7 @@ class Mlp final : public Network {
 }  // namespace
 }  // namespace trainhost::feedforward
 
-TRAINHOST_PLUGIN(trainhost::feedforward::NetworkPlugin<trainhost::feedforward::Mlp>,
+TRAINHOST_PLUGIN(trainhost::ModelPlugin<trainhost::feedforward::Mlp>,
                  {.id = "mlp",
                   .version = TRAINHOST_VERSION,
                   .description = "A multilayer perceptron for classification and regression",

@@ -1,6 +1,6 @@
 add_bundled_plugin(pt2 TORCH
   SOURCES archive.cpp call.cpp feed.cpp interpreter.cpp operators.cpp pt2.cpp
-  LIBRARIES pt2_program
+  LIBRARIES pt2_program trainhost_own_model
   PROVIDES model_file:*.pt2 model:pt2)
 
 # The part that needs no LibTorch.

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "base/files.hpp"
-#include "lib/exported/model_file.hpp"
+#include "lib/own_model/model_file.hpp"
 
 namespace trainhost::pt2 {
 namespace {

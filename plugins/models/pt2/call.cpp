@@ -7,7 +7,7 @@
 #include <trainhost/cpp/error.hpp>
 
 #include "archive.hpp"
-#include "lib/exported/training_mode.hpp"
+#include "lib/own_model/training_mode.hpp"
 
 namespace trainhost::pt2 {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lib/exported/training_mode.hpp"
+#include "lib/own_model/training_mode.hpp"
 
 namespace trainhost::pt2 {
 namespace {

@@ -1,8 +1,10 @@
 #include "feed.hpp"
 
+#include <ATen/ATen.h>
 #include <fmt/format.h>
 
 #include "archive.hpp"
+#include "lib/tasks/loss/splits.hpp"
 #include "sizes.hpp"
 
 namespace trainhost::pt2 {
@@ -22,20 +24,13 @@ Shape example_shape(const Input& input, int64_t rows) {
   return shape;
 }
 
-Shape without_ones(at::IntArrayRef sizes) {
-  Shape shape = sizes.vec();
-  std::erase(shape, 1);
-  return shape;
-}
-
 /// A table's flat rows take the exported shape, and axes of size 1 come and go. Anything more could
 /// scramble the numbers, as from channels last to channels first.
 at::Tensor reshape_rows(const at::Tensor& column, const Input& input) {
   if (column.dim() == std::ssize(input.axes) || input.axes.empty()) return column;
   const Shape wanted = example_shape(input, column.size(0));
   const bool is_flat = column.dim() == 2 && column.numel() == c10::multiply_integers(wanted);
-  return is_flat || without_ones(column.sizes()) == without_ones(wanted) ? column.reshape(wanted)
-                                                                         : column;
+  return is_flat || squeezed(column.sizes()) == squeezed(wanted) ? column.reshape(wanted) : column;
 }
 
 at::Tensor convert(const at::Tensor& column, at::ScalarType type, const Input& input) {

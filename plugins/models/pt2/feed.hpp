@@ -2,9 +2,9 @@
 #pragma once
 
 #include <string>
-#include <trainhost/torch/columns.hpp>
 #include <vector>
 
+#include "lib/own_model/columns.hpp"
 #include "program.hpp"
 
 namespace trainhost::pt2 {

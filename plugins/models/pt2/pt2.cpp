@@ -1,16 +1,16 @@
 // Trains a model that was saved with torch.export.save.
 #include <fmt/format.h>
 
-#include <trainhost/torch/adapter.hpp>
-#include <trainhost/torch/weights.hpp>
-
 #include "archive.hpp"
 #include "evaluation.hpp"
 #include "feed.hpp"
 #include "interpreter.hpp"
-#include "lib/exported/graph_checksum.hpp"
-#include "lib/exported/model_file.hpp"
-#include "lib/exported/training_mode.hpp"
+#include "lib/nn/model_plugin.hpp"
+#include "lib/own_model/columns.hpp"
+#include "lib/own_model/model_file.hpp"
+#include "lib/own_model/training_mode.hpp"
+#include "lib/own_model/wrapped_model.hpp"
+#include "lib/tasks/loss/splits.hpp"
 
 namespace trainhost::pt2 {
 namespace {
@@ -33,12 +33,13 @@ bool returns_the_same(const Program& training, const Program& evaluation) {
   return ends.in2 == evaluation.results.end();
 }
 
-class ExportedModel final : public Adapter {
+class ExportedModel final : public WrappedModel {
  public:
   ExportedModel(Host host, const ModelContext& context)
-      : path_(model_file_path(host, context)),
-        config_(model_file_config(host, "pt2", path_)),
+      : WrappedModel(host, context),
+        path_(model_file_path(host, context)),
         archive_(read_archive(path_)) {
+    config_ = model_file_config(host, "pt2", path_);
     const Split& first = first_split(context);
     const Batch sample = read_rows(first, 0, 1);
     const Value columns = chosen_columns(host);
@@ -68,12 +69,11 @@ class ExportedModel final : public Adapter {
       (split.name == "train" ? training_ : evaluation_)->feed.check_batch_sizes(host, split);
     }
     const Feed& feed = evaluation_->feed;
-    rehearse(host, context,
-             {.origin = path_,
-              .takes_labels = feed.columns().reads("labels"),
-              .rows = fewest_rows(),
-              .needs_equal_lengths = feed.has_fixed_length()});
-    if (has_classes_second()) config_["class_axis"] = 1;
+    try_on_data(host, context,
+                {.model_name = path_,
+                 .takes_labels = feed.columns().reads("labels"),
+                 .rows = fewest_rows(),
+                 .needs_equal_lengths = feed.has_fixed_length()});
     if (first.name == "train") check_batch_of_one(host, first);
   }
 
@@ -81,7 +81,6 @@ class ExportedModel final : public Adapter {
     return as_weights(archive_.parameters, archive_.program.layer_norms);
   }
   [[nodiscard]] std::vector<Weight> buffers() override { return as_weights(archive_.buffers); }
-  [[nodiscard]] std::string config() const override { return dump_json(config_); }
 
   void moved_to(at::Device device) override {
     device_ = device;
@@ -174,26 +173,16 @@ class ExportedModel final : public Adapter {
   }
 
   std::string path_;
-  Json config_;
   Archive archive_;
   std::optional<Graph> training_;
   std::optional<Graph> evaluation_;
   at::Device device_ = at::kCPU;
 };
 
-struct Plugin {
-  Host host;
-
-  [[nodiscard]] std::unique_ptr<Model> build(const ModelContext& context) const {
-    return std::make_unique<ExportedModel>(host, context);
-  }
-  static const void* extension(std::string_view id) { return model_extension<Plugin>(id); }
-};
-
 }  // namespace
 }  // namespace trainhost::pt2
 
-TRAINHOST_PLUGIN(trainhost::pt2::Plugin,
+TRAINHOST_PLUGIN(trainhost::ModelPlugin<trainhost::pt2::ExportedModel>,
                  {.id = "pt2",
                   .version = TRAINHOST_VERSION,
                   .description = "Any PyTorch model, saved with torch.export.save",

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "lib/exported/training_mode.hpp"
+#include "lib/own_model/training_mode.hpp"
 
 namespace trainhost::torchscript {
 namespace {

@@ -6,14 +6,13 @@
 #include <torch/csrc/jit/runtime/interpreter.h>
 #include <torch/csrc/jit/serialization/import.h>
 
-#include <trainhost/torch/adapter.hpp>
-#include <trainhost/torch/columns.hpp>
-#include <trainhost/torch/weights.hpp>
-
 #include "base/text.hpp"
-#include "lib/exported/graph_checksum.hpp"
-#include "lib/exported/model_file.hpp"
-#include "lib/exported/training_mode.hpp"
+#include "lib/nn/model_plugin.hpp"
+#include "lib/own_model/columns.hpp"
+#include "lib/own_model/model_file.hpp"
+#include "lib/own_model/training_mode.hpp"
+#include "lib/own_model/wrapped_model.hpp"
+#include "lib/tasks/loss/splits.hpp"
 #include "recording.hpp"
 
 namespace trainhost::torchscript {
@@ -69,13 +68,14 @@ bool is_tensor(const c10::Argument& argument) {
   return argument.type()->isSubtypeOf(*c10::OptionalType::ofTensor());
 }
 
-class ScriptedModel final : public Adapter {
+class ScriptedModel final : public WrappedModel {
  public:
   ScriptedModel(Host host, const ModelContext& context)
-      : path_(model_file_path(host, context)),
-        config_(model_file_config(host, "torchscript", path_)),
+      : WrappedModel(host, context),
+        path_(model_file_path(host, context)),
         module_(load_module(path_)),
         graph_(module_.get_method("forward").graph()->copy()) {
+    config_ = model_file_config(host, "torchscript", path_);
     torch::jit::Inline(*graph_);
     const Findings found = inspect(*graph_);
     report(found, host, context);
@@ -90,8 +90,7 @@ class ScriptedModel final : public Adapter {
     const Batch labelled = labelled_sample(context);
     blank_label_ = labelled.columns.empty() ? at::zeros({}, at::kLong)
                                             : at::zeros_like(labelled.at("labels")[0]);
-    rehearse(host, context, {.origin = path_, .takes_labels = columns_->reads("labels")});
-    if (has_classes_second()) config_["class_axis"] = 1;
+    try_on_data(host, context, {.model_name = path_, .takes_labels = columns_->reads("labels")});
   }
 
   [[nodiscard]] std::vector<Weight> parameters() override {
@@ -104,7 +103,6 @@ class ScriptedModel final : public Adapter {
   [[nodiscard]] std::vector<Weight> buffers() override {
     return as_weights(listed(module_.named_buffers()));
   }
-  [[nodiscard]] std::string config() const override { return dump_json(config_); }
 
   void moved_to(at::Device device) override {
     for (const at::Tensor& tensor : state()) tensor.set_data(tensor.to(device));
@@ -120,8 +118,8 @@ class ScriptedModel final : public Adapter {
     size_t slot;
     at::Tensor tensor;
 
-    void lend() const { owner->setSlot(slot, tensor.clone()); }
-    void take_back() const {
+    void set_copy() const { owner->setSlot(slot, tensor.clone()); }
+    void write_back() const {
       const c10::NoGradGuard no_grad;
       tensor.copy_(owner->getSlot(slot).toTensor());
       owner->setSlot(slot, tensor);
@@ -237,13 +235,13 @@ class ScriptedModel final : public Adapter {
   [[nodiscard]] std::vector<NamedTensor> run(const Batch& batch, bool training) override {
     module_.train(training);
     torch::jit::Stack stack = arguments(batch);
-    std::ranges::for_each(assigned_, &AssignedBuffer::lend);
+    std::ranges::for_each(assigned_, &AssignedBuffer::set_copy);
     try {
       torch::jit::InterpreterState(training ? training_ : evaluation_).run(stack);
     } catch (const std::exception& error) {
       throw Error(cause_of(error));
     }
-    std::ranges::for_each(assigned_, &AssignedBuffer::take_back);
+    std::ranges::for_each(assigned_, &AssignedBuffer::write_back);
     std::vector<NamedTensor> results;
     list_tensors("", stack.at(0), results);
     return results;
@@ -252,7 +250,6 @@ class ScriptedModel final : public Adapter {
   [[nodiscard]] std::vector<at::Tensor> state() override { return held_; }
 
   std::string path_;
-  Json config_;
   torch::jit::Module module_;
   std::shared_ptr<torch::jit::Graph> graph_;
   torch::jit::Code training_;
@@ -264,19 +261,10 @@ class ScriptedModel final : public Adapter {
   at::Tensor blank_label_;  ///< one row's, for predicting with a model that takes labels
 };
 
-struct Plugin {
-  Host host;
-
-  [[nodiscard]] std::unique_ptr<Model> build(const ModelContext& context) const {
-    return std::make_unique<ScriptedModel>(host, context);
-  }
-  static const void* extension(std::string_view id) { return model_extension<Plugin>(id); }
-};
-
 }  // namespace
 }  // namespace trainhost::torchscript
 
-TRAINHOST_PLUGIN(trainhost::torchscript::Plugin,
+TRAINHOST_PLUGIN(trainhost::ModelPlugin<trainhost::torchscript::ScriptedModel>,
                  {.id = "torchscript",
                   .version = TRAINHOST_VERSION,
                   .description = "A scripted or traced model, saved with torch.jit.save",

@@ -1,0 +1,141 @@
+// A transformer block: attention and an MLP, each with its norm and residual connection.
+#pragma once
+
+#include <memory>
+
+#include "lib/nn/norm.hpp"
+
+namespace trainhost::nn {
+
+/// What a residual connection goes around. The tuned forward pass has two halves: tuned_start goes
+/// as far as the backward pass needs, so gradient checkpointing does not repeat tuned_finish.
+class Sublayer {
+ public:
+  using Saved = std::vector<Buffer>;
+
+  virtual ~Sublayer() = default;
+
+  virtual void list_trainable(Trainable& list) const = 0;
+  /// If not, the whole model takes the plain form.
+  [[nodiscard]] virtual bool has_tuned_form() const { return true; }
+
+  [[nodiscard]] virtual at::Tensor forward(const at::Tensor& x, const PlainPass& pass) const = 0;
+
+  [[nodiscard]] virtual Saved tuned_start(Matrix x, TunedPass& pass) const = 0;
+  /// The output, plus `addend` if there is one.
+  [[nodiscard]] virtual Buffer tuned_finish(const Saved& saved, Matrix addend,
+                                            TunedPass& pass) const = 0;
+  /// Adds to the parameters' gradients, and returns that of x. It may overwrite what was saved.
+  [[nodiscard]] virtual Buffer tuned_backward(Matrix x, const Saved& saved, Matrix d_out,
+                                              TunedPass& pass) const = 0;
+};
+
+/// x + dropout(sublayer(norm(x))), or with is_post_norm, norm(x + dropout(sublayer(x))).
+struct Residual {
+  Norm norm;
+  std::shared_ptr<const Sublayer> sublayer;
+  double dropout = 0;
+  bool is_post_norm = false;
+
+  struct Saved {
+    Buffer input;
+    Buffer middle;  ///< the norm's output, or with is_post_norm its input
+    Sublayer::Saved inner;
+    kernels::Dropout mask;
+  };
+
+  void list_trainable(Trainable& list) const {
+    norm.list_trainable(list);
+    sublayer->list_trainable(list);
+  }
+
+  [[nodiscard]] at::Tensor forward(const at::Tensor& x, const PlainPass& pass) const {
+    const at::Tensor branch = sublayer->forward(is_post_norm ? x : norm.forward(x), pass);
+    const at::Tensor sum = x + at::dropout(branch, dropout, pass.training);
+    return is_post_norm ? norm.forward(sum) : sum;
+  }
+
+  [[nodiscard]] Saved tuned_start(Buffer x, DropoutSite site, TunedPass& pass) const {
+    Saved saved{.input = std::move(x), .mask = pass.dropout(dropout, site)};
+    if (is_post_norm) {
+      saved.inner = sublayer->tuned_start(saved.input, pass);
+      saved.middle = add_branch(saved, pass);
+    } else {
+      saved.middle = norm.tuned_forward(saved.input);
+      saved.inner = sublayer->tuned_start(saved.middle, pass);
+    }
+    return saved;
+  }
+
+  [[nodiscard]] Buffer tuned_finish(const Saved& saved, TunedPass& pass) const {
+    return is_post_norm ? norm.tuned_forward(saved.middle) : add_branch(saved, pass);
+  }
+
+  /// Turns the gradient of the output into that of the input, in place.
+  void tuned_backward(Matrix gradient, const Saved& saved, TunedPass& pass) const {
+    if (is_post_norm) {
+      const Buffer d_sum = Buffer::zeros_like(gradient);
+      norm.tuned_backward(d_sum, gradient, saved.middle);
+      best_kernels()->drop(gradient, branch_backward(saved.input, saved, d_sum, pass), {}, d_sum);
+    } else {
+      norm.tuned_backward(gradient, branch_backward(saved.middle, saved, gradient, pass),
+                          saved.input);
+    }
+  }
+
+ private:
+  /// The input plus the sublayer's output after dropout.
+  [[nodiscard]] Buffer add_branch(const Saved& saved, TunedPass& pass) const {
+    if (saved.mask.rate == 0) return sublayer->tuned_finish(saved.inner, saved.input, pass);
+    Buffer out = sublayer->tuned_finish(saved.inner, {}, pass);
+    best_kernels()->drop(out, out, saved.mask, saved.input);
+    return out;
+  }
+
+  /// The gradient of the sublayer's input x.
+  [[nodiscard]] Buffer branch_backward(Matrix x, const Saved& saved, Matrix d_sum,
+                                       TunedPass& pass) const {
+    if (saved.mask.rate == 0) return sublayer->tuned_backward(x, saved.inner, d_sum, pass);
+    const Buffer d_out(d_sum.rows, d_sum.columns);
+    best_kernels()->drop(d_out, d_sum, saved.mask, {});
+    return sublayer->tuned_backward(x, saved.inner, d_out, pass);
+  }
+};
+
+struct Block {
+  Residual attention, mlp;
+
+  struct Saved {
+    Residual::Saved attention, mlp;
+  };
+
+  void list_trainable(Trainable& list) const {
+    attention.list_trainable(list);
+    mlp.list_trainable(list);
+  }
+  [[nodiscard]] bool has_tuned_form() const {
+    return attention.sublayer->has_tuned_form() && mlp.sublayer->has_tuned_form();
+  }
+
+  [[nodiscard]] at::Tensor forward(const at::Tensor& x, const PlainPass& pass) const {
+    return mlp.forward(attention.forward(x, pass), pass);
+  }
+
+  [[nodiscard]] Saved tuned_start(Buffer x, TunedPass& pass) const {
+    Saved saved{attention.tuned_start(std::move(x), DropoutSite::attention_out, pass)};
+    saved.mlp =
+        mlp.tuned_start(attention.tuned_finish(saved.attention, pass), DropoutSite::mlp_out, pass);
+    return saved;
+  }
+
+  [[nodiscard]] Buffer tuned_finish(const Saved& saved, TunedPass& pass) const {
+    return mlp.tuned_finish(saved.mlp, pass);
+  }
+
+  void tuned_backward(Matrix gradient, const Saved& saved, TunedPass& pass) const {
+    mlp.tuned_backward(gradient, saved.mlp, pass);
+    attention.tuned_backward(gradient, saved.attention, pass);
+  }
+};
+
+}  // namespace trainhost::nn

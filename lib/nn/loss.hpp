@@ -1,0 +1,58 @@
+// An output layer and the cross entropy of its logits, for tokens that each have a target.
+#pragma once
+
+#include <numeric>
+#include <trainhost/torch/model.hpp>
+
+#include "lib/nn/linear.hpp"
+
+namespace trainhost::nn {
+
+struct TokenLoss {
+  Projection head;
+
+  /// The tokens of a tuned pass that have a target, and those targets.
+  struct Targets {
+    std::vector<int64_t> tokens, classes;
+  };
+
+  void list_trainable(Trainable& list) const { head.list_trainable(list); }
+
+  /// The summed loss and the logits.
+  [[nodiscard]] Output forward(const at::Tensor& features, const at::Tensor& targets,
+                               double smoothing, const PlainPass& pass) const {
+    const at::Tensor logits = head[0].forward(features, pass).to(at::kFloat);
+    return {at::cross_entropy_loss(logits.flatten(0, 1), targets.flatten(), {}, at::Reduction::Sum,
+                                   ignored_label, smoothing),
+            logits};
+  }
+
+  /// The summed loss. Unless `scale` is 0, it also runs the backward pass of the loss times that,
+  /// and sets the targets' rows of d_features. It never holds all the logits at once.
+  [[nodiscard]] double tuned_forward_backward(Matrix features, const Targets& targets,
+                                              float smoothing, float scale, Matrix d_features,
+                                              TunedPass& pass) const {
+    // Each chunk reads the head's weights three times, so chunks cannot be very small.
+    constexpr int64_t max_chunk_rows = 256;
+    const int64_t count = std::ssize(targets.tokens);
+    const int64_t chunks = (count + max_chunk_rows - 1) / max_chunk_rows;
+    std::vector<float> losses(count);
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      const int64_t first = count * chunk / chunks, rows = count * (chunk + 1) / chunks - first;
+      const int64_t* tokens = &targets.tokens[first];
+      const Buffer x(rows, features.columns);
+      for (int64_t i = 0; i < rows; ++i) std::copy_n(features.row(tokens[i]), x.columns, x.row(i));
+      const Buffer logits = head.tuned_forward(x, {}, pass);
+      best_kernels()->cross_entropy(
+          {logits, &targets.classes[first], &losses[first], smoothing, scale});
+      if (scale == 0) continue;
+      head.add_gradients(x, logits, pass);
+      const Buffer d_x = head.tuned_backward(logits, pass);
+      for (int64_t i = 0; i < rows; ++i)
+        std::copy_n(d_x.row(i), x.columns, d_features.row(tokens[i]));
+    }
+    return std::accumulate(losses.begin(), losses.end(), 0.0);
+  }
+};
+
+}  // namespace trainhost::nn

@@ -1,0 +1,41 @@
+// Normalization over each token's features.
+#pragma once
+
+#include "lib/nn/pass.hpp"
+
+namespace trainhost::nn {
+
+/// LayerNorm if it has a bias, else RMSNorm.
+struct Norm {
+  at::Tensor weight, bias;
+  double epsilon = 0;
+
+  void list_trainable(Trainable& list) const {
+    list.add(weight);
+    list.add(bias);
+  }
+
+  [[nodiscard]] at::Tensor forward(const at::Tensor& x) const {
+    if (!bias.defined()) return at::rms_norm(x, x.size(-1), weight, epsilon);
+    return at::layer_norm(x, x.size(-1), weight, bias, epsilon);
+  }
+
+  [[nodiscard]] Buffer tuned_forward(Matrix x) const {
+    Buffer out(x.rows, x.columns);
+    best_kernels()->normalize(out, x, kernel_arguments());
+    return out;
+  }
+
+  /// Adds to d_x and to the gradients of the trainable parameters.
+  void tuned_backward(Matrix d_x, Matrix d_out, Matrix x) const {
+    best_kernels()->normalize_backward(d_x, d_out, x, kernel_arguments(), gradient_or_null(weight),
+                                       gradient_or_null(bias));
+  }
+
+ private:
+  [[nodiscard]] kernels::Normalization kernel_arguments() const {
+    return {values_or_null(weight), values_or_null(bias), static_cast<float>(epsilon)};
+  }
+};
+
+}  // namespace trainhost::nn

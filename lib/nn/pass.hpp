@@ -1,0 +1,108 @@
+// Every layer has two forms. The plain form is ATen under autograd, for any device and precision.
+// The tuned form is float32 on the CPU, with a backward pass written by hand and a token to each
+// row of a matrix. This is what a pass of either kind gives the layers.
+#pragma once
+
+#include <ATen/ATen.h>
+#include <c10/core/CPUAllocator.h>
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "lib/kernels/kernels.hpp"
+
+namespace trainhost::nn {
+
+using kernels::best_kernels;
+using kernels::Matrix;
+
+struct PlainPass {
+  bool training = false;
+};
+
+/// The places in a block that draw a dropout mask. The embedding uses the first block's seeds.
+enum class DropoutSite : uint8_t { embedding, attention_weights, attention_out, mlp_out, count };
+
+struct TunedPass {
+  bool training = false;
+  int64_t padded_length = 0;
+  /// The rows of the batch end to end, without their padding.
+  std::vector<int64_t> ids, positions;
+  std::vector<int64_t> starts{0};  ///< each row's first token, and then the number of tokens
+  int64_t block = 0, blocks = 0;   ///< the running block and their number, set by Transformer
+  at::Tensor seeds;                ///< [block, site]; undefined until a mask is needed
+
+  void add_row(std::span<const int64_t> row) {
+    ids.insert(ids.end(), row.begin(), row.end());
+    for (int64_t position = 0; position < std::ssize(row); ++position)
+      positions.push_back(position);
+    starts.push_back(std::ssize(ids));
+  }
+
+  /// The same site of the same block gets the same mask throughout the pass.
+  [[nodiscard]] kernels::Dropout dropout(double rate, DropoutSite site) {
+    if (!training || rate == 0) return {};
+    constexpr auto sites = static_cast<int64_t>(DropoutSite::count);
+    // From the generator that the host seeds and saves, so a resumed run draws the same masks.
+    if (!seeds.defined()) seeds = at::empty({blocks, sites}, at::kLong).random_();
+    const int64_t index = block * sites + static_cast<int64_t>(site);
+    return {rate, static_cast<uint64_t>(seeds.const_data_ptr<int64_t>()[index])};
+  }
+};
+
+/// Uninitialised memory from LibTorch's allocator, which the host makes a caching one.
+class Buffer : public Matrix {
+ public:
+  Buffer() = default;
+  Buffer(int64_t height, int64_t width) : Matrix{.rows = height, .columns = width} {
+    // An odd number of cache lines, or the rows of a tile would compete for one set of the cache.
+    constexpr int64_t line = 64 / sizeof(float);
+    stride = ((width + line - 1) / line | 1) * line;
+    memory_ = c10::GetCPUAllocator()->allocate(std::max<int64_t>(rows, 1) * stride * sizeof(float));
+    data = static_cast<float*>(memory_.get());
+  }
+
+  static Buffer zeros_like(Matrix other) {
+    Buffer buffer(other.rows, other.columns);
+    std::fill_n(buffer.data, buffer.rows * buffer.stride, 0.F);
+    return buffer;
+  }
+
+ private:
+  c10::DataPtr memory_;
+};
+
+/// A contiguous float32 matrix on the CPU.
+inline Matrix view(const at::Tensor& matrix) {
+  return {matrix.data_ptr<float>(), matrix.size(0), matrix.size(1), matrix.size(1)};
+}
+
+inline bool is_trainable(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.requires_grad();
+}
+
+inline const float* values_or_null(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor.const_data_ptr<float>() : nullptr;
+}
+
+inline float* gradient_or_null(const at::Tensor& tensor) {
+  return is_trainable(tensor) ? tensor.grad().data_ptr<float>() : nullptr;
+}
+
+/// A list of the parameters that are not frozen.
+struct Trainable {
+  std::vector<at::Tensor> tensors;
+
+  void add(const at::Tensor& parameter) {
+    if (is_trainable(parameter)) tensors.push_back(parameter);
+  }
+  /// Those of a layer, roughly in the order of their use.
+  static std::vector<at::Tensor> of(const auto& layer) {
+    Trainable list;
+    layer.list_trainable(list);
+    return std::move(list.tensors);
+  }
+};
+
+}  // namespace trainhost::nn

@@ -1,0 +1,99 @@
+// A stack of blocks, from token ids to features. It knows no task: a head and a loss go on top.
+#pragma once
+
+#include <ATen/autocast_mode.h>
+
+#include <functional>
+#include <optional>
+#include <ranges>
+
+#include "lib/nn/block.hpp"
+#include "lib/nn/embedding.hpp"
+#include "lib/nn/recompute.hpp"
+
+namespace trainhost::nn {
+
+/// Called on each trainable parameter once its gradient is complete.
+using GradientDone = std::function<void(const at::Tensor& parameter)>;
+
+struct Transformer {
+  Embedding embedding;
+  std::vector<Block> blocks;
+  std::optional<Norm> final_norm;
+  bool recomputes = false;  ///< keep only each block's input for the backward pass
+
+  struct Saved {
+    std::vector<Block::Saved> blocks;  ///< from the lowest that gradients must reach
+    Buffer final_norm_input;
+  };
+
+  /// Whether there are kernels for this processor, device, precision and these layers.
+  [[nodiscard]] bool can_run_tuned() const {
+    return best_kernels() != nullptr && embedding.tokens.is_cpu() &&
+           !at::autocast::is_autocast_enabled(at::kCPU) &&
+           std::ranges::all_of(blocks, &Block::has_tuned_form);
+  }
+
+  /// [rows, length] to [rows, length, width].
+  [[nodiscard]] at::Tensor forward(const at::Tensor& ids, const PlainPass& pass) const {
+    at::Tensor x = embedding.forward(ids, pass);
+    for (const Block& block : blocks) {
+      const auto run = [&block, pass](const at::Tensor& in) { return block.forward(in, pass); };
+      x = recomputes && pass.training ? recompute(run, x, Trainable::of(block)) : run(x);
+    }
+    return final_norm ? final_norm->forward(x) : x;
+  }
+
+  /// `saved` is null if no backward pass follows.
+  [[nodiscard]] Buffer tuned_forward(Saved* saved, TunedPass& pass) const {
+    pass.blocks = std::ssize(blocks);
+    pass.block = 0;
+    const int64_t first_saved = saved != nullptr ? frozen_blocks() : pass.blocks;
+    Buffer x = embedding.tuned_forward(pass);
+    for (; pass.block < pass.blocks; ++pass.block) {
+      Block::Saved block = blocks[pass.block].tuned_start(std::move(x), pass);
+      x = blocks[pass.block].tuned_finish(block, pass);
+      if (recomputes) block = {.attention = {.input = std::move(block.attention.input)}};
+      if (pass.block >= first_saved) saved->blocks.push_back(std::move(block));
+    }
+    if (!final_norm) return x;
+    Buffer features = final_norm->tuned_forward(x);
+    if (saved != nullptr) saved->final_norm_input = std::move(x);
+    return features;
+  }
+
+  /// `gradient` is that of the features.
+  void tuned_backward(Buffer gradient, Saved saved, TunedPass& pass,
+                      const GradientDone& done) const {
+    const auto report = [&](const auto& layer) {
+      const std::vector<at::Tensor> parameters = Trainable::of(layer);
+      std::ranges::for_each(parameters | std::views::reverse, std::cref(done));
+    };
+    if (final_norm) {
+      const Buffer input = std::move(saved.final_norm_input);
+      const Buffer d_features = std::exchange(gradient, Buffer::zeros_like(input));
+      final_norm->tuned_backward(gradient, d_features, input);
+      report(*final_norm);
+    }
+    for (pass.block = pass.blocks - 1; !saved.blocks.empty(); --pass.block) {
+      const Block& block = blocks[pass.block];
+      Block::Saved& last = saved.blocks.back();
+      if (recomputes) last = block.tuned_start(std::move(last.attention.input), pass);
+      block.tuned_backward(gradient, last, pass);
+      report(block);
+      saved.blocks.pop_back();
+    }
+    pass.block = 0;
+    embedding.tuned_backward(gradient, pass);
+    report(embedding);
+  }
+
+ private:
+  /// How many blocks at the bottom have nothing trainable in or below them.
+  [[nodiscard]] int64_t frozen_blocks() const {
+    const auto is_frozen = [](const auto& layer) { return Trainable::of(layer).empty(); };
+    return is_frozen(embedding) ? std::ranges::find_if_not(blocks, is_frozen) - blocks.begin() : 0;
+  }
+};
+
+}  // namespace trainhost::nn

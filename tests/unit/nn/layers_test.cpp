@@ -1,0 +1,353 @@
+// The tuned form of the layers against their plain form under autograd.
+#include <ATen/ATen.h>
+#include <ATen/Parallel.h>
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+
+#include <algorithm>
+
+#include "lib/nn/attention.hpp"
+#include "lib/nn/decoder.hpp"
+#include "lib/nn/mlp.hpp"
+#include "lib/nn/weights.hpp"
+
+namespace trainhost::nn {
+namespace {
+
+struct DropoutRates {
+  double embedding = 0, attention = 0, residual = 0;
+};
+
+struct Shape {
+  bool is_llama = false, is_tied = true;
+  int64_t vocabulary = 53, width = 24, inner = 40;
+  int64_t key_value_heads = 2, group = 1, head_size = 12, window = 0;
+  int64_t rows = 3, length = 21;
+  Activation activation = Activation::gelu_tanh;
+  DropoutRates dropout;
+  int64_t padding_id = is_llama ? 1 : -1;
+  bool is_post_norm = false, has_adapters = false;
+};
+
+/// base(x) + up(down(x))
+class LowRankAdapter final : public Linear {
+ public:
+  LowRankAdapter(LinearPtr base, Weights& weights, const std::string& name)
+      : base_(std::move(base)),
+        down_{
+            std::make_shared<Dense>(weights.parameter(name + ".lora_down", {3, inputs()}, 0, 0.2))},
+        up_(weights.parameter(name + ".lora_up", {outputs(), 3}, 0, 0.2)) {}
+
+  [[nodiscard]] int64_t inputs() const override { return base_->inputs(); }
+  [[nodiscard]] int64_t outputs() const override { return base_->outputs(); }
+  void list_trainable(Trainable& list) const override {
+    base_->list_trainable(list);
+    down_.list_trainable(list);
+    up_.list_trainable(list);
+  }
+  [[nodiscard]] at::Tensor forward(const at::Tensor& x, const PlainPass& pass) const override {
+    return base_->forward(x, pass) + up_.forward(down_[0].forward(x, pass), pass);
+  }
+  void tuned_forward(Matrix out, Matrix x, Matrix addend, TunedPass& pass) const override {
+    base_->tuned_forward(out, x, addend, pass);
+    up_.tuned_forward(out, down_.tuned_forward(x, {}, pass), out, pass);
+  }
+  void tuned_backward(Matrix d_x, Matrix d_out, Matrix addend, TunedPass& pass) const override {
+    base_->tuned_backward(d_x, d_out, addend, pass);
+    down_[0].tuned_backward(d_x, through_up(d_out, pass), d_x, pass);
+  }
+  void add_gradients(Matrix x, Matrix d_out, TunedPass& pass) const override {
+    base_->add_gradients(x, d_out, pass);
+    up_.add_gradients(down_.tuned_forward(x, {}, pass), d_out, pass);
+    down_.add_gradients(x, through_up(d_out, pass), pass);
+  }
+
+ private:
+  Buffer through_up(Matrix d_out, TunedPass& pass) const {
+    Buffer d_low(d_out.rows, up_.inputs());
+    up_.tuned_backward(d_low, d_out, {}, pass);
+    return d_low;
+  }
+
+  LinearPtr base_;
+  Projection down_;
+  Dense up_;
+};
+
+struct Result {
+  double loss;
+  std::vector<at::Tensor> gradients;
+
+  [[nodiscard]] bool has_bits_of(const Result& other) const {
+    return loss == other.loss && std::ranges::equal(gradients, other.gradients, at::equal);
+  }
+};
+
+/// A two-layer decoder with random weights, and a batch with padding and masked labels.
+class Trial {
+ public:
+  Decoder decoder{.loss = {.head = {}}};
+  Tokens tokens;
+  std::vector<Weight> parameters;
+  Pass pass{.training = true};
+
+  explicit Trial(const Shape& shape) {
+    at::manual_seed(1);
+    Weights weights(0.2);
+    if (shape.has_adapters) {
+      weights.wrap_linear = [&](const std::string& name, LinearPtr layer) {
+        return std::make_shared<LowRankAdapter>(std::move(layer), weights, name);
+      };
+    }
+    Transformer& transformer = decoder.transformer;
+    transformer.embedding = {.tokens = weights.embedding("tokens", shape.vocabulary, shape.width),
+                             .padding_id = shape.padding_id,
+                             .dropout = shape.dropout.embedding};
+    if (!shape.is_llama)
+      transformer.embedding.positions = weights.embedding("positions", shape.length, shape.width);
+    for (const char* name : {"first.", "second."})
+      transformer.blocks.push_back(block(weights, name, shape));
+    if (!shape.is_post_norm) transformer.final_norm = norm(weights, "norm", shape);
+    decoder.loss.head = {weights.head(transformer.embedding.tokens, shape.is_tied)};
+    weights.initialize();
+    parameters = weights.list();
+    for (const Weight& each : parameters)
+      each.tensor.detach().add_(at::randn_like(each.tensor), 0.1);
+
+    tokens.ids = at::randint(shape.vocabulary, {shape.rows, shape.length}, at::kLong);
+    const at::Tensor padding =
+        at::arange(shape.length) > at::randint(shape.length, {shape.rows, 1});
+    padding[0].zero_();
+    tokens.targets = at::randint_like(tokens.ids, shape.vocabulary)
+                         .masked_fill(padding | (at::rand(padding.sizes()) < 0.2), ignored_label);
+  }
+
+  Result plain() {
+    start();
+    const at::Tensor loss = decoder.forward(tokens, pass).loss_sum;
+    (loss * scale).backward();
+    return finish(loss.item<double>());
+  }
+
+  Result tuned() {
+    start();
+    std::vector<std::pair<at::Tensor, at::Tensor>> reported;
+    const double loss = decoder.tuned_train(tokens, pass, scale, [&](const at::Tensor& parameter) {
+      reported.emplace_back(parameter, parameter.grad().clone());
+    });
+    for (const Weight& each : parameters) {
+      const auto is_complete = [&](const auto& report) {
+        return report.first.is_same(each.tensor) && report.second.equal(each.tensor.grad());
+      };
+      EXPECT_EQ(std::ranges::count_if(reported, is_complete), each.tensor.requires_grad())
+          << each.name;
+    }
+    return finish(loss);
+  }
+
+  void expect_agreement() {
+    const Result expected = plain(), actual = tuned();
+    EXPECT_NEAR(actual.loss, expected.loss, 1e-5 * expected.loss + 1e-5);
+    EXPECT_EQ(decoder.tuned_evaluate(tokens, pass.label_smoothing), actual.loss);
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      const auto error = (actual.gradients[i] - expected.gradients[i]).norm().item<double>();
+      EXPECT_LE(error, 1e-4 * expected.gradients[i].norm().item<double>() + 1e-5)
+          << parameters[i].name;
+    }
+  }
+
+  static constexpr double scale = 0.25;
+
+ private:
+  static constexpr double earlier_gradient = 1.0 / 64;
+
+  static Norm norm(Weights& weights, const std::string& name, const Shape& shape) {
+    return shape.is_llama ? weights.rms_norm(name, shape.width, 1e-3)
+                          : weights.layer_norm(name, shape.width, 1e-3);
+  }
+
+  static Block block(Weights& weights, const std::string& name, const Shape& shape) {
+    const int64_t width = shape.width, keys = shape.key_value_heads * shape.head_size;
+    const int64_t queries = keys * shape.group;
+    Attention::Settings attention{.heads = shape.key_value_heads * shape.group,
+                                  .key_value_heads = shape.key_value_heads,
+                                  .head_size = shape.head_size,
+                                  .scale = 0.2,
+                                  .dropout = shape.dropout.attention,
+                                  .window = shape.window};
+    const auto residual = [&](const char* norm_name) {
+      return Residual{norm(weights, name + norm_name, shape), nullptr, shape.dropout.residual,
+                      shape.is_post_norm};
+    };
+    Block made{residual("norm1"), residual("norm2")};
+    if (shape.is_llama) {
+      attention.rope =
+          std::make_shared<Rope>(read_rope({Json::object(), ""}, shape.head_size, shape.length));
+      made.attention.sublayer = std::make_shared<Attention>(
+          attention, Attention::Layers{{weights.linear(name + "q", width, queries, true),
+                                        weights.linear(name + "k", width, keys, true),
+                                        weights.linear(name + "v", width, keys, false)},
+                                       {weights.linear(name + "o", queries, width, false)}});
+      made.mlp.sublayer = std::make_shared<Mlp>(
+          shape.activation,
+          Mlp::Layers{{weights.linear(name + "gate", width, shape.inner, false),
+                       weights.linear(name + "up", width, shape.inner, true)},
+                      {weights.linear(name + "down", shape.inner, width, false)}});
+    } else {
+      made.attention.sublayer = std::make_shared<Attention>(
+          attention, Attention::Layers{{weights.conv1d(name + "qkv", width, 3 * keys)},
+                                       {weights.conv1d(name + "o", keys, width)}});
+      made.mlp.sublayer = std::make_shared<Mlp>(
+          shape.activation, Mlp::Layers{{weights.conv1d(name + "up", width, shape.inner)},
+                                        {weights.conv1d(name + "down", shape.inner, width)}});
+    }
+    return made;
+  }
+
+  void start() {
+    at::manual_seed(2);
+    for (const Weight& each : parameters)
+      each.tensor.mutable_grad() = at::full_like(each.tensor, earlier_gradient);
+  }
+
+  [[nodiscard]] Result finish(double loss) const {
+    Result result{loss};
+    for (const Weight& each : parameters)
+      result.gradients.push_back(each.tensor.grad() - earlier_gradient);
+    return result;
+  }
+};
+
+constexpr DropoutRates heavy_dropout{.embedding = 0.1, .attention = 0.3, .residual = 0.2};
+constexpr Shape gpt2{};
+constexpr Shape llama{.is_llama = true, .group = 2, .window = 9, .activation = Activation::silu};
+constexpr Shape post_norm{.is_post_norm = true};
+
+RC_GTEST_PROP(TunedPass, AgreesWithAutogradOnAnyShape,
+              (bool is_llama, bool is_tied, bool recomputes)) {
+  const auto from = [](int64_t least, int64_t most) { return *rc::gen::inRange(least, most + 1); };
+  Trial trial({.is_llama = is_llama,
+               .is_tied = is_tied,
+               .vocabulary = from(2, 99),
+               .width = from(8, 50),
+               .inner = from(1, 70),
+               .key_value_heads = from(1, 3),
+               .group = is_llama ? from(1, 3) : 1,
+               .head_size = 2 * from(1, 10),
+               .window = from(0, 1) * from(1, 80),
+               .rows = from(1, 3),
+               .length = from(1, 90),
+               .activation = *rc::gen::element(Activation::gelu_tanh, Activation::silu)});
+  trial.decoder.transformer.recomputes = recomputes;
+  trial.pass.label_smoothing = *rc::gen::element(0.0, 0.1);
+  trial.expect_agreement();
+}
+
+TEST(TunedPass, AgreesOverSeveralChunksOfLogitsAndBlocksOfQueries) {
+  Trial({.rows = 2, .length = 450}).expect_agreement();
+  Trial({.is_llama = true, .group = 2, .window = 100, .rows = 2, .length = 450}).expect_agreement();
+}
+
+TEST(TunedPass, AgreesWithRelu) { Trial({.activation = Activation::relu}).expect_agreement(); }
+
+TEST(TunedPass, AgreesWithAnAdapterAroundEveryLinearLayer) {
+  for (Shape shape : {gpt2, llama}) {
+    const size_t without = Trial(shape).parameters.size();
+    shape.has_adapters = true;
+    Trial trial(shape);
+    EXPECT_EQ(trial.parameters.size(), without + 2 * (shape.is_llama ? 15 : 9));
+    trial.expect_agreement();
+    for (const Weight& each : trial.parameters)
+      each.tensor.set_requires_grad(each.name.ends_with(".lora_down") ||
+                                    each.name.ends_with(".lora_up"));
+    trial.expect_agreement();
+  }
+}
+
+TEST(TunedPass, AgreesWithPostNorm) { Trial(post_norm).expect_agreement(); }
+
+TEST(TunedPass, AgreesWhateverIsFrozen) {
+  for (const Shape& shape : {gpt2, llama, post_norm}) {
+    Trial trial(shape);
+    for (const Weight& each : std::span(trial.parameters).first(trial.parameters.size() - 1)) {
+      each.tensor.set_requires_grad(false);
+      trial.decoder.transformer.recomputes = !trial.decoder.transformer.recomputes;
+      trial.expect_agreement();
+    }
+  }
+}
+
+TEST(TunedPass, TakesABatchWithoutTargets) {
+  for (const Shape& shape : {gpt2, llama}) {
+    Trial trial(shape);
+    trial.tokens.targets.fill_(ignored_label);
+    trial.expect_agreement();
+  }
+}
+
+// Autograd draws other masks, so the gradient is checked against differences of the loss.
+TEST(TunedPass, DropoutHasTheGradientOfItsLoss) {
+  for (Shape shape : {gpt2, llama, post_norm}) {
+    shape.padding_id = -1;
+    shape.dropout = heavy_dropout;
+    Trial trial(shape);
+    const Result result = trial.tuned();
+    for (size_t i = 0; i < trial.parameters.size(); ++i) {
+      const auto slope = result.gradients[i].norm().item<double>();
+      constexpr double distance = 0.005;
+      const at::Tensor step = result.gradients[i] * (distance / slope);
+      const at::Tensor values = trial.parameters[i].tensor.detach();
+      values.add_(step);
+      const double above = trial.tuned().loss;
+      values.sub_(step, 2);
+      const double below = trial.tuned().loss;
+      values.add_(step);
+      EXPECT_NEAR(Trial::scale * (above - below) / (2 * distance), slope, 0.01 * slope)
+          << trial.parameters[i].name;
+    }
+  }
+}
+
+TEST(TunedPass, EachDropoutActsInTrainingOnlyAndDrawsAnew) {
+  const double without = Trial(gpt2).tuned().loss;
+  for (const DropoutRates& rates :
+       {DropoutRates{.embedding = 0.2}, {.attention = 0.2}, {.residual = 0.2}}) {
+    Trial trial({.dropout = rates});
+    const double first = trial.tuned().loss;
+    EXPECT_NE(first, without);
+    EXPECT_NE(trial.decoder.tuned_train(trial.tokens, trial.pass, 1, [](const at::Tensor&) {}),
+              first);
+    EXPECT_EQ(trial.decoder.tuned_evaluate(trial.tokens, 0), without);
+  }
+}
+
+TEST(TunedPass, GivesTheSameBitsOnAnyNumberOfThreads) {
+  Trial trial({.vocabulary = 500,
+               .width = 96,
+               .inner = 200,
+               .rows = 4,
+               .length = 100,
+               .dropout = heavy_dropout});
+  const int before = at::get_num_threads();
+  at::set_num_threads(1);
+  const Result alone = trial.tuned();
+  for (const int threads : {2, 3, 4}) {
+    at::set_num_threads(threads);
+    EXPECT_TRUE(trial.tuned().has_bits_of(alone)) << threads;
+  }
+  at::set_num_threads(before);
+}
+
+TEST(GradientCheckpointing, ChangesNeitherGradientsNorLaterRandomNumbers) {
+  for (const auto path : {&Trial::plain, &Trial::tuned}) {
+    Trial trial({.dropout = heavy_dropout});
+    const Result kept = (trial.*path)();
+    const at::Tensor next = at::rand({4});
+    trial.decoder.transformer.recomputes = true;
+    EXPECT_TRUE((trial.*path)().has_bits_of(kept));
+    EXPECT_TRUE(at::rand({4}).equal(next));
+  }
+}
+
+}  // namespace
+}  // namespace trainhost::nn
