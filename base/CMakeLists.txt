@@ -3,5 +3,10 @@ add_library(trainhost_base STATIC files.cpp json.cpp manifest.cpp safetensors.cp
   wording.cpp)
 target_include_directories(trainhost_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(trainhost_base PUBLIC trainhost::sdk fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE Crc32c::crc32c)
+  PRIVATE Boost::headers Crc32c::crc32c Iconv::Iconv)
+# Where GNU libiconv is installed, its header hides the C library's, which is the one that CMake finds.
+find_library(GNU_ICONV iconv)
+if(GNU_ICONV)
+  target_link_libraries(trainhost_base PRIVATE ${GNU_ICONV})
+endif()
 target_precompile_headers(trainhost_base REUSE_FROM pch_json)

@@ -1,12 +1,16 @@
 #include "base/text.hpp"
 
 #include <fmt/format.h>
+#include <iconv.h>
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 #include <cstdint>
+#include <memory>
 #include <numeric>
 #include <random>
 #include <trainhost/cpp/error.hpp>
+#include <type_traits>
 
 namespace trainhost {
 namespace {
@@ -17,32 +21,22 @@ namespace {
                                std::ranges::count(text_before, '\n') + 1, cause));
 }
 
-void append_utf8(std::string& text, uint32_t point) {
-  const int tail = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  constexpr uint8_t lead[] = {0x00, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(lead[tail] | (point >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3F));
-}
-
 std::string decode_utf16(std::string_view bytes, bool big_endian, std::string_view origin) {
-  const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<uint8_t>(bytes[at + big_endian]) |
-           static_cast<uint8_t>(bytes[at + !big_endian]) << 8;
-  };
-  std::string text;
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    if (at + 2 > bytes.size()) refuse_encoding(origin, text, "its UTF-16 ends in mid-character");
-    uint32_t point = unit(at);
-    if (point == 0) refuse_encoding(origin, text, "it is not UTF-8 or UTF-16 text");
-    if ((point & 0xF800) == 0xD800) {
-      at += 2;
-      if (point >= 0xDC00 || at + 2 > bytes.size() || (unit(at) & 0xFC00) != 0xDC00) {
-        refuse_encoding(origin, text, "its UTF-16 has half of a surrogate pair");
-      }
-      point = 0x10000 + ((point & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append_utf8(text, point);
-  }
+  iconv_t opened = iconv_open("UTF-8", big_endian ? "UTF-16BE" : "UTF-16LE");
+  if (reinterpret_cast<intptr_t>(opened) == -1) throw Error("this system's iconv lacks UTF-16");
+  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> closer(opened,
+                                                                                 iconv_close);
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = const_cast<char*>(bytes.data());
+  char* to = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv(opened, &from, &unread, &to, &room);
+  text.resize(text.size() - room);
+  if (const size_t zero = text.find('\0'); zero != std::string::npos)
+    refuse_encoding(origin, text.substr(0, zero), "it is not UTF-8 or UTF-16 text");
+  if (unread == 1) refuse_encoding(origin, text, "its UTF-16 ends in mid-character");
+  if (unread > 1) refuse_encoding(origin, text, "its UTF-16 has half of a surrogate pair");
   return text;
 }
 
@@ -63,20 +57,11 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 }  // namespace
 
 size_t find_invalid_utf8(std::string_view text) {
-  for (size_t at = 0; at < text.size(); ++at) {
-    const auto lead = static_cast<uint8_t>(text[at]);
-    if (lead < 0x80) continue;
-    const size_t tail = 1 + (lead >= 0xE0) + (lead >= 0xF0);
-    if (lead < 0xC2 || lead > 0xF4 || at + tail >= text.size()) return at;
-    uint32_t point = lead & (0x3F >> tail);
-    for (size_t i = 1; i <= tail; ++i) {
-      if ((text[at + i] & 0xC0) != 0x80) return at;
-      point = point << 6 | (text[at + i] & 0x3F);
-    }
-    constexpr uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-    if (point < smallest[tail] || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000))
-      return at;
-    at += tail;
+  namespace utf = boost::locale::utf;
+  for (const char* next = text.begin(); next != text.end();) {
+    const size_t at = next - text.begin();
+    const utf::code_point point = utf::utf_traits<char>::decode(next, text.end());
+    if (point == utf::illegal || point == utf::incomplete) return at;
   }
   return std::string_view::npos;
 }

@@ -1,7 +1,6 @@
 #include "lib/rows/line_reader.hpp"
 
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
@@ -10,9 +9,6 @@
 #include "base/text.hpp"
 
 namespace trainhost::rows {
-namespace {
-
-constexpr size_t piece_bytes = size_t{256} << 10;
 
 void unify_line_ends(std::string& text) {
   size_t kept = text.find('\r');
@@ -24,32 +20,9 @@ void unify_line_ends(std::string& text) {
   text.resize(kept);
 }
 
-/// Whether `test` is true of some piece of the file. Faults are left for the real reading to name.
-template <class Test>
-bool any_piece(const std::string& path, const Test& test) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file(gzopen(path.c_str(), "rbe"), gzclose);
-  std::string piece(piece_bytes, '\0');
-  for (int count = 0; (count = gzread(file.get(), piece.data(), piece.size())) > 0;) {
-    if (test(std::string_view(piece.data(), count))) return true;
-  }
-  return false;
-}
-
-}  // namespace
-
-LineReader::LineReader(const fs::path& path) : path_(path.string()), file_(nullptr, gzclose) {
-  static_cast<void>(MappedFile(path));  // explains a missing file, a folder or a pipe
-  file_.reset(gzopen(path.c_str(), "rbe"));
-  if (!file_) throw_system_error("read", path);
+LineReader::LineReader(const std::string& path) : path_(path), file_(path) {
   read_more();
   decode_start();
-}
-
-uint64_t LineReader::bytes_read() const { return gzoffset(file_.get()); }
-
-bool LineReader::is_larger_than(size_t most) const {
-  size_t size = 0;
-  return any_piece(path_, [&](std::string_view piece) { return (size += piece.size()) > most; });
 }
 
 void LineReader::refuse_long_line(int64_t number) const {
@@ -61,18 +34,18 @@ void LineReader::refuse_long_line(int64_t number) const {
 
 void LineReader::refuse_if_too_long() const {
   if (is_utf16_) {
-    if (is_larger_than(max_line_bytes)) refuse_long_line(1);
+    if (unpacked_size(path_, max_line_bytes + 1) > max_line_bytes) refuse_long_line(1);
     return;
   }
   int64_t number = 1;
   size_t length = 0;  // of the pieces in a row that have no line end
-  const auto is_too_long = [&](std::string_view piece) {
+  ByteReader ahead(path_);
+  for (std::string piece; ahead.append_to(piece); piece.clear()) {
     const bool ends_a_line = piece.find('\n') != piece.npos || piece.find('\r') != piece.npos;
     if (ends_a_line) number += std::ranges::count(piece, '\n');
     length = ends_a_line ? 0 : length + piece.size();
-    return length > max_line_bytes;
-  };
-  if (any_piece(path_, is_too_long)) refuse_long_line(std::max(number, line_number_));
+    if (length > max_line_bytes) refuse_long_line(std::max(number, line_number_));
+  }
 }
 
 bool LineReader::read_more() {
@@ -80,19 +53,11 @@ bool LineReader::read_more() {
   if (before > max_unmeasured_bytes && !std::exchange(is_measured_, true)) refuse_if_too_long();
   if (before > max_line_bytes) refuse_long_line(line_number_);
   if (decoded_offset_ < decoded_.size()) {
-    pending_.append(decoded_, decoded_offset_, piece_bytes);
-    decoded_offset_ += piece_bytes;
+    pending_.append(decoded_, decoded_offset_, read_piece_bytes);
+    decoded_offset_ += read_piece_bytes;
     return true;
   }
-  pending_.resize(before + piece_bytes);
-  const int count = gzread(file_.get(), pending_.data() + before, piece_bytes);
-  int status = Z_OK;
-  const char* cause = gzerror(file_.get(), &status);
-  if (count < 0 || status != Z_OK) {
-    throw InputError(fmt::format("cannot read {}. Copy or download the file again", cause));
-  }
-  pending_.resize(before + count);
-  return count > 0;
+  return file_.append_to(pending_);
 }
 
 void LineReader::decode_start() {

@@ -2,13 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "base/files.hpp"
-
-struct gzFile_s;
+#include "lib/rows/gzip.hpp"
 
 namespace trainhost::rows {
 
@@ -16,6 +13,9 @@ inline constexpr size_t max_line_bytes = size_t{1} << 30;
 
 /// Before more than this is held at once, the file is read ahead to see whether it would fit.
 inline constexpr size_t max_unmeasured_bytes = size_t{32} << 20;
+
+/// Turns \r\n and \r into \n.
+void unify_line_ends(std::string& text);
 
 struct Lines {
   std::string text;  ///< only the file's last line can lack its \n
@@ -26,13 +26,10 @@ struct Lines {
 /// that names the line.
 class LineReader {
  public:
-  explicit LineReader(const fs::path& path);
+  explicit LineReader(const std::string& path);
 
   std::optional<Lines> next();
-  [[nodiscard]] uint64_t bytes_read() const;
-
-  /// Whether the whole file unpacks to more than `most` bytes, found without keeping them.
-  [[nodiscard]] bool is_larger_than(size_t most) const;
+  [[nodiscard]] uint64_t bytes_read() const { return file_.bytes_read(); }
 
  private:
   bool read_more();
@@ -42,8 +39,8 @@ class LineReader {
   void check(const Lines& lines) const;
 
   std::string path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
-  std::string pending_;  ///< read, and not yet handed out
+  ByteReader file_;
+  std::string pending_;  ///< read, and not yet returned
   std::string decoded_;  ///< a whole UTF-16 file, which then stands in for `file_`
   size_t decoded_offset_ = 0;
   int64_t line_number_ = 1;

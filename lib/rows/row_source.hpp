@@ -1,22 +1,55 @@
-// A file of rows, whatever its format, read in chunks that several threads can work on.
+// What a file format gives the tasks: rows, in chunks that several threads can work on.
 #pragma once
 
 #include <cstdint>
 #include <functional>
-#include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "base/files.hpp"
 #include "base/json.hpp"
+#include "base/schema.hpp"
+#include "lib/rows/numbers.hpp"
 
 namespace trainhost::rows {
 
-/// `row` is an object, and `place` its line or row number, from 1.
-using RowVisitor = std::function<void(const Json& row, int64_t place)>;
+/// Valid only during the call that it is passed to.
+struct Row {
+  int64_t number = 0;                       ///< of its line or row, from 1
+  const Json* values = nullptr;             ///< an object, if the format has types
+  std::span<const std::string_view> cells;  ///< otherwise the text of each column, not trimmed
+};
+using RowVisitor = std::function<void(const Row&)>;
 
-/// Some rows, not yet parsed. It can be run on any thread, and more than once.
+/// Some rows. It can be run on any thread, and more than once.
 using Chunk = std::function<void(const RowVisitor&)>;
+
+/// What a source knows about its file as a whole.
+struct FileInfo {
+  std::string path;
+  std::vector<std::string> columns;  ///< in the file's order
+  const char* unit = "line";         ///< what messages call a row's number
+  bool numbers_lines = true;         ///< a row's number is its line in the file
+  bool has_types = true;             ///< see Row
+  bool has_header = true;            ///< if not, the columns are called "0", "1", ...
+  bool is_header_guessed = false;    ///< the user did not say whether there is one
+  NumberStyle number_style{.decimal = '.'};
+  size_t expected_rows = 0;  ///< an upper bound, or 0 if there is none
+
+  /// "train.jsonl, line 3"
+  [[nodiscard]] std::string place(int64_t row) const;
+  /// Adds `, column 2 ("name")` where columns have fixed positions.
+  [[nodiscard]] std::string place(Spot spot) const;
+};
+
+/// Names that the run expects, for a format whose header may be missing.
+struct HeaderHints {
+  Schema trained;
+  std::vector<std::string> named_labels;  ///< by the user
+  std::vector<std::string> usual_labels;
+  std::vector<std::string> sole_columns;  ///< names that a file's only column may have
+};
 
 class RowSource {
  public:
@@ -24,18 +57,36 @@ class RowSource {
 
   /// An empty function at the end of the file.
   virtual Chunk next() = 0;
-  /// The first row's keys in the file's order, once a chunk with a row has been read.
-  [[nodiscard]] virtual std::vector<std::string> keys() const = 0;
-  /// What a place counts: "line" or "row".
-  [[nodiscard]] virtual const char* unit() const = 0;
-  /// About how many of the file's bytes are behind us.
+  /// About how many of the file's bytes have been read.
   [[nodiscard]] virtual uint64_t bytes_read() const = 0;
+  /// Complete once a chunk with a row has been read.
+  [[nodiscard]] const FileInfo& info() const { return info_; }
+
+ protected:
+  FileInfo info_;
 };
 
-/// Each line is a row {"text": line}, blank ones too.
-std::unique_ptr<RowSource> open_text_lines(const fs::path& path, bool keep_linebreaks);
+/// A source whose first row has been looked at, and that still yields every row.
+class PeekedSource final : public RowSource {
+ public:
+  /// Refuses a file with no rows.
+  explicit PeekedSource(RowSource& source);
 
-/// JSON Lines, or one JSON list of objects.
-std::unique_ptr<RowSource> open_json_rows(const fs::path& path);
+  Chunk next() override;
+  [[nodiscard]] uint64_t bytes_read() const override { return source_.bytes_read(); }
+
+  /// An object. In a format without types, cells that look like numbers or flags are 0.
+  [[nodiscard]] const Json& first_row() const { return first_row_; }
+  [[nodiscard]] std::string first_place() const { return info_.place(first_number_); }
+
+ private:
+  RowSource& source_;
+  Chunk first_chunk_;
+  Json first_row_;
+  int64_t first_number_ = 0;
+};
+
+/// A row of cells as an object of strings.
+Json cells_as_object(const Row& row, const FileInfo& file);
 
 }  // namespace trainhost::rows

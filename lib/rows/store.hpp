@@ -14,7 +14,7 @@
 
 #include "base/files.hpp"
 #include "base/json.hpp"
-#include "lib/tables/data_file.hpp"
+#include "lib/rows/data_file.hpp"
 
 namespace trainhost::rows {
 

@@ -1,5 +1,6 @@
 """Text, prompts and token rows: what reaches the model, and what is refused."""
 
+import csv
 import gzip
 import json
 import os
@@ -94,6 +95,19 @@ def test_each_way_of_saving_gives_the_same_blocks(trainhost, tmp_path, model, to
     file = saved(tmp_path, name, SPELLINGS[name])
     run = spy_on(trainhost, "text", model, train_file=file, validation_file=file, block_size=8)
     assert run.splits["train"].column("input_ids") == packed(tokenizer, LINES, 8)
+
+
+@pytest.mark.parametrize(("name", "dialect"), [("a.csv", "excel"), ("a.tsv", "excel-tab")])
+def test_a_csv_column_trains_as_json_lines_text_does(trainhost, tmp_path, model, name, dialect):
+    texts = [f'{line}\n"Grey", like\tfog; ' for line in LINES * 60]  # large enough to be cached
+    with (tmp_path / name).open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, dialect).writerows([("id", "text", "source"), *((7, text, "a, b") for text in texts)])
+    rows = write_rows(tmp_path / "a.jsonl", [{"text": text} for text in texts])
+    run = trainhost.run(model, train_file=name, max_steps=3, do_eval=True, max_eval_samples=4)
+    expected = trainhost.run(model, out="jsonl", train_file=rows, max_steps=3, do_eval=True, max_eval_samples=4)
+    assert (run.weights, run.history) == (expected.weights, expected.history)
+    assert 'columns left out: "id", "source"' in run.text
+    assert "converting it" in run.text
 
 
 def test_token_rows_are_padded_on_the_right(trainhost, tmp_path, model):

@@ -1,16 +1,27 @@
 // The first byte picks the options. A zero byte divides a training file from a test file.
+// Sources: lib/tasks/encoders/*.cpp lib/tokenizer/*.cpp
+// Libraries: arrow pcre2-8
 #include "base/text.hpp"
-#include "plugins/data/csv/reader.hpp"
+#include "lib/tasks/task.hpp"
+#include "plugins/data/csv/source.hpp"
 #include "tests/fuzz/tables.hpp"
 
 using namespace trainhost;
+
+static std::unique_ptr<rows::Table> read_table(std::string text, const csv::Options& options,
+                                               const tasks::Request& request) {
+  const auto file = open_rows(std::move(text), request.path, options, header_hints(request));
+  rows::PeekedSource source(*file);
+  return std::unique_ptr<rows::Table>(
+      static_cast<rows::Table*>(tasks::encode_table({request, source}).release()));
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   return accept_or_refuse(data + 1, size - 1, [choice = data[0]](std::string_view bytes) {
     csv::Options options;
-    tables::Request request{.path = "train.csv"};
-    if (choice & 1) options.columns.labels = {choice & 2 ? "0,1" : "-1"};
+    tasks::Request request{.path = "train.csv"};
+    if (choice & 1) request.label_columns = {choice & 2 ? "0,1" : "-1"};
     if (choice & 4) options.numbers.thousands = choice & 2 ? ',' : '.';
     if (choice & 8) options.header = (choice & 2) != 0;
     if (choice & 16) request.loss = choice & 2 ? "mse" : "bce";
@@ -23,6 +34,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (divide == std::string_view::npos) return;
 
     request.split = "test";
+    request.is_trained = true;
     request.trained = train->schema();
     const auto test = read_table(decode_text(bytes.substr(divide + 1), ""), options, request);
     check_table(*test);

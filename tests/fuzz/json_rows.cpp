@@ -1,6 +1,6 @@
 // A JSON Lines file, opened as training and then as validation data, with every row read. The first
 // byte says whether the model is a language model.
-// Sources: lib/rows/*.cpp lib/tokenizer/*.cpp
+// Sources: lib/tasks/encoders/*.cpp lib/tokenizer/*.cpp
 // Libraries: pcre2-8
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -8,7 +8,8 @@
 #include <deque>
 #include <numeric>
 
-#include "lib/rows/reader.hpp"
+#include "lib/tasks/reader.hpp"
+#include "plugins/data/text/line_sources.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace trainhost;
@@ -55,14 +56,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     FileWriter(path).write(bytes);
 
     const trainhost_host host = quiet_host(choice % 2 == 1);
-    rows::Reader reader{Host(&host)};
+    tasks::Reader reader{Host(&host)};
     std::string schema;
     for (const char* split : {"train", "validation"}) {
       const trainhost_data_request request{.path = path.c_str(),
                                            .split = split,
                                            .tokenizer_dir = "",
                                            .training_schema = schema.c_str()};
-      const auto dataset = reader.open(request, [&] { return rows::open_json_rows(path); });
+      const auto dataset =
+          reader.open(request, [&](auto&...) { return rows::open_json_rows(path); });
       read_every_row(*dataset);
       schema = dataset->describe();
     }

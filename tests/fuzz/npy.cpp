@@ -1,5 +1,5 @@
 // The array serves as inputs and as its own labels.
-#include "lib/tables/label_files.hpp"
+#include "lib/tasks/encoders/arrays.hpp"
 #include "plugins/data/npy/parser.hpp"
 #include "tests/fuzz/tables.hpp"
 
@@ -7,7 +7,7 @@ using namespace trainhost;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return accept_or_refuse(data, size, [](std::string_view bytes) {
-    const tables::Array array = npy::parse(bytes, "file");
-    check_table(*pair_with_labels(array, array, {}));
+    const rows::Array array = npy::parse(bytes, "file");
+    check_table(*tasks::pair_with_labels(array, array, {}));
   });
 }

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <vector>
 
-#include "lib/tables/table.hpp"
+#include "lib/rows/table.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
-inline void check_table(const trainhost::tables::Table& table) {
-  using namespace trainhost::tables;
+inline void check_table(const trainhost::rows::Table& table) {
+  using namespace trainhost;
   require(table.size() > 0, "a table has rows");
   for (const auto& [name, array, converted_to] : table.columns()) {
     require(size_in_bytes(array.type, array.shape) == array.bytes.size(), "bytes fit their shape");
@@ -21,6 +21,6 @@ inline void check_table(const trainhost::tables::Table& table) {
               "labels are in range");
     }
   }
-  require(Schema::parse(table.describe()).num_labels == table.schema().num_labels,
+  require(Schema::from_json(Json::parse(table.describe())).num_labels == table.schema().num_labels,
           "the schema reads back");
 }

@@ -20,3 +20,5 @@ dependencies:
   - zlib
   - pcre2
   - libutf8proc
+  - libarrow
+  - libparquet

@@ -4,15 +4,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "lib/tables/float64_columns.hpp"
+#include "lib/rows/float64_columns.hpp"
 #include "lib/tasks/loss/splits.hpp"
 
 namespace trainhost::feedforward {
 namespace {
 
 bool may_be_inputs(const NamedTensor& column) {
-  return column.name != "labels" && column.name != tables::float64_inputs &&
-         column.name != tables::float64_labels;
+  return column.name != "labels" && column.name != rows::float64_inputs &&
+         column.name != rows::float64_labels;
 }
 
 /// The column "inputs", or else the only one beside the labels.
@@ -154,13 +154,13 @@ std::vector<Weight> Network::buffers() {
 
 const at::Tensor& Network::unscaled_inputs(const Batch& batch) const {
   const at::Tensor* exact =
-      input_scaling_.is_float64() ? batch.find(tables::float64_inputs) : nullptr;
+      input_scaling_.is_float64() ? batch.find(rows::float64_inputs) : nullptr;
   return exact != nullptr ? *exact : inputs_of(batch);
 }
 
 const at::Tensor& Network::targets_of(const Batch& batch) const {
   const at::Tensor* exact =
-      target_scaling_.is_float64() ? batch.find(tables::float64_labels) : nullptr;
+      target_scaling_.is_float64() ? batch.find(rows::float64_labels) : nullptr;
   return exact != nullptr ? *exact : batch.at("labels");
 }
 

@@ -2,9 +2,10 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "lib/tables/data_file.hpp"
-#include "lib/tables/gzip.hpp"
-#include "plugins/data/csv/reader.hpp"
+#include "lib/rows/data_file.hpp"
+#include "lib/rows/gzip.hpp"
+#include "lib/tasks/reader.hpp"
+#include "plugins/data/csv/source.hpp"
 
 namespace trainhost::csv {
 namespace {
@@ -24,8 +25,7 @@ Options read_options(Host host) {
   const auto mark = [&](const char* name) { return host.option(name).text_or("")[0]; };
   Options options{.delimiter = read_delimiter(host.option("delimiter")),
                   .numbers = {mark("decimal"), mark("thousands")},
-                  .columns = {tables::names_in(host.argument("label_column")),
-                              tables::names_in(host.option("ignore_columns"))}};
+                  .inform = [host](const std::string& text) { host.info(text); }};
   if (host.option("header").is_set()) options.header = host.option("header").boolean();
   const int64_t skip_rows = host.option("skip_rows").integer();
   if (skip_rows < 0)
@@ -47,20 +47,21 @@ std::string read_text(const DataFile& file) {
     throw InputError(
         fmt::format("{} is a Git LFS pointer. Fetch the data with git lfs pull", path));
   }
-  if (tables::is_gzip(file.bytes())) return decode_text(tables::gunzip(file.bytes(), path), path);
+  if (rows::is_gzip(file.bytes())) return decode_text(rows::gunzip(path), path);
   return decode_text(file.bytes(), path);
 }
 
 struct CsvPlugin {
   Host host;
   Options options = read_options(host);
+  tasks::Reader reader{host};
 
-  [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
-    tables::Request request = tables::make_request(host, raw);
-    request.loss = host.argument("loss").text_or("");
-    return open_watched([&](DataFiles& files) {
-      return read_table(read_text(*files.map(request.path)), options, request);
-    });
+  std::unique_ptr<Dataset> open(const trainhost_data_request& request) {
+    const auto open_source = [&](const DataFile& file, const rows::HeaderHints& hints) {
+      return open_rows(read_text(file), request.path, options, hints, file.bytes().size());
+    };
+    const Json settings = {options.delimiter, host.option("header").json(), options.skip_rows};
+    return reader.open(request, open_source, settings);
   }
 
   static const void* extension(std::string_view id) { return data_extension<CsvPlugin>(id); }
@@ -73,9 +74,9 @@ TRAINHOST_PLUGIN(
     trainhost::csv::CsvPlugin,
     {.id = "csv",
      .version = TRAINHOST_VERSION,
-     .description = "Reads tables of numbers from CSV and TSV files",
+     .description = "Reads tables and text from CSV and TSV files",
      .provides = "data:*.csv data:*.tsv data:*.csv.gz data:*.tsv.gz",
-     .options = {
+     .options = trainhost::tasks::Reader::options({
          trainhost::option("delimiter", TRAINHOST_TYPE_STRING, nullptr,
                            "One character, or \"tab\". Unset: a comma, tab, semicolon or bar"),
          trainhost::option("header", TRAINHOST_TYPE_BOOL, nullptr,
@@ -86,7 +87,4 @@ TRAINHOST_PLUGIN(
                            "The decimal mark, a point or a comma. Unset: the file's"),
          trainhost::choice("thousands", ",|.|'| ", nullptr,
                            "What divides groups of digits: a comma, point, apostrophe or space"),
-         trainhost::option("ignore_columns", TRAINHOST_TYPE_LIST, nullptr,
-                           "Columns that are not features, by name or by position from 0"),
-         trainhost::tables::classes_option,
-     }})
+     })})

@@ -5,11 +5,13 @@
 #include <functional>
 #include <set>
 
-#include "plugins/data/csv/numbers.hpp"
+#include "lib/rows/numbers.hpp"
 
 namespace trainhost::csv {
 namespace {
 
+using rows::looks_like_number;
+using rows::NumberReader;
 using Numbers = std::vector<double>;
 
 bool is_whole(double value) { return value == std::floor(value); }
@@ -32,25 +34,25 @@ bool is_evenly_spaced(const Numbers& row) {
 }
 
 /// Whether a cell is written as a whole number above fractions, or lies far outside their range.
-bool stands_out(const Cell& cell, double value, const Numbers& below) {
+bool stands_out(std::string_view cell, double value, const Numbers& below) {
   constexpr size_t enough_rows = 8;
   if (below.size() < enough_rows) return false;
   const size_t wholes = std::ranges::count_if(below, is_whole);
-  if (cell.raw.find_first_of(".,eE") == std::string_view::npos && 4 * wholes < below.size())
+  if (cell.find_first_of(".,eE") == std::string_view::npos && 4 * wholes < below.size())
     return true;
   const auto [least, most] = std::ranges::minmax(below);
   return std::max(least - value, value - most) > 4 * (most - least);
 }
 
 /// The numbers in these columns; none unless each of them has one.
-Numbers numbers_in(const Row& row, const std::vector<size_t>& columns) {
+Numbers numbers_in(const Record& row, const std::vector<size_t>& columns) {
   Numbers numbers;
   NumberReader reader;
   for (const size_t column : columns) {
     if (column >= row.cells.size()) return {};
-    std::optional<double> value = reader.read(row.cells[column].raw);
+    std::optional<double> value = reader.read(row.cell(column));
     for (const char mark : {',', '.', ' ', '\''}) {
-      if (!value) value = NumberReader({.thousands = mark}).read(row.cells[column].raw);
+      if (!value) value = NumberReader({.thousands = mark}).read(row.cell(column));
     }
     if (!value) return {};
     numbers.push_back(*value);
@@ -60,10 +62,10 @@ Numbers numbers_in(const Row& row, const std::vector<size_t>& columns) {
 
 }  // namespace
 
-FirstRow judge_numbers(const Row& first, const std::vector<Row>& below) {
+FirstRow judge_numbers(const Record& first, std::span<const Record> below) {
   std::vector<size_t> columns;
   for (size_t column = 0; column < first.cells.size(); ++column) {
-    if (looks_like_number(first.cells[column].raw)) columns.push_back(column);
+    if (looks_like_number(first.cell(column))) columns.push_back(column);
   }
   const Numbers names = numbers_in(first, columns);
   if (names.size() < 2 || std::set(names.begin(), names.end()).size() < names.size())
@@ -72,7 +74,7 @@ FirstRow judge_numbers(const Row& first, const std::vector<Row>& below) {
   if (!has_years && !is_in_order(names)) return FirstRow::data;
 
   std::vector<Numbers> rows;
-  for (const Row& row : below) {
+  for (const Record& row : below) {
     if (Numbers numbers = numbers_in(row, columns); !numbers.empty())
       rows.push_back(std::move(numbers));
   }
@@ -81,7 +83,7 @@ FirstRow judge_numbers(const Row& first, const std::vector<Row>& below) {
   Numbers values(rows.size());
   for (size_t i = 0; i < names.size(); ++i) {
     std::ranges::transform(rows, values.begin(), [&](const Numbers& row) { return row[i]; });
-    standing_out += stands_out(first.cells[columns[i]], names[i], values);
+    standing_out += stands_out(first.cell(columns[i]), names[i], values);
   }
   const bool is_unlike = 2 * standing_out > names.size();
   if (has_years && std::ranges::none_of(rows, are_years))

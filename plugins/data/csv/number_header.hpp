@@ -3,13 +3,13 @@
 
 #include <cstdint>
 
-#include "plugins/data/csv/rows.hpp"
+#include "plugins/data/csv/records.hpp"
 
 namespace trainhost::csv {
 
 enum class FirstRow : uint8_t { data, header, either };
 
 /// Compares the numbers in `first` with those below them.
-FirstRow judge_numbers(const Row& first, const std::vector<Row>& below);
+FirstRow judge_numbers(const Record& first, std::span<const Record> below);
 
 }  // namespace trainhost::csv

@@ -1,16 +1,18 @@
 // The data plugin for IDX files.
 #include <fmt/format.h>
 
-#include "lib/tables/data_file.hpp"
-#include "lib/tables/label_files.hpp"
+#include "lib/rows/data_file.hpp"
+#include "lib/rows/gzip.hpp"
+#include "lib/rows/label_files.hpp"
+#include "lib/tasks/encoders/arrays.hpp"
 #include "plugins/data/idx/parser.hpp"
 
 namespace trainhost::idx {
 namespace {
 
-tables::Array load(const fs::path& path, DataFiles& files) {
+rows::Array load(const fs::path& path, DataFiles& files) {
   const std::shared_ptr<DataFile> file = files.map(path);
-  return parse(file->bytes(), path, file);
+  return rows::is_gzip(file->bytes()) ? parse_gzipped(path) : parse(file->bytes(), path, file);
 }
 
 struct IdxPlugin {
@@ -21,20 +23,19 @@ struct IdxPlugin {
   }
 
   std::unique_ptr<Dataset> read(const trainhost_data_request& raw, DataFiles& files) const {
-    tables::Request request = tables::make_request(host, raw);
-    request.loss = host.argument("loss").text_or("");
-    tables::Array images = load(request.path, files);
+    tasks::Request request = tasks::make_request(host, raw);
+    rows::Array images = load(request.path, files);
     if (images.shape.size() == 1) {
       throw InputError(fmt::format(
           "{} has one number a sample, as a label file does. Name the image file instead",
           request.path));
     }
-    std::optional<tables::Array> labels;
-    if (const auto path = tables::find_label_file(host, request)) {
+    std::optional<rows::Array> labels;
+    if (const auto path = rows::find_label_file(host, raw)) {
       labels = load(*path, files);
       request.also_reads = {*path};
     }
-    return pair_with_labels(std::move(images), labels, request);
+    return tasks::pair_with_labels(std::move(images), labels, request);
   }
 
   static const void* extension(std::string_view id) { return data_extension<IdxPlugin>(id); }
@@ -48,4 +49,4 @@ TRAINHOST_PLUGIN(trainhost::idx::IdxPlugin,
                   .version = TRAINHOST_VERSION,
                   .description = "Reads images and their labels from IDX files, as MNIST has them",
                   .provides = "data:*idx?-ubyte data:*idx?-ubyte.gz data:*.idx data:*.idx.gz",
-                  .options = trainhost::tables::label_file_options()})
+                  .options = trainhost::rows::label_file_options(trainhost::tasks::classes_option)})

@@ -5,12 +5,12 @@
 
 #include <trainhost/cpp/error.hpp>
 
-#include "lib/tables/gzip.hpp"
+#include "lib/rows/gzip.hpp"
 
 namespace trainhost::idx {
 namespace {
 
-using tables::Array;
+using rows::Array;
 
 constexpr size_t max_axes = 16;
 constexpr size_t word = 4;
@@ -20,14 +20,14 @@ constexpr size_t word = 4;
       fmt::format("{} is not a whole IDX file: {}. Copy or download it again", origin, cause));
 }
 
-tables::ElementType element_type(uint8_t code, std::string_view origin) {
+rows::ElementType element_type(uint8_t code, std::string_view origin) {
   switch (code) {
     case 0x08: return {kDLUInt, 8};
     case 0x09: return {kDLInt, 8};
     case 0x0B: return {kDLInt, 16};
     case 0x0C: return {kDLInt, 32};
-    case 0x0D: return tables::float32;
-    case 0x0E: return tables::float64;
+    case 0x0D: return rows::float32;
+    case 0x0E: return rows::float64;
     default: refuse(origin, fmt::format("0x{:02X} is not one of the format's types", code));
   }
 }
@@ -52,31 +52,33 @@ Array parse_header(std::string_view file, const std::string& origin) {
   return array;
 }
 
+size_t header_bytes(const Array& array) { return word * (1 + array.shape.size()); }
+
+uint64_t data_bytes(const Array& array) {
+  if (const auto size = size_in_bytes(array.type, array.shape)) return *size;
+  refuse(array.origin, fmt::format("its shape {} is impossibly large", array.shape));
+}
+
 }  // namespace
 
 Array parse(std::string_view file, const std::string& origin, std::shared_ptr<const void> owner) {
-  const bool is_packed = tables::is_gzip(file);
-  Array array = is_packed
-                    ? parse_header(tables::gunzip(file, origin, word * (1 + max_axes)), origin)
-                    : parse_header(file, origin);
-  const size_t header_size = word * (1 + array.shape.size());
-  const std::optional<uint64_t> size = tables::size_in_bytes(array.type, array.shape);
-  if (!size) refuse(origin, fmt::format("its shape {} is impossibly large", array.shape));
-
-  if (is_packed) {
-    array.own(tables::gunzip(file, origin, header_size + *size + 1));  // one more shows a surplus
-  } else {
-    array.bytes = file;
-    array.owner = std::move(owner);
-  }
-  array.bytes.remove_prefix(header_size);
-  if (array.bytes.size() != *size) {
+  Array array = parse_header(file, origin);
+  array.bytes = file.substr(header_bytes(array));
+  array.owner = std::move(owner);
+  if (const uint64_t size = data_bytes(array); array.bytes.size() != size) {
     refuse(origin,
-           fmt::format("its shape {} needs {} bytes, and it has {}", array.shape, *size,
-                       array.bytes.size() > *size ? "more" : std::to_string(array.bytes.size())));
+           fmt::format("its shape {} needs {} bytes, and it has {}", array.shape, size,
+                       array.bytes.size() > size ? "more" : std::to_string(array.bytes.size())));
   }
   swap_byte_order(array);
   return array;
+}
+
+Array parse_gzipped(const std::string& path) {
+  Array whole = parse_header(rows::gunzip(path, word * (1 + max_axes)), path);
+  whole.own(
+      rows::gunzip(path, header_bytes(whole) + data_bytes(whole) + 1));  // one more shows a surplus
+  return parse(whole.bytes, path, whole.owner);
 }
 
 }  // namespace trainhost::idx

@@ -1,1 +1,1 @@
-add_bundled_plugin(npy SOURCES npy.cpp parser.cpp LIBRARIES trainhost_tables PROVIDES data:*.npy)
+add_bundled_plugin(npy SOURCES npy.cpp parser.cpp LIBRARIES trainhost_tasks PROVIDES data:*.npy)

@@ -2,14 +2,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "lib/tables/data_file.hpp"
-#include "lib/tables/label_files.hpp"
+#include "lib/rows/data_file.hpp"
+#include "lib/rows/label_files.hpp"
+#include "lib/tasks/encoders/arrays.hpp"
 #include "plugins/data/npy/parser.hpp"
 
 namespace trainhost::npy {
 namespace {
 
-using tables::Array;
+using rows::Array;
 
 Array load(const fs::path& path, DataFiles& files) {
   const std::shared_ptr<DataFile> file = files.map(path);
@@ -22,12 +23,12 @@ Array take_label_column(Array& matrix, const std::vector<std::string>& names) {
   require_finite(matrix);
   const bool is_matrix = matrix.shape.size() == 2 && matrix.shape[1] > 1;
   const int64_t column =
-      is_matrix && names.size() == 1 ? tables::column_position(names[0], matrix.shape[1]) : -1;
+      is_matrix && names.size() == 1 ? rows::column_position(names[0], matrix.shape[1]) : -1;
   if (column < 0) {
     throw InputError(fmt::format(
         "{} has the shape {}, and label_column is {}. It must be the position of one column of a "
         "matrix, 0 for the first or -1 for the last; or leave it out and use a label file",
-        matrix.origin, matrix.shape, tables::quote(names)));
+        matrix.origin, matrix.shape, rows::quote(names)));
   }
   const size_t size = matrix.type.size();
   const size_t row_bytes = matrix.row_length() * size;
@@ -58,14 +59,13 @@ class NpyPlugin {
 
  private:
   std::unique_ptr<Dataset> read(const trainhost_data_request& raw, DataFiles& files) {
-    tables::Request request = tables::make_request(host_, raw);
-    request.loss = host_.argument("loss").text_or("");
+    tasks::Request request = tasks::make_request(host_, raw);
     Array inputs = load(request.path, files);
     std::optional<Array> labels;
-    const std::vector<std::string> label_column = tables::names_in(host_.argument("label_column"));
+    const std::vector<std::string>& label_column = request.label_columns;
     if (label_column.empty() || host_.option((request.split + "_labels").c_str()).is_set()) {
-      const auto path = tables::find_label_file(
-          host_, request, ", or set label_column if the labels are a column of this array");
+      const auto path = rows::find_label_file(
+          host_, raw, ", or set label_column if the labels are a column of this array");
       if (path) {
         labels = load(*path, files);
         request.also_reads = {*path};
@@ -74,7 +74,7 @@ class NpyPlugin {
       labels = take_label_column(inputs, label_column);
     }
     if (request.split == "train") training_shape_ = inputs.shape;
-    return pair_with_labels(std::move(inputs), labels, request);
+    return tasks::pair_with_labels(std::move(inputs), labels, request);
   }
 
   /// Whether the rows are as long as the training rows without their label.
@@ -97,4 +97,4 @@ TRAINHOST_PLUGIN(trainhost::npy::NpyPlugin,
                   .version = TRAINHOST_VERSION,
                   .description = "Reads inputs and labels from NumPy's .npy files",
                   .provides = "data:*.npy",
-                  .options = trainhost::tables::label_file_options()})
+                  .options = trainhost::rows::label_file_options(trainhost::tasks::classes_option)})

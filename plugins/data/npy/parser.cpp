@@ -8,12 +8,12 @@
 #include <trainhost/cpp/error.hpp>
 
 #include "base/text.hpp"
-#include "lib/tables/request.hpp"
+#include "lib/rows/spelling.hpp"
 
 namespace trainhost::npy {
 namespace {
 
-using tables::Array;
+using rows::Array;
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr size_t max_header_bytes = 1 << 16;
@@ -58,7 +58,7 @@ std::string_view type_text(std::string_view value) {
   return value.substr(1, value.find(value[0], 1) - 1);
 }
 
-tables::ElementType parse_type(std::string_view text, std::string_view origin) {
+rows::ElementType parse_type(std::string_view text, std::string_view origin) {
   if (text.size() == 3 && std::string_view("<>|=").find(text[0]) != std::string_view::npos &&
       std::string_view("1248").find(text[2]) != std::string_view::npos) {
     const auto bits = static_cast<uint8_t>(8 * (text[2] - '0'));
@@ -68,7 +68,7 @@ tables::ElementType parse_type(std::string_view text, std::string_view origin) {
   }
   throw InputError(fmt::format(
       "{} holds {}, not plain numbers. Save integers or floats, as array.astype(\"float32\") gives",
-      origin, text.empty() ? "records" : "the type " + tables::quote(text)));
+      origin, text.empty() ? "records" : "the type " + rows::quote(text)));
 }
 
 std::vector<int64_t> parse_shape(std::string_view value, std::string_view origin) {
@@ -118,7 +118,7 @@ Array parse(std::string_view file, const std::string& origin, std::shared_ptr<co
   const std::string_view type = type_text(value_of(header, "descr", origin));
   Array array{origin, parse_type(type, origin),
               parse_shape(value_of(header, "shape", origin), origin), file, std::move(owner)};
-  const std::optional<uint64_t> size = tables::size_in_bytes(array.type, array.shape);
+  const std::optional<uint64_t> size = rows::size_in_bytes(array.type, array.shape);
   if (!size) refuse(origin, fmt::format("its shape {} is impossible", array.shape));
   if (*size != file.size()) {
     refuse(origin, fmt::format("its shape {} needs {} bytes, and it has {}", array.shape, *size,

@@ -4,7 +4,7 @@
 
 #include <trainhost/data.hpp>
 
-#include "lib/rows/reader.hpp"
+#include "lib/tasks/reader.hpp"
 #include "parquet_rows.hpp"
 
 namespace trainhost {
@@ -12,11 +12,11 @@ namespace {
 
 struct Parquet {
   Host host;
-  rows::Reader reader{host};
+  tasks::Reader reader{host};
 
   std::unique_ptr<Dataset> open(const trainhost_data_request& request) {
     try {
-      return reader.open(request, [&] { return rows::open_parquet_rows(request.path); });
+      return reader.open(request, [&](auto&...) { return rows::open_parquet_rows(request.path); });
     } catch (const parquet::ParquetException& error) {  // most come back as a Status, not all
       throw InputError(
           fmt::format("{} cannot be read as Parquet ({:.300}). Copy or download it again",
@@ -35,4 +35,4 @@ TRAINHOST_PLUGIN(trainhost::Parquet,
                   .version = TRAINHOST_VERSION,
                   .description = "Reads numbers, lists and text from Parquet files",
                   .provides = "data:*.parquet",
-                  .options = trainhost::rows::Reader::options()})
+                  .options = trainhost::tasks::Reader::options()})

@@ -13,6 +13,8 @@
 #include <set>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/files.hpp"
+
 namespace trainhost::rows {
 namespace {
 
@@ -70,7 +72,8 @@ Json cell(const arrow::Array& column, int64_t row) {
 
 class ParquetRows : public RowSource {
  public:
-  explicit ParquetRows(const fs::path& path) : path_(path.string()) {
+  explicit ParquetRows(const std::string& path) {
+    info_ = {.path = path, .unit = "row", .numbers_lines = false};
     const MappedFile mapped(path);  // explains a missing file, a folder or a pipe
     file_bytes_ = mapped.bytes().size();
 
@@ -81,7 +84,7 @@ class ParquetRows : public RowSource {
     parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
     arrays.set_pre_buffer(false);
     parquet::arrow::FileReaderBuilder builder;
-    check(builder.Open(checked(arrow::io::ReadableFile::Open(path_)), pages));
+    check(builder.Open(checked(arrow::io::ReadableFile::Open(path)), pages));
     file_ = checked(builder.properties(arrays)->Build());
 
     total_rows_ = std::max<int64_t>(file_->parquet_reader()->metadata()->num_rows(), 1);
@@ -97,7 +100,7 @@ class ParquetRows : public RowSource {
     check(batch->ValidateFull());  // offsets, dictionary codes and UTF-8
     const int64_t first = rows_read_ + 1;
     rows_read_ += batch->num_rows();
-    return [batch, first, keys = keys_](const RowVisitor& visit) {
+    return [batch, first, keys = info_.columns](const RowVisitor& visit) {
       Json row = Json::object();
       std::vector<std::pair<Json*, std::shared_ptr<arrow::Array>>> slots;
       slots.reserve(keys.size());
@@ -105,13 +108,11 @@ class ParquetRows : public RowSource {
         slots.emplace_back(&row[key], batch->GetColumnByName(key));
       for (int64_t at = 0; at < batch->num_rows(); ++at) {
         for (const auto& [value, column] : slots) *value = cell(*column, at);
-        visit(row, first + at);
+        visit({first + at, &row});
       }
     };
   }
 
-  [[nodiscard]] std::vector<std::string> keys() const override { return keys_; }
-  [[nodiscard]] const char* unit() const override { return "row"; }
   [[nodiscard]] uint64_t bytes_read() const override {
     return static_cast<uint64_t>(static_cast<double>(rows_read_) / total_rows_ * file_bytes_);
   }
@@ -121,9 +122,11 @@ class ParquetRows : public RowSource {
     std::set<std::string> seen;
     for (const std::string& name : schema.field_names()) {
       if (!seen.insert(name).second) {
-        throw InputError(fmt::format("{} has two columns called {:?}. Rename one", path_, name));
+        throw InputError(
+            fmt::format("{} has two columns called {:?}. Rename one", info_.path, name));
       }
-      if (!name.starts_with("__index_level_")) keys_.push_back(name);  // pandas' row numbers
+      if (!name.starts_with("__index_level_"))
+        info_.columns.push_back(name);  // pandas' row numbers
     }
   }
 
@@ -133,7 +136,7 @@ class ParquetRows : public RowSource {
     throw InputError(
         fmt::format("{} cannot be read as Parquet after {} rows ({:.300}). Copy or "
                     "download it again",
-                    path_, rows_read_, cause.substr(0, cause.find('\n'))));
+                    info_.path, rows_read_, cause.substr(0, cause.find('\n'))));
   }
 
   template <class Value>
@@ -142,18 +145,16 @@ class ParquetRows : public RowSource {
     return result.MoveValueUnsafe();
   }
 
-  std::string path_;
   uint64_t file_bytes_ = 0;
   int64_t total_rows_ = 1;
   int64_t rows_read_ = 0;
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
-  std::vector<std::string> keys_;
 };
 
 }  // namespace
 
-std::unique_ptr<RowSource> open_parquet_rows(const fs::path& path) {
+std::unique_ptr<RowSource> open_parquet_rows(const std::string& path) {
   return std::make_unique<ParquetRows>(path);
 }
 

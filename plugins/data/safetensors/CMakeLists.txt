@@ -1,2 +1,2 @@
-add_bundled_plugin(safetensors SOURCES columns.cpp safetensors.cpp LIBRARIES trainhost_tables
+add_bundled_plugin(safetensors SOURCES parser.cpp safetensors.cpp LIBRARIES trainhost_tasks
   PROVIDES data:*.safetensors)

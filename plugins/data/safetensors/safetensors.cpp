@@ -1,6 +1,7 @@
 // The data plugin for .safetensors files.
-#include "lib/tables/data_file.hpp"
-#include "plugins/data/safetensors/columns.hpp"
+#include "lib/rows/data_file.hpp"
+#include "lib/tasks/encoders/arrays.hpp"
+#include "plugins/data/safetensors/parser.hpp"
 
 namespace trainhost::safetensors {
 namespace {
@@ -11,8 +12,8 @@ struct SafetensorsPlugin {
   [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
     return open_watched([&](DataFiles& files) {
       const std::shared_ptr<DataFile> file = files.map(raw.path);
-      return read_table(file->bytes(), tables::make_request(host, raw), ModelLimits::of(host),
-                        file);
+      return tasks::encode_named_arrays(parse(file->bytes(), raw.path, file),
+                                        tasks::make_request(host, raw));
     });
   }
 
@@ -29,4 +30,4 @@ TRAINHOST_PLUGIN(trainhost::safetensors::SafetensorsPlugin,
                   .version = TRAINHOST_VERSION,
                   .description = "Reads a .safetensors file whose tensors are the columns",
                   .provides = "data:*.safetensors",
-                  .options = {trainhost::tables::classes_option}})
+                  .options = {trainhost::tasks::classes_option}})

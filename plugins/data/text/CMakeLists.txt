@@ -1,4 +1,7 @@
+add_library(trainhost_line_sources STATIC line_sources.cpp)
+use_base(trainhost_line_sources)
+target_link_libraries(trainhost_line_sources PUBLIC trainhost_rows)
 add_bundled_plugin(text
   SOURCES text.cpp
-  LIBRARIES trainhost_rows
+  LIBRARIES trainhost_line_sources trainhost_tasks
   PROVIDES data:*.txt data:*.jsonl data:*.ndjson data:*.json data:*.txt.gz data:*.jsonl.gz data:*.json.gz)

@@ -2,25 +2,27 @@
 #include <trainhost/data.hpp>
 
 #include "base/text.hpp"
-#include "lib/rows/reader.hpp"
+#include "lib/tasks/reader.hpp"
+#include "plugins/data/text/line_sources.hpp"
 
 namespace trainhost {
 namespace {
 
 struct Text {
   Host host;
-  rows::Reader reader{host};
+  tasks::Reader reader{host};
 
   std::unique_ptr<Dataset> open(const trainhost_data_request& request) {
     fs::path name = to_lower(request.path);
     if (name.extension() == ".gz") name.replace_extension();
     if (const fs::path type = name.extension();
         type == ".jsonl" || type == ".ndjson" || type == ".json") {
-      return reader.open(request, [&] { return rows::open_json_rows(request.path); });
+      return reader.open(request, [&](auto&...) { return rows::open_json_rows(request.path); });
     }
     const Value setting = host.argument("keep_linebreaks");
     const bool keeps = !setting.is_set() || setting.boolean();
-    return reader.open(request, [&] { return rows::open_text_lines(request.path, keeps); }, keeps);
+    return reader.open(
+        request, [&](auto&...) { return rows::open_text_lines(request.path, keeps); }, keeps);
   }
 
   static const void* extension(std::string_view id) { return data_extension<Text>(id); }
@@ -35,4 +37,4 @@ TRAINHOST_PLUGIN(trainhost::Text,
                   .description = "Reads plain text and JSON Lines, and tokenizes them",
                   .provides = "data:*.txt data:*.jsonl data:*.ndjson data:*.json data:*.txt.gz "
                               "data:*.jsonl.gz data:*.json.gz",
-                  .options = trainhost::rows::Reader::options()})
+                  .options = trainhost::tasks::Reader::options()})

@@ -1,1 +1,1 @@
-add_bundled_plugin(tokens SOURCES token_file.cpp tokens.cpp LIBRARIES trainhost_rows PROVIDES data:*.bin)
+add_bundled_plugin(tokens SOURCES token_file.cpp tokens.cpp LIBRARIES trainhost_tasks PROVIDES data:*.bin)

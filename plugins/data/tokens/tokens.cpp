@@ -3,9 +3,8 @@
 
 #include <trainhost/data.hpp>
 
-#include "lib/rows/blocks.hpp"
-#include "lib/rows/layout.hpp"
-#include "lib/tables/data_file.hpp"
+#include "lib/rows/data_file.hpp"
+#include "lib/tasks/encoders/blocks.hpp"
 #include "token_file.hpp"
 
 namespace trainhost {
@@ -14,7 +13,7 @@ namespace {
 class TokenBlocks : public Dataset {
  public:
   TokenBlocks(std::shared_ptr<DataFile> file, size_t width, int64_t block_size,
-              const ModelLimits& limits)
+              const tasks::ModelLimits& limits)
       : file_(std::move(file)),
         tokens_(TokenFile::parse(file_->bytes(), width, file_->path().string())),
         block_size_(block_size) {
@@ -29,17 +28,19 @@ class TokenBlocks : public Dataset {
   [[nodiscard]] int64_t size() const override { return tokens_.size() / block_size_; }
 
   void read(std::span<const int64_t> indices, const BatchWriter& batch) override {
-    rows::write_blocks(indices, block_size_, batch, [&](int64_t block, int64_t* ids) {
+    tasks::write_blocks(indices, block_size_, batch, [&](int64_t block, int64_t* ids) {
       const TokenFile part = tokens_.part(block * block_size_, block_size_);
       part.copy_to(ids);
       if (budget_.is_spent_after(part.bytes.size())) file_->evict(file_->bytes());
     });
   }
 
-  [[nodiscard]] std::string describe() const override { return R"({"task": "causal_lm"})"; }
+  [[nodiscard]] std::string describe() const override {
+    return dump_json(Schema{.task = "causal_lm"}.to_json());
+  }
 
  private:
-  void check_every_token(const std::string& path, const ModelLimits& limits) const {
+  void check_every_token(const std::string& path, const tasks::ModelLimits& limits) const {
     constexpr int64_t stride = 1 << 18;
     const uint64_t end = limits.vocabulary > 0 ? limits.vocabulary : uint64_t{1} << 63;
     std::vector<int64_t> ids;
@@ -68,13 +69,14 @@ class TokenBlocks : public Dataset {
 struct Tokens {
   Host host;
 
-  [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& request) const {
+  [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
+    const tasks::Request request = tasks::make_request(host, raw);
     const std::string dtype = host.option("dtype").text();
     const size_t width = dtype == "auto" ? 0 : std::stoul(dtype.substr(4)) / 8;
-    const int64_t block_size = rows::choose_block_size(host, request);
+    const int64_t block_size = tasks::choose_block_size(request);
     return open_watched([&](DataFiles& files) {
       return std::make_unique<TokenBlocks>(files.map(request.path), width, block_size,
-                                           ModelLimits::of(host));
+                                           request.limits);
     });
   }
 

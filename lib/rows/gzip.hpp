@@ -1,0 +1,43 @@
+// The bytes of a file that may be gzipped.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct gzFile_s;
+
+namespace trainhost::rows {
+
+inline constexpr size_t read_piece_bytes = size_t{256} << 10;
+
+/// Reads a gzip file's content, or any other file as it is. Damage throws an InputError.
+class ByteReader {
+ public:
+  explicit ByteReader(std::string path);
+
+  /// Appends up to `most` bytes; false at the end of the file.
+  bool append_to(std::string& out, size_t most = read_piece_bytes);
+  /// How many of the file's own bytes have been read.
+  [[nodiscard]] uint64_t bytes_read() const;
+
+ private:
+  std::string path_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+};
+
+/// The size of the content, or `most` if that is less. The content is not kept.
+uint64_t unpacked_size(const std::string& path, uint64_t most);
+
+/// 8 GiB, or half of the machine's memory if that is less.
+uint64_t max_unpacked_bytes();
+
+inline bool is_gzip(std::string_view bytes) { return bytes.starts_with("\x1F\x8B"); }
+
+/// The content, or its first `most` bytes. A file that unpacks past `limit` is refused before more
+/// than a small part of that is in memory.
+std::string gunzip(const std::string& path, uint64_t most = UINT64_MAX,
+                   uint64_t limit = max_unpacked_bytes());
+
+}  // namespace trainhost::rows

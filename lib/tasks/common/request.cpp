@@ -1,0 +1,102 @@
+#include "lib/tasks/common/request.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace trainhost::tasks {
+namespace {
+
+/// The model is built after the data is opened, so it cannot be asked.
+bool model_scales(Host host) {
+  Value type = host.argument("model")["type"];
+  if (!type.is_set()) {
+    // A model file is the model, whichever config lies beside its weights.
+    std::error_code absent;
+    if (std::filesystem::is_regular_file(host.argument("model_name_or_path").text_or(""), absent))
+      return false;
+    type = host.model_config()["model_type"];
+  }
+  return type.type() == TRAINHOST_TYPE_STRING && (type.text() == "mlp" || type.text() == "cnn");
+}
+
+Schema parse_training_schema(std::string_view json) {
+  constexpr const char* origin = "the data_schema in the model's config.json";
+  Schema schema = Schema::from_json(parse_json(json, origin));
+  if (schema.table_format > current_table_format) {
+    throw InputError(fmt::format("{} is from a newer trainhost. Use that version", origin));
+  }
+  for (const char* key :
+       {"task", "num_labels", "label_names", "feature_names", "label_columns", "columns",
+        "table_format", "headerless", "large_inputs", "large_targets"}) {
+    const Json left = schema.extra.value(key, Json());
+    if (left.is_null() || left == Json(left.type())) continue;  // absent, or empty
+    throw InputError(fmt::format("{} has a value of the wrong type. Restore the file", origin));
+  }
+  schema.table_format = std::max<int64_t>(schema.table_format, 1);
+  return schema;
+}
+
+/// A setting that is a name, a number or a list of them.
+std::vector<std::string> names_in(const Value& setting) {
+  if (!setting.is_set()) return {};
+  std::vector<std::string> names;
+  for (const Value& item :
+       setting.type() == TRAINHOST_TYPE_LIST ? setting.items() : std::vector{setting}) {
+    const bool is_literal = item.type() == TRAINHOST_TYPE_INT ||
+                            item.type() == TRAINHOST_TYPE_FLOAT ||
+                            item.type() == TRAINHOST_TYPE_BOOL;
+    names.push_back(is_literal ? item.json() : item.text());
+  }
+  return names;
+}
+
+int64_t integer_or_zero(const Value& setting) { return setting.is_set() ? setting.integer() : 0; }
+
+}  // namespace
+
+Schema Request::table_schema() const {
+  return {.task = trained.task,
+          .num_labels = trained.num_labels,
+          .label_names = trained.label_names,
+          .feature_names = trained.feature_names,
+          .label_columns = trained.label_columns,
+          .table_format = trained.table_format,
+          .headerless = trained.headerless,
+          .large_inputs = trained.large_inputs,
+          .large_targets = trained.large_targets};
+}
+
+Request make_request(Host host, const trainhost_data_request& raw) {
+  const auto optional = [&](const char* name) {
+    return Value(host.raw()->option(host.raw(), name), name);
+  };
+  const Value config = host.model_config();
+  Request request{.path = raw.path,
+                  .split = raw.split,
+                  .validation_percentage = raw.validation_percentage,
+                  .is_trained = *raw.training_schema != '\0',
+                  .limits = ModelLimits::of(host),
+                  .model_labels = config["num_labels"].is_set()
+                                      ? config["num_labels"].integer()
+                                      : std::ssize(config["id2label"].items()),
+                  .model_scales = model_scales(host),
+                  .tokenizer_dir = raw.tokenizer_dir,
+                  .loss = host.argument("loss").text_or(""),
+                  .label_columns = names_in(host.argument("label_column")),
+                  .ignored_columns = names_in(optional("ignore_columns")),
+                  .padded_columns = names_in(optional("padded_columns")),
+                  .text_column = optional("text_column").text_or(""),
+                  .classes = names_in(optional(classes_option.name)),
+                  .block_size = integer_or_zero(host.argument("block_size")),
+                  .workers = integer_or_zero(host.argument("preprocessing_num_workers")),
+                  .inform = [host](const std::string& text) { host.info(text); },
+                  .warn = [host](const std::string& text) { host.warn(text); }};
+  if (request.is_trained) request.trained = parse_training_schema(raw.training_schema);
+  return request;
+}
+
+std::vector<std::string> usual_label_names() { return {"label", "labels", "target", "class"}; }
+
+}  // namespace trainhost::tasks

@@ -1,0 +1,74 @@
+// All the settings that decide how a file is encoded, as plain values.
+#pragma once
+
+#include <trainhost/ext/data.h>
+
+#include <functional>
+#include <string>
+#include <trainhost/plugin.hpp>
+#include <vector>
+
+#include "base/schema.hpp"
+#include "lib/rows/array.hpp"
+#include "lib/rows/spelling.hpp"
+#include "lib/tasks/common/model_limits.hpp"
+
+namespace trainhost::tasks {
+
+using rows::Array;
+using rows::float32;
+using rows::float64;
+using rows::quote;
+
+/// The Schema::table_format of a new model.
+inline constexpr int current_table_format = 2;
+
+/// A label that is left out of the loss.
+inline constexpr int32_t ignored_label = -100;
+
+struct Request {
+  using Log = std::function<void(const std::string&)>;
+
+  std::string path;
+  std::string split = "train";
+  double validation_percentage = 0;
+  std::vector<std::string> also_reads;  ///< the files besides `path` that the rows come from
+
+  bool is_trained = false;  ///< false for the training file of a new model
+  Schema trained{.table_format = current_table_format};
+
+  ModelLimits limits;
+  int64_t model_labels = 0;   ///< the classes in the model's config, or 0
+  bool model_scales = false;  ///< the model reads the columns of float64_columns.hpp
+  std::string tokenizer_dir;
+
+  // The user's settings; empty or 0 if unset.
+  std::string loss;
+  std::vector<std::string> label_columns;
+  std::vector<std::string> ignored_columns;
+  std::vector<std::string> padded_columns;
+  std::string text_column;
+  std::vector<std::string> classes;
+  int64_t block_size = 0;
+  int64_t workers = 0;
+
+  Log inform = [](const std::string& /*text*/) {};
+  Log warn = inform;
+
+  [[nodiscard]] bool needs_labels() const { return split != "test"; }
+  /// The part of `trained` that holds for any table, as the start of this file's schema.
+  [[nodiscard]] Schema table_schema() const;
+};
+
+inline constexpr trainhost_option classes_option =
+    option("classes", TRAINHOST_TYPE_LIST, nullptr,
+           "The names of the classes, in the order of the model's outputs. Unset: those in the "
+           "training file");
+
+/// An option that the plugin does not declare counts as unset.
+Request make_request(Host host, const trainhost_data_request& raw);
+
+/// What a table's label column is taken to be called when label_column is unset.
+std::vector<std::string> usual_label_names();
+
+}  // namespace trainhost::tasks

@@ -1,0 +1,104 @@
+#include "lib/tasks/reader.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/cache/cache.hpp"
+#include "lib/rows/store_cache.hpp"
+#include "lib/tasks/fields/convert.hpp"
+#include "lib/tasks/task.hpp"
+
+namespace trainhost::tasks {
+namespace {
+
+Json tokenizer_identity(const Request& request) {
+  const fs::path folder = request.tokenizer_dir;
+  if (folder.empty() || !fs::exists(folder / "tokenizer.json")) {
+    throw InputError(
+        fmt::format("{} holds text, and the model has no tokenizer.json. Set "
+                    "tokenizer_name to a folder or a Hub id that has one",
+                    request.path));
+  }
+  return {rows::content_mark(folder / "tokenizer.json"),
+          read_tokenizer_config(folder).value("eos_token", Json()),
+          rows::content_mark(folder / "tokenizer_config.json")};
+}
+
+std::unique_ptr<rows::Store> convert(const Host& host, const Request& request, const DataFile& file,
+                                     const Layout& layout, rows::RowSource& source,
+                                     const Json& settings) {
+  return rows::cached_store(host, file, settings, [&](const auto& folder, const Json& key) {
+    ProgressBar bar(host, file.path().filename(), file.bytes().size());
+    const auto next = [&] {
+      bar.show(source.bytes_read());
+      return source.next();
+    };
+    rows::StoreWriter writer(layout.fields.size(), folder);
+    return writer.finish(key, convert_rows(request, layout, source.info(), next, writer));
+  });
+}
+
+void report(const Request& request, const Layout& layout, const rows::Store& store) {
+  const Totals totals = store.facts();
+  if (!layout.unused.empty()) {
+    request.inform(fmt::format("{}: columns left out: {}", request.path, quote(layout.unused)));
+  }
+  if (totals.rows_cut > 0) {
+    request.warn(fmt::format("{}: {} of {} rows were cut to block_size, {} tokens", request.path,
+                             totals.rows_cut, store.rows(), layout.cut_at));
+  }
+  if (totals.rows_without_targets == 0 || !layout.limits.is_language_model() ||
+      !request.needs_labels())
+    return;
+  if (totals.rows_without_targets == store.rows()) {
+    throw InputError(fmt::format(
+        "{}: no row has a token to predict. {}", request.path,
+        totals.rows_cut > 0 ? "Raise block_size" : "Give a label to a token after the first"));
+  }
+  request.warn(fmt::format("{}: {} of {} rows have no token to predict", request.path,
+                           totals.rows_without_targets, store.rows()));
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> Reader::open(const trainhost_data_request& raw,
+                                      const OpenSource& open_source, const Json& source_settings) {
+  const Request request = make_request(host_, raw);
+  return open_watched([&](DataFiles& files) {
+    // Mapped before the source opens, so that a file's rows are never cached under the key of a
+    // file that replaced it.
+    const std::shared_ptr<DataFile> file = files.map(request.path);
+    const std::unique_ptr<rows::RowSource> opened = open_source(*file, header_hints(request));
+    rows::PeekedSource source(*opened);
+    const auto store = [&](const Layout& layout) {
+      const Json settings = {source_settings, layout.identity(),
+                             layout.tokenizes() ? tokenizer_identity(request) : Json()};
+      if (Json key = {request.path, settings}; key != latest_key_) {
+        latest_ = convert(host_, request, *file, layout, source, settings);
+        latest_key_ = std::move(key);
+        report(request, layout, *latest_);
+      }
+      std::ranges::copy(latest_->files(), std::back_inserter(files.all));
+      return latest_;
+    };
+    const Task& task = choose_task(request, source);
+    host_.debug(fmt::format("{}: the task is {}", request.path, task.name));
+    return task.encode({request, source, store});
+  });
+}
+
+std::vector<trainhost_option> Reader::options(std::vector<trainhost_option> own) {
+  own.insert(own.end(),
+             {option("text_column", TRAINHOST_TYPE_STRING, nullptr,
+                     "The column to tokenize, if it is not \"text\""),
+              option("ignore_columns", TRAINHOST_TYPE_LIST, nullptr,
+                     "Columns to leave out, by name or by position from 0"),
+              option("padded_columns", TRAINHOST_TYPE_LIST, nullptr,
+                     "Columns of lists that differ in length, in rows without input_ids"),
+              classes_option});
+  return own;
+}
+
+}  // namespace trainhost::tasks

@@ -1,0 +1,25 @@
+// A CSV or TSV file as a source of rows.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "lib/rows/row_source.hpp"
+
+namespace trainhost::csv {
+
+/// Whatever is unset is worked out from each file.
+struct Options {
+  char delimiter = 0;
+  std::optional<bool> header;
+  size_t skip_rows = 0;
+  rows::NumberStyle numbers;
+  std::function<void(const std::string&)> inform = [](const std::string& /*text*/) {};
+};
+
+/// `text` is the file's content in UTF-8, and `file_bytes` the size of the file.
+std::unique_ptr<rows::RowSource> open_rows(std::string text, const std::string& path,
+                                           const Options& options, const rows::HeaderHints& hints,
+                                           uint64_t file_bytes = 0);
+
+}  // namespace trainhost::csv
