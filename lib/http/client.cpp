@@ -6,9 +6,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <exception>
-#include <thread>
 #include <trainhost/cpp/error.hpp>
 
 #include "base/text.hpp"
@@ -81,6 +79,7 @@ HeaderList list_headers(const Request& request) {
 
 /// One request in flight: the state behind libcurl's callbacks.
 struct Transfer {
+  CURL* easy;
   const Request& request;
   Response response;
   uint64_t position = 0;
@@ -100,21 +99,17 @@ struct Transfer {
 
   static size_t read(char* buffer, size_t /*one*/, size_t capacity, void* data) {
     auto& self = *static_cast<Transfer*>(data);
-    size_t count = std::min<uint64_t>(capacity, self.size() - self.position);
-    if (const auto& file = self.request.file; file && count > 0) {
-      ssize_t got = 0;
-      do {
-        got = ::pread(file->descriptor, buffer, count, file->offset + self.position);
-      } while (got < 0 && errno == EINTR);
-      if (got <= 0) {
-        self.fail(Failure::local, got == 0 ? "the file to send ended early"
-                                           : "cannot read the file to send: " +
-                                                 std::generic_category().message(errno));
-        return CURL_READFUNC_ABORT;
+    const size_t count = std::min<uint64_t>(capacity, self.size() - self.position);
+    const auto copy = [&](std::string_view bytes) { buffer += bytes.copy(buffer, bytes.size()); };
+    try {
+      if (self.request.file) {
+        self.request.file->part(self.position, count).read(copy);
+      } else {
+        copy(std::string_view(self.request.body).substr(self.position, count));
       }
-      count = got;
-    } else if (count > 0) {
-      self.request.body.copy(buffer, count, self.position);
+    } catch (const std::exception& error) {
+      self.fail(Failure::local, error.what());
+      return CURL_READFUNC_ABORT;
     }
     self.position += count;
     return count;
@@ -125,21 +120,15 @@ struct Transfer {
     return CURL_SEEKFUNC_OK;
   }
 
-  static size_t take_header(char* bytes, size_t /*one*/, size_t size, void* data) {
-    Response& response = static_cast<Transfer*>(data)->response;
-    const std::string_view line(bytes, size);
-    if (line.starts_with("HTTP/")) {  // again after "100 Continue"
-      const std::vector<std::string> words = split(line, " \r\n");
-      response.status = words.size() > 1 ? std::strtol(words[1].c_str(), nullptr, 10) : 0;
-      response.headers.clear();
-    } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-      response.headers.emplace_back(to_lower(line.substr(0, colon)), trim(line.substr(colon + 1)));
-    }
-    return size;
+  void read_status() {
+    long status = 0;
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    response.status = static_cast<int>(status);
   }
 
-  static size_t take_body(char* bytes, size_t /*one*/, size_t size, void* data) {
+  static size_t on_body(char* bytes, size_t /*one*/, size_t size, void* data) {
     auto& self = *static_cast<Transfer*>(data);
+    self.read_status();
     try {
       if (self.request.sink && self.response.ok()) {
         self.request.sink(self.response, {bytes, size});
@@ -158,8 +147,8 @@ struct Transfer {
     return size;
   }
 
-  static int note_progress(void* data, curl_off_t /*down_total*/, curl_off_t down,
-                           curl_off_t /*up_total*/, curl_off_t up) {
+  static int on_progress(void* data, curl_off_t /*down_total*/, curl_off_t down,
+                         curl_off_t /*up_total*/, curl_off_t up) {
     auto& self = *static_cast<Transfer*>(data);
     if (std::exchange(self.bytes_moved, down + up) != down + up) self.last_progress = Clock::now();
     return 0;
@@ -176,7 +165,6 @@ void apply_settings(CURL* easy, const Settings& settings) {
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);  // do not wait for a name lookup that hangs
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-  curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, 256L << 10);
   curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, 256L << 10);
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, milliseconds(settings.connect_timeout));
@@ -198,7 +186,6 @@ void apply_request(CURL* easy, Transfer& transfer) {
   const Request& request = transfer.request;
   const auto size = static_cast<curl_off_t>(transfer.size());
   curl_easy_setopt(easy, CURLOPT_URL, request.url.c_str());
-  curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, milliseconds(request.timeout));
   if (request.method == "HEAD") {
     curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
   } else if (request.method == "POST" && !request.file) {
@@ -212,30 +199,27 @@ void apply_request(CURL* easy, Transfer& transfer) {
     }
   }
   if (const auto& key = request.sigv4) {
-    for (const std::string& part : {key->key_id, key->region, key->service}) {
-      check_header_value(part, "the access key id or the region");
-    }
-    const std::string scope = fmt::format("aws:amz:{}:{}", key->region, key->service);
-    curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, scope.c_str());
+    check_header_value(key->key_id + key->region, "the access key id or the region");
+    curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", key->region).c_str());
     curl_easy_setopt(easy, CURLOPT_USERNAME, key->key_id.c_str());
     curl_easy_setopt(easy, CURLOPT_PASSWORD, key->secret.c_str());
   }
   curl_easy_setopt(easy, CURLOPT_READFUNCTION, Transfer::read);
   curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, Transfer::seek);
-  curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, Transfer::take_header);
-  curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, Transfer::take_body);
-  curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, Transfer::note_progress);
+  curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, Transfer::on_body);
+  curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, Transfer::on_progress);
   curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
-  for (const CURLoption data : {CURLOPT_READDATA, CURLOPT_SEEKDATA, CURLOPT_HEADERDATA,
-                                CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA}) {
+  for (const CURLoption data :
+       {CURLOPT_READDATA, CURLOPT_SEEKDATA, CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA}) {
     curl_easy_setopt(easy, data, &transfer);
   }
 }
 
-/// Drives the transfer until it ends, stalls or is cancelled.
-CURLcode drive(CURLM* multi, Transfer& transfer, Seconds stall_timeout,
-               const Cancellation* cancellation) {
-  while (cancellation == nullptr || !cancellation->cancelled()) {
+/// Runs the transfer until it ends, stalls or is cancelled.
+CURLcode perform(CURLM* multi, Transfer& transfer, Seconds stall_timeout,
+                 const std::stop_token& stop) {
+  const std::stop_callback wake(stop, [multi] { curl_multi_wakeup(multi); });
+  while (!stop.stop_requested()) {
     int count = 0;
     if (curl_multi_perform(multi, &count) != CURLM_OK) return CURLE_FAILED_INIT;
     if (const CURLMsg* done = curl_multi_info_read(multi, &count)) return done->data.result;
@@ -244,9 +228,7 @@ CURLcode drive(CURLM* multi, Transfer& transfer, Seconds stall_timeout,
       transfer.fail(Failure::timeout, fmt::format("no answer for {:g} s", stall_timeout.count()));
       return CURLE_OPERATION_TIMEDOUT;
     }
-    curl_waitfd event{.fd = cancellation ? cancellation->descriptor() : -1,
-                      .events = CURL_WAIT_POLLIN};
-    curl_multi_poll(multi, &event, cancellation ? 1 : 0, milliseconds(left), nullptr);
+    curl_multi_poll(multi, nullptr, 0, milliseconds(left), nullptr);
   }
   transfer.fail(Failure::cancelled, "cancelled");
   return CURLE_ABORTED_BY_CALLBACK;
@@ -262,41 +244,32 @@ std::string Response::header(std::string_view name) const {
 std::string Response::describe() const {
   if (failure != Failure::none) return fmt::format("{}: {}", request, error);
   constexpr size_t shown = 300;
-  // Blotted out first, or the cut could leave half of a secret.
-  std::string start = blot_out(std::string(trim(body)), secrets).substr(0, shown);
+  // Masked first, or the cut could leave half of a secret.
+  std::string start = mask_secrets(std::string(trim(body)), secrets).substr(0, shown);
   start.resize(std::min(start.size(), find_invalid_utf8(start)));
   std::ranges::replace_if(start, is_control, ' ');
   return fmt::format("{}: HTTP {}{}{}", request, status, start.empty() ? "" : " ", start);
 }
 
-struct Client::Handles {
-  // The multi handle owns the connections.
-  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi{curl_multi_init(),
-                                                              curl_multi_cleanup};
-  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(), curl_easy_cleanup};
-};
-
-Client::Client(Settings settings, const Cancellation* cancellation)
-    : settings_(std::move(settings)), cancellation_(cancellation) {
+Client::Client(Settings settings, std::stop_token stop)
+    : settings_(std::move(settings)), stop_(std::move(stop)) {
   // Never cleaned up: another plugin in this process may still be using libcurl.
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-  handles_ = std::make_unique<Handles>();
-  if (started != CURLE_OK || !handles_->multi || !handles_->easy) {
-    throw Error("libcurl could not start");
-  }
+  multi_ = {curl_multi_init(), [](void* multi) { curl_multi_cleanup(multi); }};
+  easy_ = {curl_easy_init(), curl_easy_cleanup};
+  if (started != CURLE_OK || !multi_ || !easy_) throw Error("libcurl could not start");
   if (settings_.ca_bundle.empty()) settings_.ca_bundle = find_ca_bundle();
   settings_.ca_bundle = expand_home(settings_.ca_bundle);
   settings_.client_certificate = expand_home(settings_.client_certificate);
 }
-
-Client::~Client() = default;
 
 Response Client::send(const Request& request) {
   if (!is_token(request.method)) {
     throw InputError(fmt::format("{:?} is no HTTP method", request.method));
   }
   const HeaderList headers = list_headers(request);
-  Transfer transfer{.request = request};
+  CURL* easy = easy_.get();
+  Transfer transfer{.easy = easy, .request = request};
   transfer.response.request = request.method + " " + redact(request.url);
   transfer.response.secrets = secrets_of(request);
   if (!parse_url(request.url)) {
@@ -304,17 +277,19 @@ Response Client::send(const Request& request) {
     return std::move(transfer.response);
   }
 
-  CURL* easy = handles_->easy.get();
   std::array<char, CURL_ERROR_SIZE> detail{};
   apply_settings(easy, settings_);
   apply_request(easy, transfer);
   curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, detail.data());
 
-  curl_multi_add_handle(handles_->multi.get(), easy);
-  const CURLcode code =
-      drive(handles_->multi.get(), transfer, settings_.stall_timeout, cancellation_);
-  curl_multi_remove_handle(handles_->multi.get(), easy);
+  curl_multi_add_handle(multi_.get(), easy);
+  const CURLcode code = perform(multi_.get(), transfer, settings_.stall_timeout, stop_);
+  curl_multi_remove_handle(multi_.get(), easy);
+  transfer.read_status();
+  for (curl_header* each = nullptr; (each = curl_easy_nextheader(easy, CURLH_HEADER, -1, each));) {
+    transfer.response.headers.emplace_back(to_lower(each->name), each->value);
+  }
   const char* location = nullptr;
   curl_easy_getinfo(easy, CURLINFO_REDIRECT_URL, &location);
   if (location != nullptr) transfer.response.location = location;
@@ -330,12 +305,6 @@ Response Client::send(const Request& request) {
     transfer.fail(failure, std::move(error));
   }
   return std::move(transfer.response);
-}
-
-bool Client::pause(Seconds duration) const {
-  if (cancellation_ != nullptr) return cancellation_->sleep(duration);
-  std::this_thread::sleep_for(duration);
-  return true;
 }
 
 void check_header_value(std::string_view value, std::string_view what) {

@@ -10,7 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "lib/http/cancellation.hpp"
+#include "lib/http/file.hpp"
+#include "lib/http/sleep.hpp"
 
 namespace trainhost::http {
 
@@ -43,19 +44,11 @@ struct Response {
   [[nodiscard]] std::string describe() const;
 };
 
-/// Read with pread, so that several transfers can share the descriptor.
-struct FileRange {
-  int descriptor = -1;
-  uint64_t offset = 0;
-  uint64_t size = 0;
-};
-
-/// AWS Signature Version 4. A session token or a payload hash goes in a header of your own.
+/// AWS Signature Version 4 for S3. A session token or a payload hash goes in a header of your own.
 struct SigV4 {
   std::string key_id;
   std::string secret;
   std::string region;
-  std::string service = "s3";
 };
 
 struct Request {
@@ -66,10 +59,9 @@ struct Request {
   std::optional<FileRange> file;  ///< streamed in place of `body`
   std::optional<SigV4> sigv4;
   /// Takes a 2xx answer's body piece by piece, in place of Response::body; the response has its
-  /// status and headers by then. What it throws ends the transfer and comes out of `send`.
+  /// status by then. What it throws ends the transfer and comes out of `send`.
   std::function<void(const Response&, std::string_view)> sink;
   size_t max_body_bytes = size_t{64} << 20;  ///< of Response::body
-  Seconds timeout{0};                        ///< for the whole transfer; 0 for none
   bool has_secret_headers = false;           ///< all of them, whatever their names
 };
 
@@ -87,22 +79,22 @@ struct Settings {
 /// variables apply.
 class Client {
  public:
-  /// `cancellation`, if given, must outlive the client.
-  explicit Client(Settings settings = {}, const Cancellation* cancellation = nullptr);
-  ~Client();
+  /// A stop request ends a transfer at once.
+  explicit Client(Settings settings = {}, std::stop_token stop = {});
 
-  /// One attempt. Network trouble is in the response; a header that could smuggle in another
+  /// One attempt. A network error is in the response; a header that could smuggle in another
   /// throws InputError, without showing its value.
   Response send(const Request& request);
 
-  /// Waits; false if it was cancelled first.
-  [[nodiscard]] bool pause(Seconds duration) const;
+  [[nodiscard]] const std::stop_token& stop_token() const { return stop_; }
 
  private:
-  struct Handles;
+  using Handle = std::unique_ptr<void, std::function<void(void*)>>;
+
   Settings settings_;
-  const Cancellation* cancellation_;
-  std::unique_ptr<Handles> handles_;
+  std::stop_token stop_;
+  Handle multi_;  ///< owns the connections
+  Handle easy_;
 };
 
 /// Throws the InputError of `send` early: for a token, when it is read. `what` names its source.

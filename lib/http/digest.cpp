@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 #include <openssl/evp.h>
-#include <unistd.h>
 
-#include <algorithm>
-#include <cerrno>
+#include <boost/algorithm/hex.hpp>
+#include <memory>
 #include <trainhost/cpp/error.hpp>
 
 namespace trainhost::http {
@@ -17,48 +16,24 @@ unsigned char* unsigned_bytes(std::string& text) {
 
 }  // namespace
 
-Digest::Digest(Kind kind) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  const EVP_MD* method = kind == Kind::md5    ? EVP_md5()
-                         : kind == Kind::sha1 ? EVP_sha1()
-                                              : EVP_sha256();
-  if (!context_ || EVP_DigestInit_ex(context_.get(), method, nullptr) != 1) {
-    throw Error(fmt::format("this OpenSSL does not offer {}", EVP_MD_get0_name(method)));
+std::string digest(const char* algorithm, std::string_view bytes, const FileRange& file,
+                   const std::stop_token& stop) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
+                                                                        EVP_MD_CTX_free);
+  if (!context || EVP_DigestInit(context.get(), EVP_get_digestbyname(algorithm)) != 1) {
+    throw Error(fmt::format("this OpenSSL does not offer {}", algorithm));
   }
+  const auto update = [&](std::string_view chunk) {
+    EVP_DigestUpdate(context.get(), chunk.data(), chunk.size());
+  };
+  update(bytes);
+  file.read(update, stop);
+  std::string hash(EVP_MD_CTX_get_size(context.get()), '\0');
+  EVP_DigestFinal(context.get(), unsigned_bytes(hash), nullptr);
+  return hash;
 }
 
-Digest& Digest::add(std::string_view bytes) {
-  EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size());
-  return *this;
-}
-
-Digest& Digest::add(const FileRange& file, const Cancellation* cancellation) {
-  std::string buffer(std::min<uint64_t>(file.size, 1 << 20), '\0');
-  for (uint64_t done = 0; done < file.size;) {
-    if (cancellation != nullptr && cancellation->cancelled()) throw Error("cancelled");
-    const size_t wanted = std::min<uint64_t>(buffer.size(), file.size - done);
-    const ssize_t got = ::pread(file.descriptor, buffer.data(), wanted, file.offset + done);
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) throw_system_error("read", "the file to send");
-    if (got == 0) throw Error("the file to send ended early");
-    add(std::string_view(buffer.data(), got));
-    done += got;
-  }
-  return *this;
-}
-
-std::string Digest::finish() {
-  std::string digest(EVP_MAX_MD_SIZE, '\0');
-  unsigned size = 0;
-  EVP_DigestFinal_ex(context_.get(), unsigned_bytes(digest), &size);
-  digest.resize(size);
-  return digest;
-}
-
-std::string hex(std::string_view bytes) {
-  std::string text;
-  for (const unsigned char byte : bytes) text += fmt::format("{:02x}", byte);
-  return text;
-}
+std::string hex(std::string_view bytes) { return boost::algorithm::hex_lower(std::string(bytes)); }
 
 std::string base64(std::string_view bytes) {
   std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');

@@ -63,12 +63,14 @@ Seconds Backoff::next(std::optional<Seconds> asked) {
   return std::max(wait, asked.value_or(Seconds(0)));
 }
 
-Response send_with_retries(Client& client, const Request& request, int attempts, Backoff backoff) {
-  for (int attempt = 1;; ++attempt) {
+Response send_with_retries(Client& client, const Request& request, int attempts,
+                           const std::function<bool(const Response&)>& may_retry) {
+  for (Backoff backoff;;) {
     Response response = client.send(request);
-    const bool sink_was_fed = request.sink && response.status / 100 == 2;
-    if (!is_transient(response) || sink_was_fed || attempt >= attempts) return response;
-    if (!client.pause(backoff.next(retry_after(response)))) return response;
+    if (!is_transient(response) || --attempts == 0 || (may_retry && !may_retry(response)) ||
+        !sleep_for(backoff.next(retry_after(response)), client.stop_token())) {
+      return response;
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <stdexcept>
 
 #include "lib/http/client.hpp"
 
@@ -14,7 +15,20 @@ bool is_transient(const Response& response);
 /// Retry-After-Custom, the Hub's RateLimit or W&B's RateLimit-Reset.
 std::optional<Seconds> retry_after(const Response& response);
 
-/// Waits that double, each with up to a quarter added so that many jobs do not knock together.
+/// A failed request that may be tried again.
+struct RequestError : std::runtime_error {
+  explicit RequestError(const Response& response, const std::string& advice = "")
+      : std::runtime_error(response.describe() + advice),
+        retry_after(http::retry_after(response)),
+        affects_all_requests(is_transient(response) || response.status == 401),
+        is_permanent(!response.ok() && !is_transient(response)) {}
+
+  std::optional<Seconds> retry_after;
+  bool affects_all_requests;
+  bool is_permanent;  ///< until the user changes the settings or the permissions
+};
+
+/// Waits that double, each with up to a quarter added so that many jobs do not retry together.
 class Backoff {
  public:
   explicit Backoff(Seconds first = Seconds(0.5), Seconds longest = Seconds(60))
@@ -30,9 +44,9 @@ class Backoff {
   Seconds next_;
 };
 
-/// Repeats a transient failure, and returns the last response. A request with a sink is not
-/// repeated once the sink has had bytes: only the caller knows how to go on from there.
+/// Repeats a request without a sink while it fails transiently and `may_retry` agrees. Returns the
+/// last response.
 Response send_with_retries(Client& client, const Request& request, int attempts,
-                           Backoff backoff = Backoff());
+                           const std::function<bool(const Response&)>& may_retry = {});
 
 }  // namespace trainhost::http

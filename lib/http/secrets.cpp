@@ -42,7 +42,7 @@ std::vector<std::string> secrets_of(const Request& request) {
   return secrets;
 }
 
-std::string blot_out(std::string text, const std::vector<std::string>& secrets) {
+std::string mask_secrets(std::string text, const std::vector<std::string>& secrets) {
   constexpr size_t shortest = 6;  // a shorter one would match ordinary words
   for (const std::string& secret : secrets) {
     if (secret.size() >= shortest) boost::replace_all(text, secret, "***");

@@ -12,7 +12,7 @@ namespace trainhost::http {
 std::vector<std::string> secrets_of(const Request& request);
 
 /// With *** for each secret.
-std::string blot_out(std::string text, const std::vector<std::string>& secrets);
+std::string mask_secrets(std::string text, const std::vector<std::string>& secrets);
 
 /// With the address of each proxy in the environment redacted.
 std::string without_proxy_credentials(std::string text);

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <memory>
 #include <trainhost/cpp/error.hpp>
 
@@ -11,6 +12,8 @@
 #include "base/wording.hpp"
 
 namespace trainhost::http {
+
+using CurlString = std::unique_ptr<char, decltype([](char* text) { curl_free(text); })>;
 
 std::optional<Url> parse_url(std::string_view text) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
@@ -21,8 +24,7 @@ std::optional<Url> parse_url(std::string_view text) {
   const auto part = [&](CURLUPart which, unsigned flags = 0) {
     char* value = nullptr;
     curl_url_get(url.get(), which, &value, flags);
-    const std::unique_ptr<char, decltype(&curl_free)> owner(value, curl_free);
-    return std::string(value == nullptr ? "" : value);
+    return std::string(value == nullptr ? "" : CurlString(value).get());
   };
   Url parts{part(CURLUPART_SCHEME),
             to_lower(part(CURLUPART_HOST)),
@@ -48,24 +50,23 @@ bool same_origin(std::string_view one, std::string_view other) {
 
 std::string escape(std::string_view text) {
   if (text.empty()) return "";  // to libcurl, length 0 means "up to the NUL"
-  const std::unique_ptr<char, decltype(&curl_free)> escaped(
-      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
+  const CurlString escaped(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())));
   if (!escaped) throw InputError(fmt::format("{} bytes are too many for a URL", text.size()));
   return escaped.get();
 }
 
 std::string escape_path(std::string_view path) {
-  std::string escaped;
-  for (size_t start = 0; start <= path.size();) {
-    const size_t end = std::min(path.find('/', start), path.size());
-    const std::string_view segment = path.substr(start, end - start);
+  for (const std::string& segment : split(path, "/")) {
     if (segment == "." || segment == "..") {
       throw InputError(fmt::format("{:?} cannot be part of a URL: remove its {:?}", path, segment));
     }
-    escaped += (start == 0 ? "" : "/") + escape(segment);
-    start = end + 1;
   }
-  return escaped;
+  return boost::replace_all_copy(escape(path), "%2F", "/");
+}
+
+std::string unescape(std::string text) {
+  boost::replace_all(text, "%00", "%2500");  // a NUL would end the text
+  return CurlString(curl_easy_unescape(nullptr, text.c_str(), 0, nullptr)).get();
 }
 
 std::string query_string(std::vector<std::pair<std::string, std::string>> parameters) {

@@ -31,6 +31,7 @@ bool same_origin(std::string_view one, std::string_view other);
 std::string escape(std::string_view text);
 /// The same, but keeps slashes. "." and ".." segments would be resolved, so they throw InputError.
 std::string escape_path(std::string_view path);
+std::string unescape(std::string text);
 /// "a=1&b=": escaped, and sorted as request signing needs.
 std::string query_string(std::vector<std::pair<std::string, std::string>> parameters);
 

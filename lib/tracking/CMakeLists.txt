@@ -1,3 +1,9 @@
-# What the loggers share: metric names, the run's settings, protobuf, and log files that resume.
-add_library(trainhost_tracking STATIC log_file.cpp names.cpp settings.cpp)
+# For every logger: metric names, the run's settings, protobuf, and log files that resume.
+add_library(trainhost_tracking STATIC log_file.cpp metrics.cpp run_config.cpp)
 use_base(trainhost_tracking)
+
+# For those that send to a service: credentials, the spool on disk, and the background queues.
+add_library(trainhost_sending STATIC
+  record.cpp send_queue.cpp sender.cpp setting.cpp spool.cpp tracker.cpp upload_queue.cpp worker.cpp)
+target_link_libraries(trainhost_sending PUBLIC trainhost_http trainhost_tracking)
+use_base(trainhost_sending)

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <cerrno>
+#include "lib/http/sleep.hpp"
 
 namespace trainhost {
 namespace {
@@ -15,33 +15,35 @@ constexpr std::chrono::milliseconds write_interval{500};
 LogFile::LogFile(fs::path path)
     : path_(std::move(path)),
       file_(path_, FileWriter::Mode::append),
-      ticker_(write_interval, [this] { try_write_out(); }) {}
+      thread_([this](const std::stop_token& stop) {
+        while (http::sleep_for(write_interval, stop)) try_flush();
+      }) {}
 
-LogFile::~LogFile() { try_write_out(); }
+LogFile::~LogFile() { try_flush(); }
 
 void LogFile::append(std::string_view record) {
   std::unique_lock lock(pending_mutex_);
   if (pending_.size() > max_pending_bytes) {
     lock.unlock();
-    write_out();
+    flush();
     lock.lock();
   }
   pending_ += record;
   lock.unlock();
-  if (failing_) write_out();
+  if (failing_) flush();
 }
 
 void LogFile::sync() {
-  write_out();
+  flush();
   file_.sync();
 }
 
-void LogFile::write_out() {
+void LogFile::flush() {
   const std::lock_guard writing(writing_mutex_);
   const auto drain = [this] {
     while (!writing_.empty()) {
-      const ssize_t written = ::write(file_.descriptor(), writing_.data(), writing_.size());
-      if (written < 0 && errno == EINTR) continue;
+      const ssize_t written =
+          TEMP_FAILURE_RETRY(::write(file_.descriptor(), writing_.data(), writing_.size()));
       failing_ = written < 0;
       if (written < 0) throw_system_error("write", path_);
       writing_.erase(0, written);
@@ -55,9 +57,9 @@ void LogFile::write_out() {
   drain();
 }
 
-void LogFile::try_write_out() noexcept {
+void LogFile::try_flush() noexcept {
   try {
-    write_out();
+    flush();
   } catch (const std::exception&) {
     failing_ = true;  // the next append tries again, and can report it
   }

@@ -4,14 +4,14 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "base/files.hpp"
-#include "lib/tracking/ticker.hpp"
 
 namespace trainhost {
 
 /// An append-only file that costs its writer no system call: a thread writes it out twice a second.
-/// A write that fails is taken up again at the byte where it stopped, so a disk that fills and is
+/// A write that fails resumes at the byte where it stopped, so a disk that fills and is
 /// cleared leaves no torn record.
 class LogFile {
  public:
@@ -24,8 +24,8 @@ class LogFile {
   void sync();
 
  private:
-  void write_out();
-  void try_write_out() noexcept;
+  void flush();
+  void try_flush() noexcept;
 
   fs::path path_;
   FileWriter file_;
@@ -34,7 +34,7 @@ class LogFile {
   std::mutex writing_mutex_;  // taken first; held during system calls
   std::string writing_;
   std::atomic<bool> failing_ = false;
-  Ticker ticker_;
+  std::jthread thread_;
 };
 
 }  // namespace trainhost

@@ -1,4 +1,4 @@
-// Which records of a log survive a resume.
+// Which records of a log are kept when a run resumes.
 #pragma once
 
 #include <cstdint>
@@ -23,19 +23,19 @@ struct LogPosition {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogPosition, step, records_at_step)
 
 /// Reads an old log's steps in order, and tells where the records that this attempt redoes begin.
-class Survivors {
+class ResumeFilter {
  public:
-  explicit Survivors(LogPosition last) : last_(last) {}
+  explicit ResumeFilter(LogPosition last) : last_(last) {}
 
   /// `saved` is the position in the checkpoint, if the plugin was running when it was written.
-  Survivors(const trainhost_state& state, const std::optional<LogPosition>& saved) {
+  ResumeFilter(const trainhost_state& state, const std::optional<LogPosition>& saved) {
     // A plugin that joins a live run finds it past step 0, resumed or not.
     const int64_t step = std::max(state.global_step, state.resumed_step);
     if (step > 0 || state.resumed_step == 0) last_ = saved.value_or(LogPosition{step, INT64_MAX});
   }
 
-  /// False for the first record that does not survive, and for every one after it.
-  bool admit(int64_t step) {
+  /// False for the first record that is redone, and for every one after it.
+  bool keep(int64_t step) {
     LogPosition next = reached_;
     next.count(step);
     ended_ = ended_ || next > last_;
@@ -43,7 +43,7 @@ class Survivors {
     return !ended_;
   }
 
-  /// The position after the records that were admitted.
+  /// The position after the records that were kept.
   [[nodiscard]] LogPosition reached() const { return reached_; }
 
  private:

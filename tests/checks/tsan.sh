@@ -8,9 +8,9 @@ folder=build-tsan
 
 [[ -f $folder/build.ninja ]] || "$cmake" --preset default -B "$folder" --log-level=ERROR \
   -DCMAKE_BUILD_TYPE=ThreadSanitizer -DCMAKE_CXX_FLAGS_THREADSANITIZER="-O1 -g1 -fsanitize=thread"
-"$cmake" --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target delivery_test
+"$cmake" --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target tracking_test
 
-tests=$folder/tests/bin/delivery_test
+tests=$folder/tests/bin/tracking_test
 if ! grep -q __tsan_init "$tests"; then
   echo "$tests was built without ThreadSanitizer; remove $folder and run this again" >&2
   exit 1

@@ -1,6 +1,5 @@
-// What a remote store can hand the uploader: its two documents, and S3's XML.
+// What a remote store can hand the uploader: its two documents.
 #include "plugins/callbacks/uploader/index.hpp"
-#include "plugins/callbacks/uploader/xml.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace trainhost;
@@ -11,9 +10,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string written = Index::parse(text, "file").text();
     require(Index::parse(written, "file").text() == written, "an index reads back");
   });
-  accept_or_refuse(data, size, [](std::string_view text) { Unfinished::parse(text, "file"); });
-  return accept_or_refuse(data, size, [](std::string_view text) {
-    require(xml_text(text, "Key").size() <= text.size(), "decoding makes nothing longer");
-    require(xml_text("<Key>" + xml_escaped(text) + "</Key>", "Key") == text, "XML reads back");
-  });
+  return accept_or_refuse(data, size,
+                          [](std::string_view text) { Unfinished::parse(text, "file"); });
 }

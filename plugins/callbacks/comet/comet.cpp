@@ -5,25 +5,21 @@
 #include <trainhost/plugin.hpp>
 
 #include "base/text.hpp"
-#include "lib/delivery/tracker.hpp"
 #include "lib/http/digest.hpp"
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/run_config.hpp"
+#include "lib/tracking/tracker.hpp"
 #include "plugins/callbacks/comet/sender.hpp"
 
 namespace trainhost::comet {
 namespace {
-
-using delivery::find_setting;
-using delivery::from_environment;
-using delivery::Setting;
 
 /// What `comet login` remembers.
 Setting from_config_file(std::string_view key) {
   const Setting named = from_environment({"COMET_CONFIG"});
   fs::path first = named ? expand_home(named.value) : ".";
   if (std::error_code ignored; fs::is_directory(first, ignored)) first /= ".comet.config";
-  return delivery::from_ini_file(first, "comet", key)
-      .otherwise(delivery::from_ini_file(delivery::home_folder() / ".comet.config", "comet", key));
+  return from_ini_file(first, "comet", key)
+      .otherwise(from_ini_file(home_folder() / ".comet.config", "comet", key));
 }
 
 /// A key of a self-hosted Comet ends in "*" and {"baseUrl": ...} in base64. Such a key must not go
@@ -33,14 +29,14 @@ Setting server_in_key(const std::string& key, const std::string& source) {
   if (star == std::string::npos || star + 1 == key.size()) return {};
   try {
     const Json attributes = parse_json(http::from_base64(key.substr(star + 1)), source);
-    return {delivery::text_at(attributes, "/baseUrl"), "the address inside " + source};
+    return {text_at(attributes, "/baseUrl"), "the address inside " + source};
   } catch (const InputError&) {
     throw InputError(fmt::format("{} is damaged after its \"*\"; copy it again", source));
   }
 }
 
 Account read_account(Host host) {
-  const Setting key = delivery::from_key_file(host, "api_key_path")
+  const Setting key = from_key_file(host, "api_key_path")
                           .otherwise(from_environment({"COMET_API_KEY"}))
                           .otherwise(from_config_file("api_key"));
   Account account{.api_key = as_secret(key)};
@@ -67,22 +63,22 @@ std::string read_resume(Host host) {
   return "allow";
 }
 
-void read_identity(Host host, delivery::Service& service) {
-  service.defaults["id"] = random_hex(32);
+void read_identity(Host host, TrackerConfig& config) {
+  config.defaults["id"] = random_hex(32);
   if (const Setting key = find_setting(host, "experiment_key", {"COMET_EXPERIMENT_KEY"})) {
     const auto is_plain = [](unsigned char byte) { return byte < 0x80 && std::isalnum(byte) != 0; };
     if (key.value.size() < 32 || key.value.size() > 50 ||
         !std::ranges::all_of(key.value, is_plain)) {
       key.refuse("Comet wants 32 to 50 letters and digits");
     }
-    service.given["id"] = key.value;
+    config.given["id"] = key.value;
   }
   for (const auto& [key, variable, remembered_as] :
        {std::tuple{"project", "COMET_PROJECT_NAME", "project_name"},
         {"workspace", "COMET_WORKSPACE", "workspace"}}) {
-    if (const Setting given = find_setting(host, key, {variable})) service.given[key] = given.value;
+    if (const Setting given = find_setting(host, key, {variable})) config.given[key] = given.value;
     if (const Setting remembered = from_config_file(remembered_as)) {
-      service.defaults[key] = remembered.value;
+      config.defaults[key] = remembered.value;
     }
   }
 }
@@ -99,23 +95,23 @@ void add_parameters(Json& parameters, const std::string& name, const Json& value
   }
 }
 
-delivery::Service read_service(Host host) {
+TrackerConfig read_config(Host host) {
   if (const Setting online = from_environment({"COMET_START_ONLINE"}); !as_boolean(online, true)) {
     online.refuse(
         "Comet's offline archives are not written. Unset it: what cannot be sent is kept "
         "for `trainhost flush`");
   }
   const Account account = read_account(host);
-  delivery::Service service{
+  TrackerConfig config{
       .plugin = "comet",
       .resume = read_resume(host),
       .secrets = {account.api_key, account.api_key.substr(0, account.api_key.find('*'))},
       .connection_options = {"base_url", "api_key_path"}};
-  read_identity(host, service);
-  service.describe =
-      [host, tags = delivery::find_list(host, "tags", "COMET_START_EXPERIMENT_TAGS"),
-       name = delivery::find_run_name(
-           host, "name", {"COMET_START_EXPERIMENT_NAME", "COMET_EXPERIMENT_NAME"})](Json& run) {
+  read_identity(host, config);
+  config.describe =
+      [host, tags = find_list(host, "tags", "COMET_START_EXPERIMENT_TAGS"),
+       name = find_run_name(host, "name",
+                            {"COMET_START_EXPERIMENT_NAME", "COMET_EXPERIMENT_NAME"})](Json& run) {
         if (name) run["name"] = name.value;
         run["tags"] = tags;
         add_parameters(run["parameters"], "args", run_arguments(host));
@@ -124,19 +120,19 @@ delivery::Service read_service(Host host) {
           host.warn("COMET_LOG_ASSETS has no effect; the uploader plugin stores checkpoints");
         }
       };
-  service.make_sender = [account](const Json& run, const delivery::Context& context) {
+  config.make_sender = [account](const Json& run, const SenderContext& context) {
     return make_sender(account, run, context);
   };
-  return service;
+  return config;
 }
 
-struct Comet : delivery::Tracker {
-  explicit Comet(Host host) : Tracker(host, read_service(host)) {}
+struct Comet : Tracker {
+  explicit Comet(Host host) : Tracker(host, read_config(host)) {}
 };
 
 std::vector<trainhost_option> options() {
   constexpr uint32_t text = TRAINHOST_TYPE_STRING;
-  return delivery::tracker_options({
+  return tracker_options({
       option("project", text, nullptr,
              "The project. If unset: COMET_PROJECT_NAME, or Comet's default"),
       option("workspace", text, nullptr,

@@ -4,26 +4,23 @@
 #include <fmt/format.h>
 
 #include "lib/http/url.hpp"
-#include "lib/tracking/names.hpp"
+#include "lib/tracking/metrics.hpp"
 
 namespace trainhost::comet {
 namespace {
-
-using delivery::Record;
-using delivery::Refusal;
 
 /// The client whose requests ours follow. Comet refuses versions that it thinks too old.
 constexpr const char* client_version = "3.59.1";
 constexpr size_t max_batch = 1000;
 constexpr int experiment_exists = 90999;
 
-class ClientSender : public delivery::Sender {
+class ClientSender : public Sender {
  public:
-  ClientSender(Account account, Json run, const delivery::Context& context)
+  ClientSender(Account account, Json run, const SenderContext& context)
       : account_(std::move(account)),
         run_(std::move(run)),
         key_(run_.at("id")),
-        report_(context.report),
+        log_(context.log),
         api_({{"Authorization", account_.api_key}}, {}, context) {}
 
   [[nodiscard]] std::string address() const override { return http::redact(account_.base_url); }
@@ -37,12 +34,11 @@ class ClientSender : public delivery::Sender {
     report_status(state, true);
     try {
       log_settings();
-    } catch (const Refusal& refusal) {  // the metrics matter more
-      report_(TRAINHOST_LEVEL_WARNING,
-              fmt::format("some settings are missing: {}", refusal.what()));
+    } catch (const RejectedError& error) {  // the metrics matter more
+      log_(TRAINHOST_LEVEL_WARNING, fmt::format("some settings are missing: {}", error.what()));
     }
-    const std::string project_page = delivery::text_at(handshake_, "/focusUrl");
-    report_(
+    const std::string project_page = text_at(handshake_, "/focusUrl");
+    log_(
         TRAINHOST_LEVEL_INFO,
         "logging to " + (project_page.empty() ? "experiment " : http::redact(project_page)) + key_);
     return state;
@@ -62,7 +58,7 @@ class ClientSender : public delivery::Sender {
     }
     try {
       post_batches("metric", values, metrics_sent_);
-    } catch (const Refusal&) {
+    } catch (const RejectedError&) {
       metrics_sent_ = 0;
       throw;
     }
@@ -85,55 +81,44 @@ class ClientSender : public delivery::Sender {
   http::Response request(std::string_view path, const Json& body) {
     return api_.post(fmt::format("{}/{}", account_.base_url, path), body);
   }
-  void post(std::string_view path, const Json& body) {
-    delivery::expect_success(request(path, body));
-  }
+  void post(std::string_view path, const Json& body) { expect_success(request(path, body)); }
 
   /// `fields`, and what each call of the handshake and the heartbeat carries.
-  [[nodiscard]] Json signed_now(Json fields) const {
-    fields.update({{"apiKey", account_.api_key}, {"local_timestamp", delivery::now_ms()}});
+  [[nodiscard]] Json with_auth(Json fields) const {
+    fields.update({{"apiKey", account_.api_key}, {"local_timestamp", now_ms()}});
     return fields;
   }
 
   Json create_or_get() {
     if (run_.at("resume") != "must") {
       const http::Response created = request(
-          "clientlib/logger/add/run", signed_now({{"experimentKey", key_},
-                                                  {"offline", false},
-                                                  {"projectName", run_.value("project", Json())},
-                                                  {"teamName", run_.value("workspace", Json())},
-                                                  {"libVersion", client_version},
-                                                  {"getOrCreateEnabled", false}}));
-      if (!says_it_exists(created)) {
+          "clientlib/logger/add/run", with_auth({{"experimentKey", key_},
+                                                 {"offline", false},
+                                                 {"projectName", run_.value("project", Json())},
+                                                 {"teamName", run_.value("workspace", Json())},
+                                                 {"libVersion", client_version},
+                                                 {"getOrCreateEnabled", false}}));
+      if (created.status / 100 != 4 ||
+          value_at(parse_or_null(created.body), "/sdk_error_code") != experiment_exists) {
         // Without a clear answer, the experiment that a second try finds may be our own.
         may_have_created_ |= created.status / 100 != 4;
-        return delivery::expect_json(created);
+        return expect_json(created);
       }
       if (run_.at("resume") == "never" && !may_have_created_) {
-        throw Refusal(fmt::format("resume is \"never\", but the experiment {} exists", key_));
+        throw RejectedError(fmt::format("resume is \"never\", but the experiment {} exists", key_));
       }
     }
-    return delivery::expect_json(
+    return expect_json(
         request("clientlib/logger/get/run",
-                signed_now({{"previousExperiment", key_}, {"libVersion", client_version}})));
-  }
-
-  static bool says_it_exists(const http::Response& response) {
-    try {
-      return response.status / 100 == 4 &&
-             delivery::value_at(parse_json(response.body, "Comet's answer"), "/sdk_error_code") ==
-                 experiment_exists;
-    } catch (const InputError&) {
-      return false;
-    }
+                with_auth({{"previousExperiment", key_}, {"libVersion", client_version}})));
   }
 
   void report_status(const Json& state, bool alive) {
-    post("clientlib/status-report/update", signed_now({{"runId", state.at("run_id")},
-                                                       {"experimentKey", key_},
-                                                       {"projectId", state.at("project_id")},
-                                                       {"is_alive", alive},
-                                                       {"offline", false}}));
+    post("clientlib/status-report/update", with_auth({{"runId", state.at("run_id")},
+                                                      {"experimentKey", key_},
+                                                      {"projectId", state.at("project_id")},
+                                                      {"is_alive", alive},
+                                                      {"offline", false}}));
   }
 
   void log_settings() {
@@ -172,8 +157,8 @@ class ClientSender : public delivery::Sender {
   Account account_;
   Json run_;
   std::string key_;
-  delivery::Report report_;
-  delivery::Api api_;
+  LogFunction log_;
+  ApiClient api_;
   Json handshake_;
   size_t metrics_sent_ = 0;  ///< of a record that takes several requests, kept for the next try
   bool may_have_created_ = false;
@@ -181,8 +166,7 @@ class ClientSender : public delivery::Sender {
 
 }  // namespace
 
-std::unique_ptr<delivery::Sender> make_sender(Account account, Json run,
-                                              const delivery::Context& context) {
+std::unique_ptr<Sender> make_sender(Account account, Json run, const SenderContext& context) {
   return std::make_unique<ClientSender>(std::move(account), std::move(run), context);
 }
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "lib/delivery/sender.hpp"
+#include "lib/tracking/sender.hpp"
 
 namespace trainhost::comet {
 
@@ -12,7 +12,6 @@ struct Account {
 };
 
 /// `run` has "id", "parameters" and "tags", and perhaps "project", "workspace" and "name".
-std::unique_ptr<delivery::Sender> make_sender(Account account, Json run,
-                                              const delivery::Context& context);
+std::unique_ptr<Sender> make_sender(Account account, Json run, const SenderContext& context);
 
 }  // namespace trainhost::comet

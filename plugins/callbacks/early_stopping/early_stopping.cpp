@@ -6,7 +6,7 @@
 #include <trainhost/plugin.hpp>
 
 #include "base/wording.hpp"
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/run_config.hpp"
 
 namespace trainhost {
 namespace {

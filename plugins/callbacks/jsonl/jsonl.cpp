@@ -1,16 +1,11 @@
 // Writes each log record as one line of JSON to output_dir/metrics.jsonl.
-#include <fmt/compile.h>
-#include <fmt/format.h>
-
-#include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <optional>
 #include <trainhost/plugin.hpp>
 
-#include "base/json.hpp"
 #include "lib/tracking/log_file.hpp"
 #include "lib/tracking/log_position.hpp"
+#include "lib/tracking/metrics.hpp"
 
 namespace trainhost {
 namespace {
@@ -18,50 +13,8 @@ namespace {
 // Every line opens with its step, so a resume finds its place without parsing JSON.
 constexpr std::string_view line_opening = R"({"step":)";
 
-void append_number(std::string& line, double value, bool is_count) {
-  constexpr double largest_exact_integer = 0x1p53;
-  if (!std::isfinite(value)) {
-    line += dump_json(json_number(value));
-  } else if (is_count && std::abs(value) <= largest_exact_integer) {
-    line += fmt::format_int(static_cast<int64_t>(value)).c_str();
-  } else {
-    const size_t start = line.size();
-    fmt::format_to(std::back_inserter(line), FMT_COMPILE("{}"), value);
-    if (line.find_first_of(".e", start) == std::string::npos) line += ".0";
-  }
-}
-
-void append_key(std::string& line, std::string_view name) {
-  const bool is_plain = std::ranges::all_of(name, [](char letter) {
-    return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
-  });
-  if (is_plain) {
-    line.append(",\"").append(name).append("\":");
-  } else {
-    line.append(",").append(dump_json(name)).append(":");
-  }
-}
-
-void append_histogram(std::string& line, const trainhost_histogram& histogram) {
-  line += R"({"counts":[)";
-  for (uint32_t i = 0; i < histogram.bucket_count; ++i) {
-    if (i > 0) line += ',';
-    append_number(line, histogram.counts[i],
-                  histogram.counts[i] == std::floor(histogram.counts[i]));
-  }
-  line += ']';
-  for (const auto& [name, value] : {std::pair{"min", histogram.min},
-                                    {"max", histogram.max},
-                                    {"sum", histogram.sum},
-                                    {"sum_of_squares", histogram.sum_of_squares}}) {
-    append_key(line, name);
-    append_number(line, value, false);
-  }
-  line += '}';
-}
-
-/// How much of an old log to keep: whole lines, up to the first record that does not survive.
-size_t surviving_size(std::string_view log, Survivors& survivors) {
+/// How much of an old log to keep: whole lines, up to the first record that this attempt redoes.
+size_t size_to_keep(std::string_view log, ResumeFilter& filter) {
   size_t size = 0;
   for (size_t end = 0; (end = log.find('\n', size)) != std::string_view::npos; size = end + 1) {
     const std::string_view line = log.substr(size, end - size);
@@ -69,7 +22,7 @@ size_t surviving_size(std::string_view log, Survivors& survivors) {
     if (!line.starts_with(line_opening)) continue;
     int64_t step = 0;
     std::from_chars(line.data() + line_opening.size(), line.data() + line.size(), step);
-    if (!survivors.admit(step)) break;
+    if (!filter.keep(step)) break;
   }
   return size;
 }
@@ -86,22 +39,11 @@ class Jsonl {
   void on_predict(Event& event) { on_log(event); }
 
   void on_log(Event& event) {
-    line_.assign(line_opening).append(fmt::format_int(event.step()).c_str());
-    for (const trainhost_metric* metric : event.metrics()) {
-      if (metric->kind > TRAINHOST_METRIC_HISTOGRAM || metric->name == std::string_view("step")) {
-        continue;
-      }
-      append_key(line_, metric->name);
-      if (metric->kind == TRAINHOST_METRIC_HISTOGRAM) {
-        append_histogram(line_, *metric->histogram);
-      } else {
-        append_number(line_, metric->value, metric->kind == TRAINHOST_METRIC_INT);
-      }
-    }
-    line_ += "}\n";
+    line_.assign(line_opening).append(std::to_string(event.step()));
+    append_metrics(line_, event, /*with_histograms=*/true, /*skip=*/"step");
     open();
     position_.count(event.step());
-    file_->append(line_);
+    file_->append(line_ += "}\n");
   }
 
   void on_exit(Event&) {
@@ -125,12 +67,12 @@ class Jsonl {
         fs::path(host_.argument("output_dir").text()) / expand_home(host_.option("file").text());
     fs::create_directories(path.parent_path());
     if (fs::is_regular_file(path)) {
-      Survivors survivors = host_.argument("do_train").boolean()
-                                ? Survivors(host_.state(), saved_)
-                                : Survivors(LogPosition{INT64_MAX, INT64_MAX});
-      const size_t size = surviving_size(MappedFile(path).bytes(), survivors);
+      ResumeFilter filter = host_.argument("do_train").boolean()
+                                ? ResumeFilter(host_.state(), saved_)
+                                : ResumeFilter(LogPosition{INT64_MAX, INT64_MAX});
+      const size_t size = size_to_keep(MappedFile(path).bytes(), filter);
       fs::resize_file(path, size);
-      position_ = survivors.reached();
+      position_ = filter.reached();
     }
     file_.emplace(path);
   }

@@ -4,23 +4,18 @@
 #include <trainhost/plugin.hpp>
 
 #include "base/text.hpp"
-#include "lib/delivery/tracker.hpp"
 #include "lib/http/digest.hpp"
 #include "lib/http/url.hpp"
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/run_config.hpp"
+#include "lib/tracking/tracker.hpp"
 #include "plugins/callbacks/mlflow/sender.hpp"
 
 namespace trainhost::mlflow {
 namespace {
 
-using delivery::find_setting;
-using delivery::from_environment;
-using delivery::Setting;
-
 Setting read_credential(const char* variable, std::string_view key) {
   return from_environment({variable})
-      .otherwise(
-          delivery::from_ini_file(delivery::home_folder() / ".mlflow/credentials", "mlflow", key));
+      .otherwise(from_ini_file(home_folder() / ".mlflow/credentials", "mlflow", key));
 }
 
 /// Both name Python code that MLflow's own client loads.
@@ -81,53 +76,52 @@ Json read_tags(Host host) {
   return tags;
 }
 
-delivery::LogModel read_log_model(Host host) {
+LogModel read_log_model(Host host) {
   if (host.option("log_model").is_set()) return as_log_model(find_setting(host, "log_model", {}));
-  return as_boolean(from_environment({"HF_MLFLOW_LOG_ARTIFACTS"})) ? delivery::LogModel::checkpoint
-                                                                   : delivery::LogModel::never;
+  return as_boolean(from_environment({"HF_MLFLOW_LOG_ARTIFACTS"})) ? LogModel::checkpoint
+                                                                   : LogModel::never;
 }
 
-delivery::Service read_service(Host host) {
-  delivery::Service service{
-      .plugin = "mlflow",
-      .enabled = !as_boolean(from_environment({"DISABLE_MLFLOW_INTEGRATION"})),
-      .log_model = read_log_model(host),
-      .resume = host.option("resume").text(),
-      .defaults = {{"id", random_hex(32)}, {"experiment", {{"id", "0"}}}},
-      .connection_options = {"tracking_uri"}};
-  if (!service.enabled) return service;
+TrackerConfig read_config(Host host) {
+  TrackerConfig config{.plugin = "mlflow",
+                       .enabled = !as_boolean(from_environment({"DISABLE_MLFLOW_INTEGRATION"})),
+                       .log_model = read_log_model(host),
+                       .resume = host.option("resume").text(),
+                       .defaults = {{"id", random_hex(32)}, {"experiment", {{"id", "0"}}}},
+                       .connection_options = {"tracking_uri"}};
+  if (!config.enabled) return config;
 
   if (const Setting name = find_setting(host, "experiment", {"MLFLOW_EXPERIMENT_NAME"})) {
-    service.given["experiment"] = {{"name", name.value}};
+    config.given["experiment"] = {{"name", name.value}};
   } else if (const Setting id = from_environment({"MLFLOW_EXPERIMENT_ID"})) {
-    service.given["experiment"] = {{"id", id.value}};
+    config.given["experiment"] = {{"id", id.value}};
   }
   if (const Setting run_id = find_setting(host, "run_id", {"MLFLOW_RUN_ID"})) {
-    if (service.resume == "never") run_id.refuse("unset it, or do not set resume to never");
-    service.given["id"] = std::string(server_id_prefix) + run_id.value;
+    if (config.resume == "never") run_id.refuse("unset it, or do not set resume to never");
+    config.given["id"] = std::string(server_id_prefix) + run_id.value;
   }
-  service.describe = [host, tags = read_tags(host),
-                      name = delivery::find_run_name(host, "name", {})](Json& run) {
+  config.describe = [host, tags = read_tags(host),
+                     name = find_run_name(host, "name", {})](Json& run) {
     if (name) run["name"] = name.value;
     run["tags"] = tags;
     for (const auto& [key, value] : flatten(run_settings(host))) {
       run["params"][key] = setting_text(value);
     }
   };
-  service.make_sender = [server = read_server(host, service.secrets)](
-                            const Json& run, const delivery::Context& context) {
+  config.make_sender = [server = read_server(host, config.secrets)](const Json& run,
+                                                                    const SenderContext& context) {
     return make_sender(server, run, context);
   };
-  return service;
+  return config;
 }
 
-struct Mlflow : delivery::Tracker {
-  explicit Mlflow(Host host) : Tracker(host, read_service(host)) {}
+struct Mlflow : Tracker {
+  explicit Mlflow(Host host) : Tracker(host, read_config(host)) {}
 };
 
 std::vector<trainhost_option> options() {
   constexpr uint32_t text = TRAINHOST_TYPE_STRING;
-  return delivery::tracker_options({
+  return tracker_options({
       option("tracking_uri", text, nullptr, "The server. If unset: MLFLOW_TRACKING_URI"),
       option("experiment", text, nullptr,
              "Its name; created if need be. If unset: MLFLOW_EXPERIMENT_NAME, "
@@ -141,7 +135,7 @@ std::vector<trainhost_option> options() {
       choice("log_model", "false|end|checkpoint", nullptr,
              "Upload the final model, or each checkpoint too. If unset: checkpoint if "
              "HF_MLFLOW_LOG_ARTIFACTS is true"),
-      delivery::max_backlog_option,
+      max_backlog_option,
   });
 }
 

@@ -6,19 +6,12 @@
 #include <algorithm>
 #include <map>
 
-#include "lib/delivery/spool.hpp"
 #include "lib/http/url.hpp"
+#include "lib/tracking/spool.hpp"
 #include "plugins/callbacks/mlflow/limits.hpp"
 
 namespace trainhost::mlflow {
 namespace {
-
-using delivery::expect_json;
-using delivery::Record;
-using delivery::Refusal;
-using delivery::required_text_at;
-using delivery::text_at;
-using delivery::value_at;
 
 constexpr const char* id_tag = "trainhost.run";
 /// Params cannot change, so a setting that differs at resume becomes a tag with this prefix.
@@ -33,13 +26,13 @@ Json key_value(std::string_view key, std::string value, size_t max_bytes) {
   return {{"key", valid_key(key)}, {"value", shortened(std::move(value), max_bytes)}};
 }
 
-class RestSender : public delivery::Sender {
+class RestSender : public Sender {
  public:
-  RestSender(Server server, Json run, const delivery::Context& context)
+  RestSender(Server server, Json run, const SenderContext& context)
       : url_(std::move(server.url)),
         run_(std::move(run)),
         id_(run_.at("id")),
-        report_(context.report),
+        log_(context.log),
         is_leftover_(context.is_leftover),
         api_(std::move(server.headers), std::move(server.tls), context) {}
 
@@ -51,12 +44,12 @@ class RestSender : public delivery::Sender {
     const Json run = named ? get_run(id_.substr(server_id_prefix.size())) : find_or_create_run();
     const std::string run_id = required_text_at(run, "/info/run_id");
     if (text_at(run, "/info/status") != "RUNNING" &&
-        !has_gone_on_since(run, run_.at("started_ms"))) {
+        !has_later_attempt(run, run_.at("started_ms"))) {
       post("runs/update", {{"run_id", run_id}, {"status", "RUNNING"}});
     }
     log_settings(run_id, value_at(run, "/data/params"));
-    report_(TRAINHOST_LEVEL_INFO, fmt::format("logging to {}/#/experiments/{}/runs/{}", address(),
-                                              text_at(run, "/info/experiment_id"), run_id));
+    log_(TRAINHOST_LEVEL_INFO, fmt::format("logging to {}/#/experiments/{}/runs/{}", address(),
+                                           text_at(run, "/info/experiment_id"), run_id));
     // The state goes to disk, so an address with credentials is asked for again when needed.
     const std::string uri = text_at(run, "/info/artifact_uri");
     return {{"run_id", run_id},
@@ -87,20 +80,21 @@ class RestSender : public delivery::Sender {
     const std::string root = artifact_url(uri);
     const http::Headers headers =
         http::same_origin(root, url_) ? api_.credentials() : http::Headers();
-    std::vector<fs::path> files = delivery::list_tree(folder);
+    std::vector<fs::path> files = list_files(folder, /*recursive=*/true);
     // Last, so that a checkpoint that has its manifest is whole.
     std::ranges::stable_partition(
         files, [](const fs::path& file) { return file.filename() != "manifest.json"; });
     for (const fs::path& file : files) {
       const std::string path = record.name + "/" + file.lexically_relative(folder).string();
-      const delivery::OpenFile source(file);
-      api_.put_range(root + "/" + http::escape_path(path), headers, source.whole);
+      const http::OpenFile source(file);
+      api_.put(
+          {.url = root + "/" + http::escape_path(path), .headers = headers, .file = source.whole});
     }
   }
 
   void send_exit(const Record& record, Json& state) override {
     if (is_leftover_ &&
-        has_gone_on_since(value_at(look_up("runs/get", "run_id", state.at("run_id")), "/run"),
+        has_later_attempt(value_at(look_up("runs/get", "run_id", state.at("run_id")), "/run"),
                           record.time_ms))
       return;
     const char* status = "FAILED";
@@ -116,8 +110,8 @@ class RestSender : public delivery::Sender {
   }
 
  private:
-  /// A later attempt's status must not give way to a leftover's.
-  [[nodiscard]] bool has_gone_on_since(const Json& run, int64_t time_ms) const {
+  /// A leftover must not overwrite a later attempt's status, even while that one still runs.
+  [[nodiscard]] bool has_later_attempt(const Json& run, int64_t time_ms) const {
     const auto is_later = [&](const Json& time) { return time.is_number() && time > time_ms; };
     const auto is_later_point = [&](const Json& each) {
       return is_later(value_at(each, "/timestamp"));
@@ -143,7 +137,7 @@ class RestSender : public delivery::Sender {
   Json get_run(const std::string& run_id) {
     Json run = value_at(look_up("runs/get", "run_id", run_id), "/run");
     if (text_at(run, "/info/lifecycle_stage") != "active") {
-      throw Refusal(fmt::format("{} has no run {}, or it is deleted", address(), run_id));
+      throw RejectedError(fmt::format("{} has no run {}, or it is deleted", address(), run_id));
     }
     return run;
   }
@@ -160,13 +154,13 @@ class RestSender : public delivery::Sender {
     if (found.is_null() && !by_id) {
       const http::Response created = api_.post(endpoint("experiments/create"), {{"name", name}});
       // Another process may have won the race.
-      if (!failed_with(created, "RESOURCE_ALREADY_EXISTS")) delivery::expect_success(created);
+      if (!failed_with(created, "RESOURCE_ALREADY_EXISTS")) expect_success(created);
       found = find();
     }
     if (text_at(found, "/experiment/lifecycle_stage") != "active") {
-      throw Refusal(fmt::format("the experiment {:?} {}; {}name another", name,
-                                found.is_null() ? "does not exist" : "is deleted",
-                                found.is_null() ? "" : "restore it or "));
+      throw RejectedError(fmt::format("the experiment {:?} {}; {}name another", name,
+                                      found.is_null() ? "does not exist" : "is deleted",
+                                      found.is_null() ? "" : "restore it or "));
     }
     return required_text_at(found, "/experiment/experiment_id");
   }
@@ -174,7 +168,7 @@ class RestSender : public delivery::Sender {
   // Creating is not safe to repeat, so the search always comes first.
   Json find_or_create_run() {
     if (id_.find_first_not_of("0123456789abcdef") != std::string::npos) {
-      throw Refusal(fmt::format("{:?} is no run id of ours", id_));
+      throw RejectedError(fmt::format("{:?} is no run id of ours", id_));
     }
     const std::string experiment = find_or_create_experiment();
     Json run =
@@ -212,9 +206,8 @@ class RestSender : public delivery::Sender {
     for (const auto& [kind, entries] : {std::pair{"params", &params}, {"tags", &tags}}) {
       try {
         log_batches(run_id, kind, *entries, max_params_per_request);
-      } catch (const Refusal& refusal) {  // the metrics matter more
-        report_(TRAINHOST_LEVEL_WARNING,
-                fmt::format("some {} are missing: {}", kind, refusal.what()));
+      } catch (const RejectedError& error) {  // the metrics matter more
+        log_(TRAINHOST_LEVEL_WARNING, fmt::format("some {} are missing: {}", kind, error.what()));
       }
     }
   }
@@ -244,7 +237,7 @@ class RestSender : public delivery::Sender {
     if (http::parse_url(uri)) return uri;
     constexpr std::string_view proxied = "mlflow-artifacts:";
     if (!uri.starts_with(proxied)) {
-      throw delivery::NoPlaceForFiles(fmt::format(
+      throw NoArtifactStoreError(fmt::format(
           "the run keeps its artifacts at {}, which the server does not serve. Start the server "
           "with --serve-artifacts and use a new experiment, or use the uploader plugin",
           http::redact(uri)));
@@ -265,15 +258,14 @@ class RestSender : public delivery::Sender {
   std::string url_;
   Json run_;
   std::string id_;
-  delivery::Report report_;
+  LogFunction log_;
   bool is_leftover_;
-  delivery::Api api_;
+  ApiClient api_;
 };
 
 }  // namespace
 
-std::unique_ptr<delivery::Sender> make_sender(Server server, Json run,
-                                              const delivery::Context& context) {
+std::unique_ptr<Sender> make_sender(Server server, Json run, const SenderContext& context) {
   return std::make_unique<RestSender>(std::move(server), std::move(run), context);
 }
 

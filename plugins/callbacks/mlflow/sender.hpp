@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "lib/delivery/sender.hpp"
+#include "lib/tracking/sender.hpp"
 
 namespace trainhost::mlflow {
 
@@ -17,7 +17,6 @@ struct Server {
 inline constexpr std::string_view server_id_prefix = "mlflow:";
 
 /// `run` has "id", "experiment" ({"name"} or {"id"}), "params" and "tags", and perhaps "name".
-std::unique_ptr<delivery::Sender> make_sender(Server server, Json run,
-                                              const delivery::Context& context);
+std::unique_ptr<Sender> make_sender(Server server, Json run, const SenderContext& context);
 
 }  // namespace trainhost::mlflow

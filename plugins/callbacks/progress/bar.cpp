@@ -27,62 +27,62 @@ std::string repeat(std::string_view piece, size_t times) {
   return text;
 }
 
-std::string draw_bar(const Task& task, size_t length, const Look& look) {
+std::string draw_bar(const Task& task, size_t length, const Style& style) {
   const auto halves = static_cast<size_t>(fraction(task) * 2 * length);
-  std::string done = repeat(look.unicode ? "━" : "=", halves / 2);
-  if (halves % 2 == 1) done += look.unicode ? "╸" : ">";
-  const std::string rest = repeat(look.unicode ? "─" : ".", length - (halves + 1) / 2);
-  return (task.label == "train" ? look.green(done) : look.cyan(done)) + look.dim(rest);
+  std::string done = repeat(style.unicode ? "━" : "=", halves / 2);
+  if (halves % 2 == 1) done += style.unicode ? "╸" : ">";
+  const std::string rest = repeat(style.unicode ? "─" : ".", length - (halves + 1) / 2);
+  return (task.label == "train" ? style.green(done) : style.cyan(done)) + style.dim(rest);
 }
 
 /// The most useful first.
-std::vector<std::string> figures(const Task& task, const Look& look) {
+std::vector<std::string> figures(const Task& task, const Style& style) {
   std::vector<std::string> parts;
   if (task.ended) {
-    parts.push_back(look.dim("in ") + format_duration(task.seconds));
+    parts.push_back(style.dim("in ") + format_duration(task.seconds));
   } else if (task.rate > 0) {
-    parts.push_back(format_duration((task.total - task.done) / task.rate) + look.dim(" left"));
+    parts.push_back(format_duration((task.total - task.done) / task.rate) + style.dim(" left"));
   }
   if (task.has_loss) {
     const std::string loss = format_number(task.loss);
-    parts.push_back(look.dim("loss ") + (std::isfinite(task.loss) ? loss : look.red(loss)));
+    parts.push_back(style.dim("loss ") + (std::isfinite(task.loss) ? loss : style.red(loss)));
   }
   if (task.label == "train" && task.rate > 0) {
     const std::string rate = format_rate(task.rate);
-    parts.push_back(rate.substr(0, rate.find(' ')) + look.dim(rate.substr(rate.find(' '))));
+    parts.push_back(rate.substr(0, rate.find(' ')) + style.dim(rate.substr(rate.find(' '))));
   }
-  if (!task.ended) parts.push_back(format_duration(task.seconds) + look.dim(" elapsed"));
+  if (!task.ended) parts.push_back(format_duration(task.seconds) + style.dim(" elapsed"));
   return parts;
 }
 
 }  // namespace
 
-void Pace::observe(double seconds, int64_t step) {
+void StepRate::observe(double seconds, int64_t step) {
   if (!samples_.empty() && samples_.back().step == step) return;
   samples_.push_back({seconds, step});
   while (samples_.size() > 20 && seconds - samples_.front().seconds > 60) samples_.pop_front();
 }
 
-double Pace::rate() const {
+double StepRate::rate() const {
   if (samples_.size() < 2) return 0;
   const double seconds = samples_.back().seconds - samples_.front().seconds;
   return seconds > 0 ? (samples_.back().step - samples_.front().step) / seconds : 0;
 }
 
-std::string bar_line(const Task& task, const Look& look) {
+std::string bar_line(const Task& task, const Style& style) {
   // Some terminals wrap when the last column is written.
-  const size_t room = look.width - 1;
+  const size_t room = style.width - 1;
   const std::string total = std::to_string(task.total);
   const std::string count = fmt::format("{:>{}}/{}", task.done, total.size(), total);
-  const std::string head = look.bold(fmt::format("{:<5} {:>3}%", task.label, percent(task)));
+  const std::string head = style.bold(fmt::format("{:<5} {:>3}%", task.label, percent(task)));
   if (columns(head) + shortest_bar + count.size() + 2 > room) {
     return fmt::format("{} {}", task.label, count).substr(0, room);
   }
   const size_t length = std::clamp(room - std::min(room, columns(head) + room_for_figures + 1),
                                    shortest_bar, longest_bar);
-  std::string line = fmt::format("{} {} {}", head, draw_bar(task, length, look), count);
+  std::string line = fmt::format("{} {} {}", head, draw_bar(task, length, style), count);
   if (columns(line) > room) return fmt::format("{} {}", head, count);
-  for (const std::string& figure : figures(task, look)) {
+  for (const std::string& figure : figures(task, style)) {
     if (columns(line) + 2 + columns(figure) > room) break;
     line += "  " + figure;
   }
@@ -91,7 +91,7 @@ std::string bar_line(const Task& task, const Look& look) {
 
 std::string plain_line(const Task& task) {
   return fmt::format("{} {}%  {}/{}  {}", task.label, percent(task), task.done, task.total,
-                     join(figures(task, Look{}), "  "));
+                     join(figures(task, Style{}), "  "));
 }
 
 }  // namespace trainhost::progress

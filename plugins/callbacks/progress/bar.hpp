@@ -12,7 +12,7 @@ namespace trainhost::progress {
 
 /// Steps a second over the last minute, or over the last 20 steps if those took longer. It counts
 /// evaluations and saves, since the rest of the run will have them too.
-class Pace {
+class StepRate {
  public:
   void observe(double seconds, int64_t step);
   /// 0 until a step has been seen.
@@ -38,7 +38,7 @@ struct Task {
 };
 
 /// Narrower than the terminal; the least useful figures go first.
-std::string bar_line(const Task& task, const Look& look);
+std::string bar_line(const Task& task, const Style& style);
 /// The same figures without a bar, for a log.
 std::string plain_line(const Task& task);
 

@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "lib/http/sleep.hpp"
 
 namespace trainhost::progress {
 namespace {
@@ -28,12 +29,13 @@ Display::Display(Host host, double plain_interval)
       console_(host.extension<trainhost_console_ext>(TRAINHOST_EXT_CONSOLE)),
       plain_interval_(plain_interval),
       unicode_(locale_is_unicode()),
-      prints_to_terminal_(::isatty(STDOUT_FILENO) != 0) {
-  ticker_.emplace(redraw_interval, [this] { tick(); });
-}
+      prints_to_terminal_(::isatty(STDOUT_FILENO) != 0),
+      thread_([this](const std::stop_token& stop) {
+        while (http::sleep_for(redraw_interval, stop)) tick();
+      }) {}
 
 Display::~Display() {
-  ticker_.reset();
+  thread_ = {};  // stops and joins it
   training_.reset();
   evaluation_.reset();
   tick();
@@ -57,7 +59,7 @@ void Display::end_training() {
   task.ended = true;
   task.rate = (task.done - first_step_) / task.seconds;
   draw();
-  if (const Look current = printed_look(); current.width > 0) {
+  if (const Style current = stdout_style(); current.width > 0) {
     console_.print(host_.raw(), bar_line(task, current).c_str());
   }
 }
@@ -90,12 +92,12 @@ void Display::show(Record record, bool may_wait) {
 
 double Display::now() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
-Look Display::look() const {
+Style Display::style() const {
   const size_t width = console_.width(host_.raw());
   return {width, width > 0 && console_.has_color(host_.raw()) != 0, unicode_};
 }
 
-Look Display::printed_look() const { return prints_to_terminal_ ? look() : Look{}; }
+Style Display::stdout_style() const { return prints_to_terminal_ ? style() : Style{}; }
 
 void Display::tick() noexcept {
   try {
@@ -115,8 +117,8 @@ void Display::update_tasks() {
     training_->seconds = time - training_began_;
     training_->loss = loss_.load(std::memory_order_relaxed);
     training_->has_loss = training_->done > first_step_;
-    pace_.observe(time, training_->done);
-    training_->rate = pace_.rate();
+    step_rate_.observe(time, training_->done);
+    training_->rate = step_rate_.rate();
   }
   if (evaluation_) {
     evaluation_->done = batches_.load(std::memory_order_relaxed);
@@ -132,7 +134,7 @@ void Display::print_waiting() {
     records.swap(waiting_);
   }
   if (records.empty()) return;
-  const Look current = printed_look();
+  const Style current = stdout_style();
   std::string lines;
   for (const Record& record : records) {
     const std::string text = record.text(current);
@@ -142,7 +144,7 @@ void Display::print_waiting() {
 }
 
 void Display::draw() {
-  const Look current = look();
+  const Style current = style();
   if (current.width == 0) {
     const std::optional<Task>& task = evaluation_ ? evaluation_ : training_;
     if (task && plain_interval_ > 0 && now() - last_plain_line_ >= plain_interval_) {

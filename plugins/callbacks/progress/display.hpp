@@ -6,10 +6,10 @@
 #include <chrono>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <trainhost/plugin.hpp>
 #include <vector>
 
-#include "lib/tracking/ticker.hpp"
 #include "plugins/callbacks/progress/bar.hpp"
 #include "plugins/callbacks/progress/record.hpp"
 
@@ -41,9 +41,9 @@ class Display {
   using Clock = std::chrono::steady_clock;
 
   [[nodiscard]] double now() const;
-  [[nodiscard]] Look look() const;
+  [[nodiscard]] Style style() const;
   /// Standard output may go to a file while the bars are on a terminal.
-  [[nodiscard]] Look printed_look() const;
+  [[nodiscard]] Style stdout_style() const;
   void tick() noexcept;
   // These need mutex_.
   void update_tasks();
@@ -72,10 +72,10 @@ class Display {
   double training_began_ = 0;
   double evaluation_began_ = 0;
   double last_plain_line_ = 0;
-  Pace pace_;
+  StepRate step_rate_;
   std::string status_;
 
-  std::optional<Ticker> ticker_;
+  std::jthread thread_;  // last, so that it starts when the rest is ready
 };
 
 }  // namespace trainhost::progress

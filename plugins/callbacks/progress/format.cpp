@@ -7,7 +7,7 @@
 
 namespace trainhost::progress {
 
-std::string Look::paint(std::string_view code, std::string_view text) const {
+std::string Style::paint(std::string_view code, std::string_view text) const {
   if (!color || text.empty()) return std::string(text);
   return std::string("\x1b[").append(code).append("m").append(text).append("\x1b[0m");
 }

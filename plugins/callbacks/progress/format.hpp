@@ -7,7 +7,7 @@
 namespace trainhost::progress {
 
 /// What the output can show.
-struct Look {
+struct Style {
   size_t width = 0;  ///< 0 if it is no terminal
   bool color = false;
   bool unicode = true;

@@ -3,7 +3,7 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/run_config.hpp"
 #include "plugins/callbacks/progress/display.hpp"
 
 namespace trainhost::progress {

@@ -33,10 +33,10 @@ bool is_clutter(std::string_view name) {
 }
 
 void append_wrapped(std::string& text, size_t column, size_t indent, const Fields& fields,
-                    const Look& look) {
+                    const Style& style) {
   for (const std::string& field : fields) {
     const size_t size = 2 + columns(field);
-    if (look.width > 0 && column > indent && column + size >= look.width) {
+    if (style.width > 0 && column > indent && column + size >= style.width) {
       text += '\n' + std::string(indent, ' ');
       column = indent;
     }
@@ -58,7 +58,7 @@ Record::Record(const Event& event)
   }
 }
 
-std::string Record::text(const Look& look) const {
+std::string Record::text(const Style& style) const {
   std::string head =
       is_final ? "final" : fmt::format("step {:>{}}", step, fmt::formatted_size("{}", max_steps));
   std::map<std::string_view, Fields> groups;
@@ -72,25 +72,25 @@ std::string Record::text(const Look& look) const {
     const std::string_view group = name.substr(0, name.find('/') + 1);
     name.remove_prefix(group.size());
     std::string value = value_text(metric);
-    if (!std::isfinite(metric.value)) value = look.red(value);
-    if (metric.name == new_best) value = look.green(value + " best");
+    if (!std::isfinite(metric.value)) value = style.red(value);
+    if (metric.name == new_best) value = style.green(value + " best");
     if (name == "learning_rate") name = "lr";
     const bool is_result =
         group.empty() && (name.starts_with("eval_") || name.starts_with("test_"));
-    groups[group].push_back((is_result ? look.cyan(name) : look.dim(name)) + " " + value);
+    groups[group].push_back((is_result ? style.cyan(name) : style.dim(name)) + " " + value);
   }
 
   std::string text;
   for (auto& [group, fields] : groups) {
     if (!group.empty()) {
       if (fields.size() > max_shown_in_group) {
-        fields = {look.dim(fmt::format("({} values)", fields.size()))};
+        fields = {style.dim(fmt::format("({} values)", fields.size()))};
       }
       fields.insert(fields.begin(), std::string(group.substr(0, group.size() - 1)) + ":");
     }
     if (!text.empty()) text += '\n';
-    text += look.dim(head);
-    append_wrapped(text, head.size(), head.size(), fields, look);
+    text += style.dim(head);
+    append_wrapped(text, head.size(), head.size(), fields, style);
   }
   return text;
 }

@@ -21,7 +21,7 @@ struct Record {
 
   /// One line, and one more for each group such as train_info/; wrapped on a terminal. "" if the
   /// record has nothing to show.
-  [[nodiscard]] std::string text(const Look& look) const;
+  [[nodiscard]] std::string text(const Style& style) const;
 
   int64_t step;
   int64_t max_steps;

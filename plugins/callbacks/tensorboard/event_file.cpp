@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/run_config.hpp"
 
 namespace trainhost::tensorboard {
 namespace {
@@ -177,14 +177,14 @@ std::string summary_record(double time, int64_t step, const Summary& summary) {
                     .bytes());
 }
 
-size_t surviving_size(std::string_view file, Survivors& survivors) {
+size_t size_to_keep(std::string_view file, ResumeFilter& filter) {
   size_t kept = 0;
   size_t offset = 0;
   while (const auto event = first_payload(file.substr(offset))) {
     offset += event->size() + framing_size;
     const std::optional<int64_t> step = summary_step(*event);
     if (!step) continue;
-    if (!survivors.admit(*step)) break;
+    if (!filter.keep(*step)) break;
     kept = offset;
   }
   return kept;

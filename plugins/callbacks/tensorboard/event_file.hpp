@@ -41,8 +41,8 @@ std::string version_record(double time);
 std::string restart_record(double time, int64_t step);
 std::string summary_record(double time, int64_t step, const Summary& summary);
 
-/// The length of one of our files up to the end of its last summary that survives; 0 if none does.
+/// The length of one of our files up to the end of its last summary that is kept; 0 if none is.
 /// It reads no further than a torn or altered record.
-size_t surviving_size(std::string_view file, Survivors& survivors);
+size_t size_to_keep(std::string_view file, ResumeFilter& filter);
 
 }  // namespace trainhost::tensorboard

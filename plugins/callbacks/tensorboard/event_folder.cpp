@@ -28,11 +28,11 @@ EventFolder::EventFolder(fs::path folder, const fs::path& output_dir) : folder_(
   own_suffix_ = fmt::format(".trainhost-{:08x}", crc32c::Crc32c(way));
 }
 
-void EventFolder::cut_back(Survivors& survivors) const {
+void EventFolder::truncate_files(ResumeFilter& filter) const {
   for (const std::string& name : file_names()) {
     if (!name.ends_with(own_suffix_)) continue;
     const fs::path path = folder_ / name;
-    const size_t size = surviving_size(MappedFile(path).bytes(), survivors);
+    const size_t size = size_to_keep(MappedFile(path).bytes(), filter);
     if (size == 0) {
       fs::remove(path);
     } else if (size != fs::file_size(path)) {

@@ -15,9 +15,9 @@ class EventFolder {
   /// Creates the folder.
   EventFolder(fs::path folder, const fs::path& output_dir);
 
-  /// Cuts this run's files back to the records that survive. TensorBoard's two loaders disagree on
+  /// Truncates this run's files to the records that are kept. TensorBoard's two loaders disagree on
   /// how to hide redone steps, and scripts that read the files hide none.
-  void cut_back(Survivors& survivors) const;
+  void truncate_files(ResumeFilter& filter) const;
 
   /// A name that sorts after every event file there, since that is the order of reading.
   [[nodiscard]] fs::path next_file(double time) const;

@@ -9,8 +9,8 @@
 #include "base/text.hpp"
 #include "base/wording.hpp"
 #include "lib/tracking/log_file.hpp"
-#include "lib/tracking/names.hpp"
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/metrics.hpp"
+#include "lib/tracking/run_config.hpp"
 #include "plugins/callbacks/tensorboard/event_file.hpp"
 #include "plugins/callbacks/tensorboard/event_folder.hpp"
 
@@ -109,9 +109,9 @@ class TensorBoard {
     const int64_t step = std::max(state.global_step, state.resumed_step);
     std::string opening = version_record(now);
     if (trains_) {
-      Survivors survivors(state, saved_position_);
-      folder.cut_back(survivors);
-      written_.position = survivors.reached();
+      ResumeFilter filter(state, saved_position_);
+      folder.truncate_files(filter);
+      written_.position = filter.reached();
       // Twice, because TensorBoard's Python loader disregards the first that it meets.
       const bool is_fresh = step == 0 && state.resumed_step < 0;
       const std::string restart = restart_record(now, is_fresh ? 0 : step + 1);

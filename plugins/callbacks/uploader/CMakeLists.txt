@@ -1,7 +1,9 @@
+find_package(pugixml REQUIRED)
+
 add_library(uploader_parts STATIC
-  checkpoint.cpp download.cpp folder_store.cpp http_store.cpp index.cpp outbox.cpp remote.cpp
-  s3_account.cpp s3_store.cpp sender.cpp store.cpp trial.cpp xml.cpp)
-target_link_libraries(uploader_parts PUBLIC trainhost_delivery)
+  background_uploader.cpp checkpoint.cpp checkpoint_queue.cpp download.cpp folder_store.cpp http_store.cpp
+  index.cpp preflight.cpp remote.cpp s3_account.cpp s3_store.cpp store.cpp)
+target_link_libraries(uploader_parts PUBLIC trainhost_sending PRIVATE pugixml::pugixml)
 use_base(uploader_parts)
 
 add_bundled_plugin(uploader SOURCES uploader.cpp LIBRARIES uploader_parts

@@ -2,10 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <thread>
-
 #include "base/manifest.hpp"
-#include "lib/delivery/worker.hpp"
+#include "lib/http/retry.hpp"
 #include "plugins/callbacks/uploader/index.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
 
@@ -22,10 +20,10 @@ class Download {
         folder_(request.directory),
         local_(*request.local_checkpoint == '\0' ? Manifest()
                                                  : Manifest::read(request.local_checkpoint)),
-        store_(open_store(location_, host, Patience::of(host))) {}
+        store_(open_store(location_, host, RequestLimits::of(host))) {}
 
-  bool newest_sound() {
-    // A run that has a checkpoint of its own does not wait out a store's trouble.
+  bool newest_valid() {
+    // A run that has a checkpoint of its own does not retry a failing store.
     const bool has_local = !local_.run_id.empty();
     const std::optional<std::string> text =
         has_local ? store_->read_text(Index::key) : read_text(Index::key);
@@ -39,8 +37,8 @@ class Download {
         host_.warn(url(entry->name) + " has no manifest.json");
       } catch (const NewerFormatError&) {
         throw;
-      } catch (const InputError& damage) {
-        host_.warn(damage.what());
+      } catch (const InputError& error) {
+        host_.warn(error.what());
       }
       for (const auto& file : fs::directory_iterator(folder_)) fs::remove(file);
     }
@@ -91,11 +89,10 @@ class Download {
       try {
         request();
         return;
-      } catch (const delivery::Setback& setback) {
+      } catch (const http::RequestError& error) {
         if (attempt == attempts) throw;
-        const http::Seconds wait = backoff.next(setback.wait);
-        if (attempt == 1) host_.warn(fmt::format("{}. Trying again", setback.what()));
-        std::this_thread::sleep_for(wait);
+        if (attempt == 1) host_.warn(fmt::format("{}. Trying again", error.what()));
+        http::sleep_for(backoff.next(error.retry_after));
       }
     }
   }
@@ -113,7 +110,7 @@ class Download {
 
 bool download_checkpoint(Host host, const std::string& location,
                          const trainhost_fetch_request& request) {
-  return Download(host, location, request).newest_sound();
+  return Download(host, location, request).newest_valid();
 }
 
 }  // namespace trainhost::uploader

@@ -1,35 +1,19 @@
 // A folder, usually on another disk or a network file system.
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <cstdlib>
 
 #include "base/files.hpp"
 #include "base/wording.hpp"
-#include "lib/delivery/spool.hpp"
-#include "plugins/callbacks/uploader/checkpoint.hpp"
+#include "lib/http/url.hpp"
+#include "lib/tracking/spool.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
 
 namespace trainhost::uploader {
 namespace {
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char* digits = text.data() + i + 1;
-    uint8_t byte = 0;
-    const bool is_escape = text[i] == '%' && i + 2 < text.size() &&
-                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2 &&
-                           byte != 0;
-    decoded += is_escape ? static_cast<char>(byte) : text[i];
-    if (is_escape) i += 2;
-  }
-  return decoded;
-}
 
 fs::path folder_of(std::string_view location) {
   constexpr std::string_view scheme = "file://";
@@ -47,7 +31,7 @@ fs::path folder_of(std::string_view location) {
         "{} names a host. Write file:///{} for an absolute path, or {} for a relative one",
         location, path, path));
   }
-  return percent_decoded(path);
+  return http::unescape(std::string(path));
 }
 
 class FolderStore : public Store {
@@ -57,14 +41,13 @@ class FolderStore : public Store {
   bool read(const std::string& key, const Sink& sink) override {
     const fs::path path = root_ / key;
     if (!fs::exists(path)) return false;
-    const OpenFile file = open_file(path);
-    read_pieces(file.range(), path, sink);
+    http::OpenFile(path).whole.read(sink);
     return true;
   }
 
   void write(const std::string& key, const std::string& bytes) override {
     create_folder((root_ / key).parent_path());
-    delivery::remove_cut_writes(root_ / key);
+    remove_partial_writes(root_ / key);
     write_file_atomically(root_ / key, bytes);
   }
 
@@ -77,8 +60,7 @@ class FolderStore : public Store {
     const uint64_t start = std::exchange(progress.sent, 0);
     const uint64_t size = std::min(piece_bytes, file.size - start);
     FileWriter copy(partial, start == 0 ? FileWriter::Mode::replace : FileWriter::Mode::append);
-    read_pieces({file.descriptor, start, size}, key,
-                [&](std::string_view bytes) { copy.write(bytes); });
+    file.part(start, size).read([&](std::string_view chunk) { copy.write(chunk); });
     copy.finish();
     if (fs::file_size(partial) != start + size) {
       throw Error(partial.string() + " changed while it was being written");
@@ -95,28 +77,28 @@ class FolderStore : public Store {
   void remove(const std::string& key) override {
     fs::remove(root_ / key);
     fs::remove(partial_path(key));
-    delivery::remove_cut_writes(root_ / key);
+    remove_partial_writes(root_ / key);
     // This fails, as it should, while the checkpoint's folder holds anything else.
     if (fs::path(key).has_parent_path()) ::rmdir((root_ / key).parent_path().c_str());
   }
 
   // In the nearest folder that exists, so that none is created.
-  void try_writing() override {
+  void check_writable() override {
     fs::path folder = root_;
     for (std::error_code ignored;
          !fs::exists(fs::symlink_status(folder, ignored)) && folder.has_relative_path();) {
       folder = folder.parent_path();
     }
-    std::string trial = folder / ".trainhost-XXXXXX";
-    if (::mkdtemp(trial.data()) != nullptr) {
-      ::rmdir(trial.c_str());
+    std::string probe = folder / ".trainhost-XXXXXX";
+    if (::mkdtemp(probe.data()) != nullptr) {
+      ::rmdir(probe.c_str());
       return;
     }
     const int code = errno;
     const std::string cause = fmt::format("cannot write in {}: {}", folder.string(),
                                           std::generic_category().message(code));
-    const auto passing = {ENOSPC, EDQUOT, EIO, ESTALE, ETIMEDOUT};
-    if (std::ranges::count(passing, code) > 0) throw Error(cause);
+    const auto transient = {ENOSPC, EDQUOT, EIO, ESTALE, ETIMEDOUT};
+    if (std::ranges::count(transient, code) > 0) throw Error(cause);
     throw InputError(cause + ". Name a folder that you can write to");
   }
 

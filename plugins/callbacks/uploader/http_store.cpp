@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "lib/delivery/worker.hpp"
+#include "lib/http/retry.hpp"
 #include "lib/http/url.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
 
@@ -12,11 +12,11 @@ namespace {
 
 class HttpStore : public Store {
  public:
-  HttpStore(std::string url, Host host, http::Headers headers, Patience patience)
+  HttpStore(std::string url, Host host, http::Headers headers, RequestLimits limits)
       : url_(std::move(url)),
         host_(host),
         headers_(std::move(headers)),
-        client_({.stall_timeout = patience.timeout}, patience.cancellation) {}
+        client_({.stall_timeout = limits.timeout}, limits.stop) {}
 
   bool read(const std::string& key, const Sink& sink) override {
     // A server that only receives has nothing to give back.
@@ -34,12 +34,12 @@ class HttpStore : public Store {
 
   void remove(const std::string& key) override { send(key, {.method = "DELETE"}, {404, 410}); }
 
-  void try_writing() override {
-    write(trial_key, "{}\n");
+  void check_writable() override {
+    write(write_test_key, "{}\n");
     try {
-      remove(trial_key);
-    } catch (const delivery::Setback& setback) {  // only `keep` needs DELETE
-      host_.info(fmt::format("{} stays on the server: {}", trial_key, setback.what()));
+      remove(write_test_key);
+    } catch (const http::RequestError& error) {  // only `keep` needs DELETE
+      host_.info(fmt::format("{} stays on the server: {}", write_test_key, error.what()));
     }
   }
 
@@ -53,12 +53,12 @@ class HttpStore : public Store {
     if (response.ok()) return true;
     if (std::ranges::find(absent, response.status) != absent.end()) return false;
     if (response.status == 401 || response.status == 403) {
-      throw delivery::Setback(response, ". Check the credentials in the option headers");
+      throw http::RequestError(response, ". Check the credentials in the option headers");
     }
-    if (response.location.empty()) throw delivery::Setback(response);
-    throw delivery::Setback(response,
-                            fmt::format(". Redirects are not followed; this one leads to {}",
-                                        http::redact(response.location)));
+    if (response.location.empty()) throw http::RequestError(response);
+    throw http::RequestError(response,
+                             fmt::format(". Redirects are not followed; this one leads to {}",
+                                         http::redact(response.location)));
   }
 
   std::string url_;
@@ -82,7 +82,7 @@ http::Headers headers_for(const std::string& url, Host host) {
 
 }  // namespace
 
-std::unique_ptr<Store> open_http_store(const std::string& url, Host host, Patience patience) {
+std::unique_ptr<Store> open_http_store(const std::string& url, Host host, RequestLimits limits) {
   if (http::redact(url) != url) {
     throw InputError(fmt::format(
         "the URL {} has a user, a password or a query, which would be saved with the run's "
@@ -91,7 +91,7 @@ std::unique_ptr<Store> open_http_store(const std::string& url, Host host, Patien
   }
   if (!http::parse_url(url)) throw InputError(url + " is no valid URL. Write a space as %20");
   return std::make_unique<HttpStore>(url.substr(0, url.find_last_not_of('/') + 1), host,
-                                     headers_for(url, host), patience);
+                                     headers_for(url, host), limits);
 }
 
 }  // namespace trainhost::uploader

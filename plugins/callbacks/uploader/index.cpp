@@ -99,8 +99,8 @@ std::vector<Index::Entry> Index::add(const Entry& entry, int64_t limit) {
   const auto is_same_step = [&](const Entry& each) {
     return each.global_step == entry.global_step;
   };
-  const auto rival = std::ranges::find_if(entries, is_same_step);
-  if (rival != entries.end() && rival->place() > entry.place()) return {};
+  const auto same_step = std::ranges::find_if(entries, is_same_step);
+  if (same_step != entries.end() && same_step->place() > entry.place()) return {};
 
   std::vector<Entry> dropped;
   const auto drop_if = [&](auto is_dropped) {

@@ -38,7 +38,7 @@ struct Index {
   }
 
   /// Adds an entry in the order of their places, instead of any at its step that is not ahead of
-  /// it. Returns the entries that gave way to it or fell outside `limit`; 0 is no limit.
+  /// it. Returns the entries that it replaced or that fell outside `limit`; 0 is no limit.
   std::vector<Entry> add(const Entry& entry, int64_t limit);
 
   std::string run_id;

@@ -14,7 +14,7 @@ Index::Entry entry_for(const OpenCheckpoint& checkpoint) {
   Index::Entry entry{folder_name(manifest.global_step), manifest.global_step, manifest.keep,
                      checkpoint.manifest_sha256};
   entry.branched_at = manifest.branched_at;
-  for (const OpenFile& file : checkpoint.files) entry.files.insert(file.name);
+  for (const auto& [name, file] : checkpoint.files) entry.files.insert(name);
   return entry;
 }
 
@@ -22,13 +22,13 @@ Index::Entry entry_for(const OpenCheckpoint& checkpoint) {
 
 std::optional<std::string> Remote::read_document(const char* key) {
   std::optional<std::string> text = store_.read_text(key);
-  // Not an InputError: a proxy's page may have come in its place, and that passes.
+  // Not an InputError: a proxy's page may have come in its place, which is transient.
   if (text && !Json::accept(*text))
     throw Error(fmt::format("{}/{} is not JSON. Check the address", settings_.location, key));
   return text;
 }
 
-void Remote::survey() {
+void Remote::read_index() {
   if (const auto text = read_document(Index::key)) {
     index_ = Index::parse(*text, settings_.location + "/" + Index::key);
   }
@@ -54,8 +54,8 @@ bool Remote::advance(Upload& upload) {
 
   const Index::Entry& target = *upload.target;
   if (upload.files_sent < upload.checkpoint.files.size()) {
-    const OpenFile& file = upload.checkpoint.files[upload.files_sent];
-    if (store_.upload(target.name + "/" + file.name, file.range(), upload.progress)) {
+    const auto& [name, file] = upload.checkpoint.files[upload.files_sent];
+    if (store_.upload(target.name + "/" + name, file.whole, upload.progress)) {
       ++upload.files_sent;
       upload.progress = {};
     }
@@ -64,32 +64,32 @@ bool Remote::advance(Upload& upload) {
 
   publish(target);
   if (target.name == folder_name(target.global_step)) {
-    tidy();
+    remove_unfinished();
     return true;
   }
-  upload.target.reset();  // that was the stand-in; now the folder itself can be replaced
+  upload.target.reset();  // that was the .new copy; now the folder itself can be replaced
   upload.files_sent = 0;
   return false;
 }
 
 bool Remote::prepare(Upload& upload) {
   run_id_ = upload.checkpoint.manifest.run_id;
-  survey();
+  read_index();
   check_owner(run_id_);
   Index::Entry target = entry_for(upload.checkpoint);
   if (index_.run_id == run_id_) {
-    Index trial = index_;
-    trial.add(target, settings_.limit);
+    Index updated = index_;
+    updated.add(target, settings_.limit);
     const auto is_in = [&](const Index& index) {
       const Index::Entry* listed = index.find(target.name);
       return listed != nullptr && listed->manifest_sha256 == target.manifest_sha256;
     };
-    if ((upload.is_late && is_in(index_)) || !is_in(trial)) {
-      tidy();
+    if ((upload.is_late && is_in(index_)) || !is_in(updated)) {
+      remove_unfinished();
       return false;
     }
   }
-  // A step saved twice: the pointer rests on a stand-in while its folder is replaced.
+  // A step saved twice: latest.json names a .new copy while its folder is replaced.
   if (index_.points_to(target.name)) target.name += ".new";
 
   const Index::Entry* listed = index_.find(target.name);
@@ -119,7 +119,7 @@ void Remote::check_unused(const std::string& folder) {
 }
 
 void Remote::publish(const Index::Entry& entry) {
-  survey();
+  read_index();
   check_owner(run_id_);
   if (unfinished_.run_id != run_id_) refuse("is being written by another run");
   // With `overwrite`, another run's checkpoints are forgotten but not deleted.
@@ -140,7 +140,7 @@ void Remote::save_unfinished() {
   store_.write(Unfinished::key, unfinished_.text());
 }
 
-void Remote::tidy() {
+void Remote::remove_unfinished() {
   if (unfinished_.folders.empty()) return;
   std::erase_if(unfinished_.folders, [&](const auto& folder) {
     return index_.find(folder.first) != nullptr || try_remove(folder.first, folder.second);

@@ -1,5 +1,5 @@
-// One run's checkpoints in a store. Cut at any point, latest.json names only whole checkpoints, and
-// whatever else we wrote is in unfinished.json, to be deleted later.
+// One run's checkpoints in a store. Wherever it is interrupted, latest.json names only whole
+// checkpoints, and whatever else we wrote is in unfinished.json, to be deleted later.
 #pragma once
 
 #include <optional>
@@ -34,8 +34,8 @@ class Remote {
 
   Remote(Store& store, Settings settings) : store_(store), settings_(std::move(settings)) {}
 
-  /// Reads what is there.
-  void survey();
+  /// Reads latest.json and unfinished.json.
+  void read_index();
   [[nodiscard]] bool is_empty() const { return index_.entries.empty(); }
   /// Refuses unless the checkpoints that were found are of this run; "" for one that has none yet.
   void check_owner(const std::string& run_id) const;
@@ -54,7 +54,7 @@ class Remote {
   void publish(const Index::Entry& entry);
   void save(const Index& index);
   void save_unfinished();
-  void tidy();
+  void remove_unfinished();
   bool try_remove(const std::string& folder, const FileNames& files);
   [[noreturn]] void refuse(const std::string& what) const;
 

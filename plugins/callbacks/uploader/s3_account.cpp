@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/files.hpp"
-#include "lib/delivery/settings.hpp"
 #include "lib/http/client.hpp"
 #include "lib/http/url.hpp"
+#include "lib/tracking/setting.hpp"
 
 namespace trainhost::uploader {
 namespace {
@@ -27,8 +27,8 @@ struct Profile {
 
   std::string operator[](std::string_view key) const {
     const auto in_file = [&](const char* variable, const char* file, const std::string& section) {
-      const fs::path usual = delivery::home_folder() / ".aws" / file;
-      return delivery::from_ini_file(first_set({environment(variable), usual}), section, key).value;
+      const fs::path usual = home_folder() / ".aws" / file;
+      return from_ini_file(first_set({environment(variable), usual}), section, key).value;
     };
     return first_set({in_file("AWS_SHARED_CREDENTIALS_FILE", "credentials", name),
                       in_file("AWS_CONFIG_FILE", "config", "profile " + name),
@@ -36,7 +36,7 @@ struct Profile {
   }
 };
 
-/// A key's parts come from one place: halves of two keys would only earn a puzzling 403.
+/// A key's parts come from one place: halves of two keys would give a confusing 403.
 S3Account find_key(Host host, const Profile& profile, bool is_google) {
   struct Source {
     const char* names;

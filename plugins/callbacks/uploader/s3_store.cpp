@@ -2,47 +2,57 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <pugixml.hpp>
+#include <sstream>
 
 #include "base/text.hpp"
-#include "lib/delivery/worker.hpp"
 #include "lib/http/digest.hpp"
+#include "lib/http/retry.hpp"
 #include "lib/http/url.hpp"
 #include "plugins/callbacks/uploader/s3_account.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
-#include "plugins/callbacks/uploader/xml.hpp"
 
 namespace trainhost::uploader {
 namespace {
 
-using http::Digest;
 using Query = std::vector<std::pair<std::string, std::string>>;
 
 constexpr uint64_t max_parts = 10'000;
 
-std::string error_code(const http::Response& response) { return xml_text(response.body, "Code"); }
+/// Empty if the body is not whole XML.
+pugi::xml_document parse_xml(const http::Response& response) {
+  pugi::xml_document document;
+  if (!document.load_buffer(response.body.data(), response.body.size())) document.reset();
+  return document;
+}
+
+/// The text of an element below the root, or "".
+std::string xml_text(const http::Response& response, const char* name) {
+  return parse_xml(response).document_element().child_value(name);
+}
+
+std::string error_code(const http::Response& response) { return xml_text(response, "Code"); }
 
 /// Says the code and the message. The rest of S3's answer can repeat the key id and the token.
 [[noreturn]] void throw_failure(http::Response response) {
   const std::string code = error_code(response);
-  if (!code.empty()) response.body = code + ": " + xml_text(response.body, "Message");
+  if (!code.empty()) response.body = code + ": " + xml_text(response, "Message");
   while (response.body.ends_with('.')) response.body.pop_back();
   const char* advice = "";
   if (code == "NoSuchBucket") advice = ". Create the bucket";
   if (code == "AccessDenied") advice = ". The key needs to list, get, put and delete objects";
-  throw delivery::Setback(response, advice);
+  throw http::RequestError(response, advice);
 }
 
 class S3Store : public Store {
  public:
-  S3Store(Host host, bool is_google, std::string bucket, std::string prefix, Patience patience)
+  S3Store(Host host, bool is_google, std::string bucket, std::string prefix, RequestLimits limits)
       : host_(host),
         is_google_(is_google),
         bucket_(std::move(bucket)),
         prefix_(std::move(prefix)),
         account_(find_s3_account(host, is_google)),
-        cancellation_(patience.cancellation),
-        client_({.stall_timeout = patience.timeout, .ca_bundle = account_.ca_bundle},
-                patience.cancellation) {
+        client_({.stall_timeout = limits.timeout, .ca_bundle = account_.ca_bundle}, limits.stop) {
     // Both throw on a name that no URL can hold.
     bucket_url(account_, bucket_);
     http::escape_path(prefix_);
@@ -84,14 +94,14 @@ class S3Store : public Store {
   }
 
   // A store checks the key's rights before the content, so a wrong checksum asks without writing.
-  void try_writing() override {
+  void check_writable() override {
     const http::Response response =
-        try_send(prefix_ + trial_key,
+        try_send(prefix_ + write_test_key,
                  {.method = "PUT",
-                  .headers = {{"Content-MD5", http::base64(Digest(Digest::Kind::md5).finish())}},
+                  .headers = {{"Content-MD5", http::base64(http::digest("MD5", ""))}},
                   .body = "{}\n"});
     if (response.ok()) {
-      try_send(prefix_ + trial_key, {.method = "DELETE"});
+      try_send(prefix_ + write_test_key, {.method = "DELETE"});
     } else if (const std::string code = error_code(response);
                code != "BadDigest" && code != "InvalidDigest") {
       throw_failure(response);
@@ -101,7 +111,7 @@ class S3Store : public Store {
  private:
   std::string begin_parts(const std::string& object) {
     const http::Response response = send(object, {.method = "POST"}, {{"uploads", ""}});
-    std::string id = xml_text(response.body, "UploadId");
+    std::string id = xml_text(response, "UploadId");
     if (id.empty()) throw_failure(response);
     return id;
   }
@@ -110,7 +120,7 @@ class S3Store : public Store {
     const uint64_t size =
         std::min(std::max(piece_bytes, file.size / max_parts + 1), file.size - progress.sent);
     const http::Response response =
-        try_send(object, {.method = "PUT", .file = {{file.descriptor, progress.sent, size}}},
+        try_send(object, {.method = "PUT", .file = file.part(progress.sent, size)},
                  {{"partNumber", std::to_string(progress.part_tags.size() + 1)},
                   {"uploadId", progress.upload_id}});
     if (response.status == 404) progress = {};  // the store has forgotten the upload
@@ -120,22 +130,21 @@ class S3Store : public Store {
   }
 
   void join_parts(const std::string& object, FileProgress& progress) {
-    std::string parts;
+    pugi::xml_document document;
+    pugi::xml_node parts = document.append_child("CompleteMultipartUpload");
     for (size_t number = 0; const std::string& tag : progress.part_tags) {
-      parts += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", ++number,
-                           xml_escaped(tag));
+      pugi::xml_node part = parts.append_child("Part");
+      part.append_child("PartNumber").text() = ++number;
+      part.append_child("ETag").text() = tag.c_str();
     }
-    const http::Response response =
-        try_send(object,
-                 {.method = "POST",
-                  .headers = {{"Content-Type", "application/xml"}},
-                  .body = "<CompleteMultipartUpload>" + parts + "</CompleteMultipartUpload>"},
-                 {{"uploadId", progress.upload_id}});
+    std::ostringstream body;
+    parts.print(body, "", pugi::format_raw);
+    const http::Response response = try_send(
+        object,
+        {.method = "POST", .headers = {{"Content-Type", "application/xml"}}, .body = body.str()},
+        {{"uploadId", progress.upload_id}});
     // The status is sent before the work is done, so 200 alone means nothing.
-    if (response.ok() &&
-        response.body.find("</CompleteMultipartUploadResult>") != std::string::npos) {
-      return;
-    }
+    if (response.ok() && parse_xml(response).child("CompleteMultipartUploadResult")) return;
     // Also when an earlier answer was lost: sending the file again is slow, but never wrong.
     if (response.status == 404 || error_code(response) == "InvalidPart") progress = {};
     throw_failure(response);
@@ -143,10 +152,11 @@ class S3Store : public Store {
 
   /// The parts of an upload that was cut short are invisible, and billed until they are aborted.
   void abort_parts(const std::string& object) {
-    const http::Response listing = try_send("", {}, {{"uploads", ""}, {"prefix", object}});
-    for (const std::string_view upload : xml_elements(listing.body, "Upload")) {
-      if (xml_text(upload, "Key") != object) continue;
-      try_send(object, {.method = "DELETE"}, {{"uploadId", xml_text(upload, "UploadId")}});
+    const pugi::xml_document listing =
+        parse_xml(try_send("", {}, {{"uploads", ""}, {"prefix", object}}));
+    for (const pugi::xml_node upload : listing.document_element().children("Upload")) {
+      if (upload.child_value("Key") != object) continue;
+      try_send(object, {.method = "DELETE"}, {{"uploadId", upload.child_value("UploadId")}});
     }
   }
 
@@ -162,7 +172,7 @@ class S3Store : public Store {
     http::Response response = send_signed(object, request, query);
     if (response.ok()) return response;
     std::string region = response.header("x-amz-bucket-region");
-    if (region.empty()) region = xml_text(response.body, "Region");
+    if (region.empty()) region = xml_text(response, "Region");
     if (response.status / 100 <= 4 && !region.empty() && region != account_.region) {
       account_.region = region;
       return send_signed(object, request, query);
@@ -184,14 +194,13 @@ class S3Store : public Store {
     const bool has_md5 =
         std::ranges::count(request.headers, "Content-MD5", &http::Headers::value_type::first) > 0;
     if (request.method == "PUT" && !has_md5) {
-      Digest md5(Digest::Kind::md5);
-      request.file ? md5.add(*request.file, cancellation_) : md5.add(request.body);
-      request.headers.emplace_back("Content-MD5", http::base64(md5.finish()));
+      const std::string md5 = http::digest(
+          "MD5", request.body, request.file.value_or(http::FileRange()), client_.stop_token());
+      request.headers.emplace_back("Content-MD5", http::base64(md5));
     }
     request.headers.emplace_back(
         "x-amz-content-sha256",
-        request.file ? "UNSIGNED-PAYLOAD"
-                     : http::hex(Digest(Digest::Kind::sha256).add(request.body).finish()));
+        request.file ? "UNSIGNED-PAYLOAD" : http::hex(http::digest("SHA256", request.body)));
   }
 
   http::Response send_signed(const std::string& object, http::Request request, const Query& query) {
@@ -209,13 +218,12 @@ class S3Store : public Store {
   std::string bucket_;
   std::string prefix_;  // "" or ending in a slash
   S3Account account_;
-  const http::Cancellation* cancellation_;
   http::Client client_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_s3_store(const std::string& url, Host host, Patience patience) {
+std::unique_ptr<Store> open_s3_store(const std::string& url, Host host, RequestLimits limits) {
   const std::string path = url.substr(url.find("://") + 3);
   const std::string bucket = path.substr(0, path.find('/'));
   const auto is_allowed = [](unsigned char letter) {
@@ -235,7 +243,7 @@ std::unique_ptr<Store> open_s3_store(const std::string& url, Host host, Patience
   }
   std::string prefix;
   for (const std::string& part : split(path.substr(bucket.size()), "/")) prefix += part + "/";
-  return std::make_unique<S3Store>(host, url.starts_with("gs"), bucket, prefix, patience);
+  return std::make_unique<S3Store>(host, url.starts_with("gs"), bucket, prefix, limits);
 }
 
 }  // namespace trainhost::uploader

@@ -19,12 +19,12 @@ std::optional<std::string> Store::read_text(const std::string& key) {
   return text.empty() ? std::nullopt : std::optional(std::move(text));
 }
 
-std::unique_ptr<Store> open_store(const std::string& location, Host host, Patience patience) {
+std::unique_ptr<Store> open_store(const std::string& location, Host host, RequestLimits limits) {
   const size_t scheme_end = location.find("://");
   const std::string scheme = location.substr(0, scheme_end);
   if (scheme_end == std::string::npos || scheme == "file") return open_folder_store(location, host);
-  if (scheme == "http" || scheme == "https") return open_http_store(location, host, patience);
-  if (scheme == "s3" || scheme == "gs") return open_s3_store(location, host, patience);
+  if (scheme == "http" || scheme == "https") return open_http_store(location, host, limits);
+  if (scheme == "s3" || scheme == "gs") return open_s3_store(location, host, limits);
   throw InputError(
       fmt::format("cannot use {}: name a folder, or a URL that starts with s3://, "
                   "gs://, https://, http:// or file://",

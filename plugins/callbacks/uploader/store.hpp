@@ -21,7 +21,7 @@ struct FileProgress {
 };
 
 inline constexpr uint64_t piece_bytes = uint64_t{16} << 20;
-inline constexpr const char* trial_key = "write-test.json";
+inline constexpr const char* write_test_key = "write-test.json";
 
 /// Keys are relative paths. An object appears whole or not at all. Each call makes one attempt,
 /// and throws if it fails.
@@ -39,30 +39,30 @@ class Store {
   /// Removes the object and the pieces of an unfinished one, if there are any.
   virtual void remove(const std::string& key) = 0;
 
-  /// Finds out whether objects can be written, and leaves none. Throws InputError or a lasting
-  /// Setback if they cannot.
-  virtual void try_writing() = 0;
+  /// Finds out whether objects can be written, and leaves none. Throws InputError or a permanent
+  /// RequestError if they cannot.
+  virtual void check_writable() = 0;
 
   /// A small object's content.
   std::optional<std::string> read_text(const std::string& key);
 };
 
 /// How long a request may go on.
-struct Patience {
+struct RequestLimits {
   http::Seconds timeout;  ///< of silence
-  const http::Cancellation* cancellation = nullptr;
+  std::stop_token stop;
 
   /// What the instance's options say.
-  static Patience of(Host host, const http::Cancellation* cancellation = nullptr) {
-    return {http::Seconds(host.option("request_timeout").number()), cancellation};
+  static RequestLimits of(Host host, std::stop_token stop = {}) {
+    return {http::Seconds(host.option("request_timeout").number()), std::move(stop)};
   }
 };
 
 /// Checks the location and the instance's options, and touches no network.
-std::unique_ptr<Store> open_store(const std::string& location, Host host, Patience patience);
+std::unique_ptr<Store> open_store(const std::string& location, Host host, RequestLimits limits);
 
 std::unique_ptr<Store> open_folder_store(const std::string& location, Host host);
-std::unique_ptr<Store> open_http_store(const std::string& url, Host host, Patience patience);
-std::unique_ptr<Store> open_s3_store(const std::string& url, Host host, Patience patience);
+std::unique_ptr<Store> open_http_store(const std::string& url, Host host, RequestLimits limits);
+std::unique_ptr<Store> open_s3_store(const std::string& url, Host host, RequestLimits limits);
 
 }  // namespace trainhost::uploader

@@ -1,20 +1,18 @@
-// Copies checkpoints to a folder, an HTTP address or a bucket, and brings them back for a resume.
+// Copies checkpoints to a folder, an HTTP address or a bucket, and downloads them for a resume.
 #include <fmt/format.h>
 #include <trainhost/ext/fetch.h>
 
 #include <optional>
 #include <trainhost/plugin.hpp>
 
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/run_config.hpp"
+#include "lib/tracking/tracker.hpp"
+#include "plugins/callbacks/uploader/background_uploader.hpp"
 #include "plugins/callbacks/uploader/download.hpp"
-#include "plugins/callbacks/uploader/sender.hpp"
-#include "plugins/callbacks/uploader/trial.hpp"
+#include "plugins/callbacks/uploader/preflight.hpp"
 
 namespace trainhost::uploader {
 namespace {
-
-/// Training goes on after an instance is detached, so it must not wait long.
-constexpr http::Seconds detach_timeout{2};
 
 std::string without_closing_slash(std::string location) {
   while (location.size() > 1 && location.ends_with('/') && !location.ends_with("//")) {
@@ -30,7 +28,7 @@ class Uploader {
         location_(without_closing_slash(host.option("to").text_or(""))),
         output_dir_(host.argument("output_dir").text()),
         flush_timeout_(number_option(host, "flush_timeout", 0, 1e7)),
-        flush_only_(is_on(host, "flush_only")) {
+        flush_only_(flag_argument(host, "flush_only")) {
     number_option(host, "request_timeout", 0.001, 1e7);
     number_option(host, "backlog", 1);
     if (host.option("keep").is_set()) number_option(host, "keep", 1);
@@ -38,7 +36,8 @@ class Uploader {
     const bool may_only_fetch = host.argument("resume_from_checkpoint").text_or("auto") != "auto";
     if (!location_.empty() || !may_only_fetch) check_location();
     // Here and not at init_end, which a dry run never gets and which follows output_dir's clearing.
-    if (!location_.empty() && !flush_only_ && is_on(host, "do_train")) try_store(host, location_);
+    if (!location_.empty() && !flush_only_ && flag_argument(host, "do_train"))
+      preflight_check(host, location_);
     if (host.argument("save_strategy").text_or("") != "no")
       host.ignore_event(TRAINHOST_EVENT_STEP_END);
   }
@@ -48,7 +47,7 @@ class Uploader {
     if (!flush_only_ && !host_.argument("do_train").boolean()) return;
     const trainhost_state& state = event.state();
     const bool is_fresh = !flush_only_ && state.resumed_step < 0 && state.global_step == 0;
-    sender_.emplace(host_, location_, is_fresh);
+    uploader_.emplace(host_, location_, is_fresh);
     if (flush_only_) send_leftovers(INT64_MAX);
     if (!flush_only_ && !is_fresh) send_leftovers(std::max(state.resumed_step, state.global_step));
   }
@@ -56,26 +55,23 @@ class Uploader {
   /// With save_strategy no, and nothing else that saves, the backup would stay empty.
   void on_step_end(Event& event) const {
     const bool is_last = event.step() >= event.state().max_steps;
-    if (sender_ && !has_saved_ && is_last) event.request(TRAINHOST_SAVE);
+    if (uploader_ && !has_saved_ && is_last) event.request(TRAINHOST_SAVE);
   }
 
   void on_save(Event& event) {
-    if (!sender_) return;
+    if (!uploader_) return;
     has_saved_ = true;
     const fs::path folder = event->checkpoint_dir;
-    sender_->add({.folder = folder, .keep = Manifest::read(folder).keep});
+    uploader_->add({.folder = folder, .keep = Manifest::read(folder).keep});
     // Only a failing handler can end the run.
-    if (!sender_->refusal().empty() && !std::exchange(has_failed_, true)) {
+    if (!uploader_->fatal_error().empty() && !std::exchange(has_failed_, true)) {
       throw Error(fmt::format("{} and later checkpoints cannot be uploaded: {}",
-                              folder.filename().string(), sender_->refusal()));
+                              folder.filename().string(), uploader_->fatal_error()));
     }
   }
 
   void on_exit(Event& event) {
-    if (!sender_) return;
-    const bool is_detached = event->exit_reason == TRAINHOST_EXIT_DETACHED;
-    sender_->finish(is_detached ? std::min(flush_timeout_, detach_timeout) : flush_timeout_,
-                    flush_only_);
+    if (uploader_) uploader_->finish(exit_timeout(event, flush_timeout_), flush_only_);
   }
 
   static const void* extension(std::string_view id) {
@@ -95,7 +91,7 @@ class Uploader {
                       "address or a folder",
                       host_.instance_name()));
     }
-    open_store(location_, host_, Patience::of(host_));
+    open_store(location_, host_, RequestLimits::of(host_));
   }
 
   const char* fetch(const trainhost_fetch_request& request) {
@@ -113,20 +109,14 @@ class Uploader {
 
   /// An earlier attempt may have ended before it sent these. Those that did arrive cost a request.
   void send_leftovers(int64_t last_step) {
-    std::map<int64_t, Outbox::Item> found;
-    for (const fs::directory_entry& entry : fs::directory_iterator(output_dir_)) {
-      const fs::path& folder = entry.path();
-      if (!folder.filename().string().starts_with("checkpoint-")) continue;
-      try {
-        const Manifest manifest = Manifest::read(folder);
-        if (manifest.global_step > last_step) continue;
-        found[manifest.global_step] = {.folder = folder, .keep = manifest.keep, .is_late = true};
-      } catch (const InputError& error) {
-        host_.warn(fmt::format("{}; that checkpoint is not uploaded", error.what()));
-      }
-    }
-    for (const auto& [step, item] : found) {
-      if (item.keep || step == found.rbegin()->first) sender_->add(item);
+    auto found = list_checkpoints(output_dir_, [this](const InputError& error) {
+      host_.warn(fmt::format("{}; that checkpoint is not uploaded", error.what()));
+    });
+    found.erase(found.upper_bound(last_step), found.end());
+    for (const auto& [step, checkpoint] : found) {
+      const auto& [folder, manifest] = checkpoint;
+      if (!manifest.keep && step != found.rbegin()->first) continue;
+      uploader_->add({.folder = folder, .keep = manifest.keep, .is_late = true});
     }
   }
 
@@ -138,7 +128,7 @@ class Uploader {
   std::string fetched_;
   bool has_saved_ = false;
   bool has_failed_ = false;
-  std::optional<Sender> sender_;
+  std::optional<BackgroundUploader> uploader_;
 };
 
 std::vector<trainhost_option> options() {

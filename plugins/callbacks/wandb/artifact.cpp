@@ -6,9 +6,8 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "lib/delivery/sender.hpp"
-#include "lib/delivery/spool.hpp"
 #include "lib/http/digest.hpp"
+#include "lib/tracking/spool.hpp"
 
 namespace trainhost::wandb {
 namespace {
@@ -34,8 +33,8 @@ std::string collection_name(const Json& run) {
 
 }  // namespace
 
-Artifact::Artifact(const Json& run, const delivery::Record& record, const History& history,
-                   fs::path source, const http::Cancellation* cancellation)
+Artifact::Artifact(const Json& run, const Record& record, const History& history, fs::path source,
+                   const std::stop_token& stop)
     : folder(std::move(source)),
       name(collection_name(run)),
       client_id(random_hex(client_id_length)),
@@ -44,7 +43,7 @@ Artifact::Artifact(const Json& run, const delivery::Record& record, const Histor
   for (const auto& [key, value] : history.summary.items()) {
     if (value.is_number() && !key.starts_with('_')) facts[key] = value;
   }
-  if (record.name == delivery::final_model_name) {
+  if (record.name == final_model_name) {
     facts["final_model"] = true;
     aliases = {"final_model", "latest"};
   } else {
@@ -53,30 +52,25 @@ Artifact::Artifact(const Json& run, const delivery::Record& record, const Histor
   }
   metadata = dump_json(facts);
 
-  using http::Digest;
-  Digest whole(Digest::Kind::md5);
-  whole.add("wandb-artifact-manifest-v1\n");
-  for (const fs::path& path : delivery::list_tree(folder)) {
-    const delivery::OpenFile file(path);
+  std::string listing = "wandb-artifact-manifest-v1\n";
+  for (const fs::path& path : list_files(folder, /*recursive=*/true)) {
+    const http::OpenFile file(path);
     files.push_back({path.lexically_relative(folder),
-                     http::base64(Digest(Digest::Kind::md5).add(file.whole, cancellation).finish()),
-                     file.whole.size});
-    whole.add(fmt::format("{}:{}\n", files.back().name, files.back().md5));
+                     http::base64(http::digest("MD5", "", file.whole, stop)), file.whole.size});
+    listing += fmt::format("{}:{}\n", files.back().name, files.back().md5);
   }
-  digest = http::hex(whole.finish());
+  digest = http::hex(http::digest("MD5", listing));
 }
 
-void Artifact::cut_large_files(const http::Cancellation* cancellation) {
+void Artifact::split_large_files(const std::stop_token& stop) {
   for (File& file : files) {
     if (file.size < multipart_from_bytes || !file.parts.empty()) continue;
-    const delivery::OpenFile source(folder / file.name);
+    const http::OpenFile source(folder / file.name);
     const uint64_t step = std::max(least_part_bytes, file.size / max_parts + 1);
     std::vector<Part> parts;
     for (uint64_t offset = 0; offset < file.size; offset += step) {
-      const http::FileRange range{source.descriptor.get(), offset,
-                                  std::min(step, file.size - offset)};
-      parts.push_back({offset, range.size,
-                       http::Digest(http::Digest::Kind::md5).add(range, cancellation).finish()});
+      const http::FileRange part = source.whole.part(offset, std::min(step, file.size - offset));
+      parts.push_back({offset, part.size, http::digest("MD5", "", part, stop)});
     }
     file.parts = std::move(parts);
   }

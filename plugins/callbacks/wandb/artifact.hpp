@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/http/cancellation.hpp"
+#include "lib/http/file.hpp"
 #include "plugins/callbacks/wandb/history.hpp"
 
 namespace trainhost::wandb {
@@ -22,15 +22,15 @@ struct Artifact {
     std::string name;
     std::string md5;  ///< base64
     uint64_t size = 0;
-    std::vector<Part> parts;  ///< after `cut_large_files`; none if it goes in one request
+    std::vector<Part> parts;  ///< after `split_large_files`; none if it goes in one request
   };
 
   /// Reads every file in `source`.
-  Artifact(const Json& run, const delivery::Record& record, const History& history, fs::path source,
-           const http::Cancellation* cancellation);
+  Artifact(const Json& run, const Record& record, const History& history, fs::path source,
+           const std::stop_token& stop);
 
   /// Reads the files that need a multipart upload again, for their parts' hashes.
-  void cut_large_files(const http::Cancellation* cancellation);
+  void split_large_files(const std::stop_token& stop);
 
   fs::path folder;
   std::string name;

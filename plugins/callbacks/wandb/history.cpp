@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/replace.hpp>
 #include <set>
 
-#include "lib/tracking/names.hpp"
+#include "lib/tracking/metrics.hpp"
+#include "lib/tracking/sender.hpp"
 
 namespace trainhost::wandb {
 namespace {
 
 constexpr size_t max_buckets = 512;
-constexpr std::array<std::string_view, 3> non_finite = {"NaN", "Infinity", "-Infinity"};
+constexpr std::array<std::string_view, 3> non_finite = {R"("NaN")", R"("Infinity")",
+                                                        R"("-Infinity")"};
 /// Logged once, so Trainer keeps them out of the charts.
 constexpr std::array<std::string_view, 5> summary_only = {
     "train_runtime", "train_samples_per_second", "train_steps_per_second", "train_loss",
@@ -34,21 +37,16 @@ Json histogram(const Json& source) {
   return {{"_type", "histogram"}, {"values", std::move(values)}, {"bins", std::move(edges)}};
 }
 
-/// `on_string` gets each quoted string whole, and what follows it. `on_other` gets the text from
-/// any other byte on, and says how much of it it used.
-template <class OnString, class OnOther>
-void scan_json(std::string_view text, OnString on_string, OnOther on_other) {
-  while (!text.empty()) {
-    size_t used = 1;
-    if (text.front() == '"') {
-      while (used < text.size() && text[used] != '"') used += text[used] == '\\' ? 2 : 1;
-      used = std::min(used + 1, text.size());
-      on_string(text.substr(0, used), text.substr(used));
-    } else {
-      used = on_other(text);
-    }
-    text.remove_prefix(used);
+/// Removes the first token from JSON text: a string with its quotes, or all up to the next string.
+std::string_view take_token(std::string_view& text) {
+  size_t size = text.find('"');
+  if (size == 0) {
+    for (size = 1; size < text.size() && text[size] != '"';) size += text[size] == '\\' ? 2 : 1;
+    ++size;
   }
+  const std::string_view token = text.substr(0, size);
+  text.remove_prefix(token.size());
+  return token;
 }
 
 }  // namespace
@@ -57,10 +55,10 @@ void History::advance_clock(int64_t time_ms, int64_t started_ms) {
   runtime = std::max(runtime, earlier_runtime + (static_cast<double>(time_ms) - started_ms) / 1000);
 }
 
-History::Additions History::add(std::span<const delivery::Record> records, int64_t started_ms) {
+History::Additions History::add(std::span<const Record> records, int64_t started_ms) {
   Additions added;
   std::set<std::string> known(charted.begin(), charted.end());
-  for (const delivery::Record& record : records) {
+  for (const Record& record : records) {
     advance_clock(record.time_ms, started_ms);
     Json row = Json::object();
     for (const auto& [name, value] : record.metrics.items()) {
@@ -85,39 +83,28 @@ History::Additions History::add(std::span<const delivery::Record> records, int64
 }
 
 std::string dump_with_bare_nan(const Json& value) {
+  const std::string strict = dump_json(value);
   std::string text;
-  scan_json(
-      dump_json(value),
-      [&](std::string_view quoted, std::string_view rest) {
-        const std::string_view word = quoted.substr(1, quoted.size() - 2);
-        const bool is_key = rest.starts_with(':');
-        text += !is_key && std::ranges::find(non_finite, word) != non_finite.end() ? word : quoted;
-      },
-      [&](std::string_view rest) {
-        text += rest.front();
-        return size_t{1};
-      });
+  for (std::string_view rest = strict; !rest.empty();) {
+    const std::string_view token = take_token(rest);
+    const bool is_number = std::ranges::count(non_finite, token) > 0 && !rest.starts_with(':');
+    text += is_number ? token.substr(1, token.size() - 2) : token;
+  }
   return text;
 }
 
 Json parse_with_bare_nan(std::string_view text) {
   std::string strict;
-  scan_json(
-      text, [&](std::string_view quoted, std::string_view) { strict += quoted; },
-      [&](std::string_view rest) {
-        for (const std::string_view word : non_finite) {
-          if (!rest.starts_with(word)) continue;
-          ((strict += '"') += word) += '"';
-          return word.size();
-        }
-        strict += rest.front();
-        return size_t{1};
-      });
-  try {
-    return parse_json(strict, "W&B's answer");
-  } catch (const InputError&) {
-    return nullptr;
+  while (!text.empty()) {
+    std::string token(take_token(text));
+    if (!token.starts_with('"')) {
+      boost::replace_all(token, "NaN", R"("NaN")");
+      boost::replace_all(token, "Infinity", R"("Infinity")");
+      boost::replace_all(token, R"(-"Infinity")", R"("-Infinity")");
+    }
+    strict += token;
   }
+  return parse_or_null(strict);
 }
 
 }  // namespace trainhost::wandb

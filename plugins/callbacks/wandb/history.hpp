@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/delivery/record.hpp"
+#include "lib/tracking/record.hpp"
 
 namespace trainhost::wandb {
 
@@ -27,7 +27,7 @@ struct History {
     std::vector<std::string> charted;
     Json summary = Json::object();
   };
-  Additions add(std::span<const delivery::Record> records, int64_t started_ms);
+  Additions add(std::span<const Record> records, int64_t started_ms);
   void advance_clock(int64_t time_ms, int64_t started_ms);
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(History, next_row, earlier_runtime, runtime, charted, summary)

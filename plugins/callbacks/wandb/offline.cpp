@@ -6,22 +6,20 @@
 #include <algorithm>
 
 #include "base/wording.hpp"
-#include "lib/delivery/spool.hpp"
 #include "lib/tracking/protobuf.hpp"
+#include "lib/tracking/spool.hpp"
 #include "plugins/callbacks/wandb/artifact.hpp"
 #include "plugins/callbacks/wandb/senders.hpp"
 
 namespace trainhost::wandb {
 namespace {
 
-using delivery::Record;
-
 constexpr std::string_view file_header{":W&B\xe1\xbe\0", 7};
 constexpr size_t block_bytes = 32768;
 constexpr size_t chunk_header_bytes = 7;
 /// Beside the .wandb file: the State that a later attempt continues.
-constexpr const char* bookmark_name = "trainhost.json";
-constexpr int bookmark_format = 1;
+constexpr const char* state_file_name = "trainhost.json";
+constexpr int state_format = 1;
 
 /// The fields of W&B's Record message.
 enum class Field : uint32_t {
@@ -107,9 +105,9 @@ uint64_t bytes_in(const fs::path& folder) {
   return bytes;
 }
 
-class OfflineSender : public delivery::Sender {
+class OfflineSender : public Sender {
  public:
-  OfflineSender(Json run, delivery::Context context)
+  OfflineSender(Json run, SenderContext context)
       : run_(std::move(run)),
         id_(run_.at("id")),
         root_(run_.at("offline_dir").get<std::string>()),
@@ -117,7 +115,7 @@ class OfflineSender : public delivery::Sender {
 
   [[nodiscard]] std::string address() const override { return "offline"; }
   [[nodiscard]] size_t max_batch_values() const override { return 20000; }
-  [[nodiscard]] bool uploads_apart() const override { return false; }
+  [[nodiscard]] bool uploads_in_own_thread() const override { return false; }
 
   // A resumed attempt continues the earlier file, so that one sync uploads the run. Once that file
   // has been synced, it starts a second one.
@@ -127,12 +125,10 @@ class OfflineSender : public delivery::Sender {
     const int64_t records_before = run_.at("records_before");
     const bool continues = state.size > 0 && !fs::exists(log_file(state).concat(".synced"));
     if (!continues) {
-      const std::chrono::sys_seconds start{std::chrono::seconds(started_ms() / 1000)};
-      state.folder = fmt::format("offline-run-{:%Y%m%d_%H%M%S}-{}", start, id_);
-      for (auto time = start; fs::exists(root_ / state.folder / bookmark_name);) {
-        state.folder =
-            fmt::format("offline-run-{:%Y%m%d_%H%M%S}-{}", time += std::chrono::seconds(1), id_);
-      }
+      std::chrono::sys_seconds time{std::chrono::seconds(started_ms() / 1000)};
+      do {
+        state.folder = fmt::format("offline-run-{:%Y%m%d_%H%M%S}-{}", time++, id_);
+      } while (fs::exists(root_ / state.folder / state_file_name));
       state.size = 0;
       history.charted.clear();
       fs::create_directories(root_ / state.folder / "files");
@@ -147,9 +143,9 @@ class OfflineSender : public delivery::Sender {
       chunks.add(Field::run, run_message());
       chunks.add(Field::metric, metric_message(x_axis));
     }
-    delivery::remove_cut_writes(root_ / state.folder / bookmark_name);
+    remove_partial_writes(root_ / state.folder / state_file_name);
     write(state, chunks);
-    context_.report(TRAINHOST_LEVEL_INFO, "logging offline to " + short_path(root_ / state.folder));
+    context_.log(TRAINHOST_LEVEL_INFO, "logging offline to " + short_path(root_ / state.folder));
     return state;
   }
 
@@ -170,18 +166,18 @@ class OfflineSender : public delivery::Sender {
     State state = saved;
     const fs::path all = root_ / state.folder / "artifacts";
     const fs::path kept = all / fmt::format("{}-{}", record.name, record.time_ms);
-    // The file names each artifact for good, so here it is the later ones that give way.
-    if (record.name != delivery::final_model_name && !fs::exists(kept) &&
+    // The .wandb file already names the older artifacts, so here the newer one is skipped.
+    if (record.name != final_model_name && !fs::exists(kept) &&
         bytes_in(all) + bytes_in(folder) > context_.max_waiting_file_bytes) {
-      return context_.report(
+      return context_.log(
           TRAINHOST_LEVEL_WARNING,
           fmt::format("skipping {}: the offline run's artifacts would pass max_backlog_gb",
                       record.name));
     }
-    delivery::link_files(delivery::list_tree(folder), kept);
+    link_files(list_files(folder, /*recursive=*/true), kept);
     Chunks chunks(state.size);
     chunks.add(Field::artifact,
-               artifact_message({run_, record, state.history, kept, context_.cancellation}));
+               artifact_message({run_, record, state.history, kept, context_.stop}));
     write(state, chunks);
     saved = state;
   }
@@ -195,8 +191,8 @@ class OfflineSender : public delivery::Sender {
     chunks.add(Field::final, {});
     write(state, chunks, /*ends_file=*/true);
     // In older clients, plain `wandb sync` overwrites the rows that the server has.
-    context_.report(TRAINHOST_LEVEL_INFO, "upload this run with: wandb beta sync " +
-                                              shell_word((root_ / state.folder).string()));
+    context_.log(TRAINHOST_LEVEL_INFO, "upload this run with: wandb beta sync " +
+                                           shell_word((root_ / state.folder).string()));
   }
 
  private:
@@ -210,13 +206,13 @@ class OfflineSender : public delivery::Sender {
     std::error_code missing;
     for (const auto& entry : fs::directory_iterator(root_, missing)) {
       const State place{.folder = entry.path().filename()};
-      const fs::path bookmark = entry.path() / bookmark_name;
+      const fs::path state_file = entry.path() / state_file_name;
       if (place.folder <= newest.folder || !fs::is_directory(entry, missing) ||
-          !fs::exists(log_file(place), missing) || !fs::exists(bookmark, missing)) {
+          !fs::exists(log_file(place), missing) || !fs::exists(state_file, missing)) {
         continue;
       }
-      const Json saved = read_json_file(bookmark);
-      if (saved.at("format") != bookmark_format) continue;
+      const Json saved = read_json_file(state_file);
+      if (saved.at("format") != state_format) continue;
       newest = saved;
       newest.folder = place.folder;
       if (fs::file_size(log_file(place)) < newest.size) newest.size = 0;
@@ -224,20 +220,20 @@ class OfflineSender : public delivery::Sender {
     return newest;
   }
 
-  /// Cuts off whatever a failed try or an earlier ending left, so that it is safe to repeat.
+  /// Truncates what a failed try or an earlier exit wrote, so that it is safe to repeat.
   void write(State& state, const Chunks& chunks, bool ends_file = false) const {
     const fs::path path = log_file(state);
     if (state.size > 0 && !fs::exists(path)) {
-      throw delivery::Refusal(fmt::format("{} has been removed", path.string()));
+      throw RejectedError(fmt::format("{} has been removed", path.string()));
     }
     FileWriter file(path, FileWriter::Mode::append);
     fs::resize_file(path, state.size);
     file.write(chunks.bytes());
     file.finish();
     if (!ends_file) state.size += chunks.bytes().size();
-    Json bookmark = state;
-    bookmark["format"] = bookmark_format;
-    write_file_atomically(path.parent_path() / bookmark_name, dump_json(bookmark));
+    Json saved = state;
+    saved["format"] = state_format;
+    write_file_atomically(path.parent_path() / state_file_name, dump_json(saved));
   }
 
   [[nodiscard]] Protobuf run_message() const {
@@ -284,12 +280,12 @@ class OfflineSender : public delivery::Sender {
   Json run_;
   std::string id_;
   fs::path root_;
-  delivery::Context context_;
+  SenderContext context_;
 };
 
 }  // namespace
 
-std::unique_ptr<delivery::Sender> make_offline_sender(Json run, const delivery::Context& context) {
+std::unique_ptr<Sender> make_offline_sender(Json run, const SenderContext& context) {
   return std::make_unique<OfflineSender>(std::move(run), context);
 }
 

@@ -14,12 +14,6 @@
 namespace trainhost::wandb {
 namespace {
 
-using delivery::Record;
-using delivery::Refusal;
-using delivery::required_text_at;
-using delivery::text_at;
-using delivery::value_at;
-
 /// A part is repeated on its own, since giving up sends the whole file again.
 constexpr int part_attempts = 6;
 
@@ -60,9 +54,9 @@ std::string app_url(std::string base_url) {
   return http::redact(base_url);
 }
 
-class OnlineSender : public delivery::Sender {
+class OnlineSender : public Sender {
  public:
-  OnlineSender(Account account, Json run, const delivery::Context& context)
+  OnlineSender(Account account, Json run, const SenderContext& context)
       : base_url_(std::move(account.base_url)),
         run_(std::move(run)),
         id_(run_.at("id")),
@@ -78,11 +72,11 @@ class OnlineSender : public delivery::Sender {
     if (!found_) found_ = find_run(run_.value("entity", Json()), run_.at("project"));
     const Json& bucket = *found_;
     if (bucket.is_null() ? run_.at("resume") == "must" : run_.at("resume") == "never") {
-      throw Refusal(fmt::format("resume is {}, but the project {} {} run {}",
-                                run_.at("resume").dump(), run_.at("project").dump(),
-                                bucket.is_null() ? "has no" : "already has a", id_));
+      throw RejectedError(fmt::format("resume is {}, but the project {} {} run {}",
+                                      run_.at("resume").dump(), run_.at("project").dump(),
+                                      bucket.is_null() ? "has no" : "already has a", id_));
     }
-    note_later_attempt(bucket, run_.at("started_ms"));
+    detect_later_attempt(bucket, run_.at("started_ms"));
     State state = continue_from(bucket);
     Json variables = describe_run(state);
     if (is_superseded_) variables.erase("config");
@@ -91,22 +85,21 @@ class OnlineSender : public delivery::Sender {
     const Json reply = value_at(graphql(upsert_bucket, variables), "/upsertBucket/bucket");
     state.entity = required_text_at(reply, "/project/entity/name");
     state.project = required_text_at(reply, "/project/name");
-    context_.report(TRAINHOST_LEVEL_INFO,
-                    fmt::format("{} {}/{}/{}/runs/{}", bucket.is_null() ? "logging to" : "resuming",
-                                app_url(base_url_), http::escape(state.entity),
-                                http::escape(state.project), http::escape(id_)));
+    context_.log(TRAINHOST_LEVEL_INFO,
+                 fmt::format("{} {}/{}/{}/runs/{}", bucket.is_null() ? "logging to" : "resuming",
+                             app_url(base_url_), http::escape(state.entity),
+                             http::escape(state.project), http::escape(id_)));
     if (bucket.is_null() && run_.at("records_before") > 0) {
-      context_.report(
-          TRAINHOST_LEVEL_WARNING,
-          "the server has none of this run's earlier rows. If they were logged offline, "
-          "upload them after this run with `wandb beta sync`");
+      context_.log(TRAINHOST_LEVEL_WARNING,
+                   "the server has none of this run's earlier rows. If they were logged offline, "
+                   "upload them after this run with `wandb beta sync`");
     }
     return state;
   }
 
   void send_metrics(std::span<const Record> records, Json& saved) override {
     State state = saved;
-    if (!found_) step_past_later_attempts(state, records.back());
+    if (!found_) skip_rows_of_later_attempts(state, records.back());
     const History::Additions added = state.history.add(records, run_.at("started_ms"));
     if (!added.charted.empty() && !is_superseded_) {
       graphql(upsert_bucket, {{"name", id_},
@@ -127,15 +120,15 @@ class OnlineSender : public delivery::Sender {
   void send_files(const Record& record, const fs::path& folder, Json& saved) override {
     const State state = saved;
     if (!artifact_) {  // not hashed again for a second try
-      artifact_.emplace(run_, record, state.history, folder, context_.cancellation);
+      artifact_.emplace(run_, record, state.history, folder, context_.stop);
     }
-    artifact_->cut_large_files(context_.cancellation);
+    artifact_->split_large_files(context_.stop);
     upload(*artifact_, state);
   }
 
   void send_exit(const Record& record, Json& saved) override {
     State state = saved;
-    if (!found_) note_later_attempt(find_run(state.entity, state.project), record.time_ms);
+    if (!found_) detect_later_attempt(find_run(state.entity, state.project), record.time_ms);
     if (is_superseded_) return;
     state.history.advance_clock(record.time_ms, run_.at("started_ms"));
     if (record.exit_reason == TRAINHOST_EXIT_INTERRUPTED) stream(state, {{"preempting", true}});
@@ -151,14 +144,14 @@ class OnlineSender : public delivery::Sender {
     const http::Response response = api_.post(
         base_url_ + "/graphql",
         {{"query", operation.text}, {"operationName", operation.name}, {"variables", variables}});
-    const Json reply = delivery::expect_json(response);
+    const Json reply = expect_json(response);
     // Such an error does not say whether it will last, so nothing is dropped for it.
-    if (!value_at(reply, "/errors").empty()) throw delivery::Setback(response);
+    if (!value_at(reply, "/errors").empty()) throw http::RequestError(response);
     return value_at(reply, "/data");
   }
 
   void stream(const State& state, const Json& body) {
-    delivery::expect_success(api_.post(
+    expect_success(api_.post(
         fmt::format("{}/files/{}/{}/{}/file_stream", base_url_, http::escape(state.entity),
                     http::escape(state.project), http::escape(id_)),
         body));
@@ -191,15 +184,15 @@ class OnlineSender : public delivery::Sender {
   }
 
   /// If an attempt has logged since, a leftover adds its rows and leaves all else as it is.
-  void note_later_attempt(const Json& bucket, int64_t time_ms) {
+  void detect_later_attempt(const Json& bucket, int64_t time_ms) {
     const double latest = number_at(object_in(bucket, "/summaryMetrics"), "/_timestamp", 0);
     is_superseded_ = context_.is_leftover && latest * 1000 > time_ms + 0.5;
   }
 
   /// A leftover's lines would overwrite those of an attempt that has run elsewhere since.
-  void step_past_later_attempts(State& state, const Record& newest) {
+  void skip_rows_of_later_attempts(State& state, const Record& newest) {
     const Json bucket = find_run(state.entity, state.project);
-    note_later_attempt(bucket, newest.time_ms);
+    detect_later_attempt(bucket, newest.time_ms);
     const Json row = last_row(bucket);
     const auto lines = static_cast<int64_t>(number_at(bucket, "/historyLineCount", 0));
     const auto rows = static_cast<int64_t>(number_at(row, "/_step", -1)) + 1;
@@ -287,11 +280,12 @@ class OnlineSender : public delivery::Sender {
                                      {"storagePolicy", storage_policy},
                                      {"storagePolicyConfig", {{"storageLayout", "V2"}}},
                                      {"contents", upload_files(artifact, id, manifest_id)}});
-    manifest["digest"] = http::base64(http::Digest(http::Digest::Kind::md5).add(listing).finish());
+    manifest["digest"] = http::base64(http::digest("MD5", listing));
     manifest["includeUpload"] = true;
     const Json target = value_at(graphql(create_artifact_manifest, manifest),
                                  "/createArtifactManifest/artifactManifest/file");
-    api_.put(upload_url(target), upload_headers(target), std::move(listing));
+    api_.put(
+        {.url = upload_url(target), .headers = upload_headers(target), .body = std::move(listing)});
     graphql(commit_artifact, {{"artifactID", id}});
   }
 
@@ -316,18 +310,18 @@ class OnlineSender : public delivery::Sender {
                              {"size", file.size},
                              {"birthArtifactID", required_text_at(node, "/artifact/id")}};
       if (text_at(node, "/uploadUrl").empty()) continue;  // already stored
-      const delivery::OpenFile source(artifact.folder / file.name);
+      const http::OpenFile source(artifact.folder / file.name);
       // A server whose storage has no multipart upload gives only the one address.
       if (file.parts.empty() || value_at(node, "/uploadMultipartUrls/uploadUrlParts").empty()) {
-        api_.put_range(upload_url(node), upload_headers(node), source.whole);
+        api_.put({.url = upload_url(node), .headers = upload_headers(node), .file = source.whole});
       } else {
-        upload_parts(file, source.descriptor.get(), node);
+        upload_parts(file, source.whole, node);
       }
     }
     return contents;
   }
 
-  void upload_parts(const Artifact::File& file, int descriptor, const Json& node) {
+  void upload_parts(const Artifact::File& file, const http::FileRange& source, const Json& node) {
     std::map<size_t, std::string> urls;
     for (const Json& target : value_at(node, "/uploadMultipartUrls/uploadUrlParts")) {
       urls[static_cast<size_t>(std::max(number_at(target, "/partNumber", 0), 0.0))] =
@@ -343,11 +337,10 @@ class OnlineSender : public delivery::Sender {
       if (!urls.contains(++number)) {
         throw Error(fmt::format("the server gave no address for part {} of {}", number, file.name));
       }
-      http::Headers headers = type;
-      headers.emplace_back("Content-MD5", http::base64(part.md5));
-      const std::string tag =
-          api_.put_range(urls[number], headers, {descriptor, part.offset, part.size}, part_attempts)
-              .header("etag");
+      http::Request request{
+          .url = urls[number], .headers = type, .file = source.part(part.offset, part.size)};
+      request.headers.emplace_back("Content-MD5", http::base64(part.md5));
+      const std::string tag = api_.put(std::move(request), part_attempts).header("etag");
       if (tag.empty()) throw Error(fmt::format("part {} of {} got no ETag", number, file.name));
       completed.push_back({{"partNumber", number}, {"hexMD5", tag}});
     }
@@ -378,8 +371,8 @@ class OnlineSender : public delivery::Sender {
   std::string base_url_;
   Json run_;
   std::string id_;
-  delivery::Context context_;
-  delivery::Api api_;
+  SenderContext context_;
+  ApiClient api_;
   std::optional<Json> found_;  ///< set once this process knows where the server's history ends
   bool is_superseded_ = false;
   std::optional<Artifact> artifact_;
@@ -387,8 +380,8 @@ class OnlineSender : public delivery::Sender {
 
 }  // namespace
 
-std::unique_ptr<delivery::Sender> make_online_sender(Account account, Json run,
-                                                     const delivery::Context& context) {
+std::unique_ptr<Sender> make_online_sender(Account account, Json run,
+                                           const SenderContext& context) {
   return std::make_unique<OnlineSender>(std::move(account), std::move(run), context);
 }
 

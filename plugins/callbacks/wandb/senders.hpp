@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "lib/delivery/sender.hpp"
+#include "lib/tracking/sender.hpp"
 
 namespace trainhost::wandb {
 
@@ -13,10 +13,9 @@ struct Account {
   std::string api_key;
 };
 
-std::unique_ptr<delivery::Sender> make_online_sender(Account account, Json run,
-                                                     const delivery::Context& context);
+std::unique_ptr<Sender> make_online_sender(Account account, Json run, const SenderContext& context);
 
 /// Writes a run for `wandb sync` under the run's "offline_dir".
-std::unique_ptr<delivery::Sender> make_offline_sender(Json run, const delivery::Context& context);
+std::unique_ptr<Sender> make_offline_sender(Json run, const SenderContext& context);
 
 }  // namespace trainhost::wandb

@@ -7,18 +7,14 @@
 #include <trainhost/plugin.hpp>
 
 #include "base/text.hpp"
-#include "lib/delivery/tracker.hpp"
 #include "lib/http/digest.hpp"
 #include "lib/http/url.hpp"
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/run_config.hpp"
+#include "lib/tracking/tracker.hpp"
 #include "plugins/callbacks/wandb/senders.hpp"
 
 namespace trainhost::wandb {
 namespace {
-
-using delivery::find_setting;
-using delivery::from_environment;
-using delivery::Setting;
 
 /// The hosted service's names. `wandb login` files the key under the one that its version uses;
 /// the newest is first.
@@ -42,10 +38,10 @@ std::string checked_name(const Setting& setting, std::string_view forbidden) {
 /// What `wandb login --host` and `wandb init` remember.
 Setting from_settings_file(std::string_view key) {
   const fs::path folder = from_environment({"WANDB_CONFIG_DIR"})
-                              .otherwise({(delivery::home_folder() / ".config/wandb").string()})
+                              .otherwise({(home_folder() / ".config/wandb").string()})
                               .value;
-  return delivery::from_ini_file("wandb/settings", "default", key)
-      .otherwise(delivery::from_ini_file(folder / "settings", "default", key));
+  return from_ini_file("wandb/settings", "default", key)
+      .otherwise(from_ini_file(folder / "settings", "default", key));
 }
 
 std::string read_mode(Host host) {
@@ -76,12 +72,11 @@ Account read_account(Host host) {
       find_setting(host, "base_url", {"WANDB_BASE_URL"}).otherwise(from_settings_file("base_url"));
   Account account{.base_url = as_server_url(server.otherwise({"https://api.wandb.ai"}))};
   const std::string machine = http::parse_url(account.base_url)->authority();
-  Setting key =
-      delivery::from_key_file(host, "api_key_path").otherwise(from_environment({"WANDB_API_KEY"}));
-  if (!key && server) key = delivery::from_netrc(machine);
+  Setting key = from_key_file(host, "api_key_path").otherwise(from_environment({"WANDB_API_KEY"}));
+  if (!key && server) key = from_netrc(machine);
   if (std::ranges::count(hosted_names, machine) > 0) {
     for (const std::string_view name : hosted_names) {
-      if (!key) key = delivery::from_netrc(name);
+      if (!key) key = from_netrc(name);
     }
   }
   account.api_key = as_secret(key);
@@ -90,14 +85,14 @@ Account read_account(Host host) {
 
 /// How the run is shown, as opposed to which run it is.
 Json read_labels(Host host) {
-  Json labels = {{"tags", delivery::find_list(host, "tags", "WANDB_TAGS")}};
+  Json labels = {{"tags", find_list(host, "tags", "WANDB_TAGS")}};
   for (const std::string tag : labels["tags"]) {
     if (tag.empty() || count_characters(tag) > 64) {
       Setting{tag, "a tag"}.refuse("W&B allows 1 to 64 characters");
     }
   }
   for (const auto& [key, setting] :
-       {std::pair{"name", delivery::find_run_name(host, "name", {"WANDB_NAME"})},
+       {std::pair{"name", find_run_name(host, "name", {"WANDB_NAME"})},
         {"group", find_setting(host, "group", {"WANDB_RUN_GROUP"})},
         {"job_type", find_setting(host, "job_type", {"WANDB_JOB_TYPE"})},
         {"notes", find_setting(host, "notes", {"WANDB_NOTES"})}}) {
@@ -109,42 +104,42 @@ Json read_labels(Host host) {
   return labels;
 }
 
-void read_identity(Host host, delivery::Service& service) {
+void read_identity(Host host, TrackerConfig& config) {
   constexpr std::string_view not_in_project = R"(/\#?%:)";
-  service.defaults = {{"id", random_hex(12)}, {"project", "trainhost"}};
+  config.defaults = {{"id", random_hex(12)}, {"project", "trainhost"}};
   if (const Setting id = find_setting(host, "run_id", {"WANDB_RUN_ID"})) {
-    service.given["id"] = checked_name(id, R"(:;,#?/\')");
+    config.given["id"] = checked_name(id, R"(:;,#?/\')");
   }
   for (const auto& [key, variable] :
        {std::pair{"project", "WANDB_PROJECT"}, {"entity", "WANDB_ENTITY"}}) {
     if (const Setting given = find_setting(host, key, {variable})) {
-      service.given[key] = checked_name(given, not_in_project);
+      config.given[key] = checked_name(given, not_in_project);
     } else if (const Setting remembered = from_settings_file(key)) {
-      service.defaults[key] = checked_name(remembered, not_in_project);
+      config.defaults[key] = checked_name(remembered, not_in_project);
     }
   }
-  if (!service.given.contains("project") && host.argument("project").is_set()) {
-    service.defaults["project"] =
+  if (!config.given.contains("project") && host.argument("project").is_set()) {
+    config.defaults["project"] =
         checked_name({host.argument("project").text(), "project"}, not_in_project);
   }
 }
 
-delivery::Service read_service(Host host) {
+TrackerConfig read_config(Host host) {
   const std::string mode = read_mode(host);
   const Account account = mode == "online" ? read_account(host) : Account{};
   const bool offline = account.api_key.empty();
-  delivery::Service service{
+  TrackerConfig config{
       .plugin = "wandb",
       .enabled = mode != "disabled",
       .shows_histograms = true,
-      .log_model = delivery::as_log_model(find_setting(host, "log_model", {"WANDB_LOG_MODEL"})),
+      .log_model = as_log_model(find_setting(host, "log_model", {"WANDB_LOG_MODEL"})),
       .resume = read_resume(host),
       .secrets = {account.api_key, http::base64("api:" + account.api_key)},
       .connection_options = {"base_url", "api_key_path"}};
-  if (offline) service.longest_send_interval = http::Seconds(1);
-  read_identity(host, service);
+  if (offline) config.longest_send_interval = http::Seconds(1);
+  read_identity(host, config);
 
-  service.describe = [host, mode, offline, labels = read_labels(host)](Json& run) {
+  config.describe = [host, mode, offline, labels = read_labels(host)](Json& run) {
     run.update(labels);
     run["config"] = run_settings(host);
     const Setting watch = from_environment({"WANDB_WATCH"});
@@ -160,23 +155,23 @@ delivery::Service read_service(Host host) {
           "no API key in WANDB_API_KEY, ~/.netrc or api_key_path, so this run is logged offline");
     }
   };
-  service.make_sender = [account](const Json& run, const delivery::Context& context) {
+  config.make_sender = [account](const Json& run, const SenderContext& context) {
     if (run.contains("offline_dir")) return make_offline_sender(run, context);
     if (account.api_key.empty()) {
-      throw delivery::Refusal("an earlier attempt's records need an API key and the online mode");
+      throw RejectedError("an earlier attempt's records need an API key and the online mode");
     }
     return make_online_sender(account, run, context);
   };
-  return service;
+  return config;
 }
 
-struct Wandb : delivery::Tracker {
-  explicit Wandb(Host host) : Tracker(host, read_service(host)) {}
+struct Wandb : Tracker {
+  explicit Wandb(Host host) : Tracker(host, read_config(host)) {}
 };
 
 std::vector<trainhost_option> options() {
   constexpr uint32_t text = TRAINHOST_TYPE_STRING;
-  return delivery::tracker_options({
+  return tracker_options({
       option("project", text, nullptr,
              "The project. If unset: WANDB_PROJECT, the run file's project, or trainhost"),
       option("entity", text, nullptr, "The user or team. If unset: WANDB_ENTITY, or the key's own"),
@@ -200,7 +195,7 @@ std::vector<trainhost_option> options() {
              TRAINHOST_OPTION_PATH),
       choice("log_model", "false|end|checkpoint", nullptr,
              "Upload the final model, or each checkpoint too. If unset: WANDB_LOG_MODEL"),
-      delivery::max_backlog_option,
+      max_backlog_option,
   });
 }
 

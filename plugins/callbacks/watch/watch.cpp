@@ -7,7 +7,7 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/run_config.hpp"
 #include "plugins/callbacks/watch/distribution.hpp"
 
 namespace trainhost {

@@ -9,21 +9,15 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "lib/cache/cache.hpp"
-#include "remote.hpp"
-#include "repository_cache.hpp"
+#include "lib/tracking/setting.hpp"
+#include "plugins/sources/hub/remote.hpp"
+#include "plugins/sources/hub/repository_cache.hpp"
 
 namespace trainhost::hub {
 namespace {
 
 constexpr const char* shard_index = "model.safetensors.index.json";
 constexpr const char* templates_folder = "additional_chat_templates";
-
-std::string first_set(std::initializer_list<const char*> variables) {
-  for (const char* name : variables) {
-    if (std::string value = environment(name); !value.empty()) return value;
-  }
-  return "";
-}
 
 bool is_on(const std::string& setting) {
   const std::string word = to_lower(setting);
@@ -37,13 +31,14 @@ fs::path hf_home() {
 
 fs::path cache_root(const Host& host) {
   const std::string chosen =
-      host.argument("cache_dir").text_or(first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}));
+      host.argument("cache_dir")
+          .text_or(from_environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}).value);
   return fs::absolute(chosen.empty() ? hf_home() / "hub" : fs::path(expand_home(chosen)));
 }
 
 std::string find_token() {
   if (is_on(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
-  std::string token = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  std::string token = from_environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}).value;
   const std::string chosen = environment("HF_TOKEN_PATH");
   const fs::path file = chosen.empty() ? hf_home() / "token" : fs::path(expand_home(chosen));
   if (token.empty() && fs::is_regular_file(file)) token = read_file(file);
@@ -51,7 +46,7 @@ std::string find_token() {
 }
 
 /// Makes a file available if it can, and gives its path.
-using Obtain = std::function<std::optional<fs::path>(const std::string& name)>;
+using FetchFile = std::function<std::optional<fs::path>(const std::string& name)>;
 
 std::set<std::string> shards_in(const fs::path& index_path) {
   const Json index = read_json_file(index_path);
@@ -66,21 +61,21 @@ std::set<std::string> shards_in(const fs::path& index_path) {
   return names;
 }
 
-/// Obtains the files for `what`. Returns the name of a needed one that is missing, or "".
-std::string gather(uint32_t what, const Obtain& obtain) {
-  if (what != TRAINHOST_FETCH_TOKENIZER && !obtain("config.json")) return "config.json";
-  if (!obtain("tokenizer.json") && what == TRAINHOST_FETCH_TOKENIZER) return "tokenizer.json";
+/// Fetches the files for `what`. Returns the name of a needed one that is missing, or "".
+std::string fetch_files(uint32_t what, const FetchFile& fetch) {
+  if (what != TRAINHOST_FETCH_TOKENIZER && !fetch("config.json")) return "config.json";
+  if (!fetch("tokenizer.json") && what == TRAINHOST_FETCH_TOKENIZER) return "tokenizer.json";
   for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
                            "vocab.json", "merges.txt", "tokenizer.model", "chat_template.jinja"}) {
-    obtain(name);
+    fetch(name);
   }
   if (what != TRAINHOST_FETCH_MODEL) return "";
-  obtain("generation_config.json");
-  if (obtain("model.safetensors")) return "";
-  const std::optional<fs::path> index = obtain(shard_index);
+  fetch("generation_config.json");
+  if (fetch("model.safetensors")) return "";
+  const std::optional<fs::path> index = fetch(shard_index);
   if (!index) return "model.safetensors";
   for (const std::string& shard : shards_in(*index)) {
-    if (!obtain(shard)) return shard;
+    if (!fetch(shard)) return shard;
   }
   return "";
 }
@@ -96,7 +91,7 @@ class Fetch {
   }
 
   fs::path run() {
-    if (is_on(first_set({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}))) {
+    if (is_on(from_environment({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value)) {
       if (const auto folder = from_cache()) return *folder;
       throw InputError(fmt::format(
           "\"{}\" is neither a path that exists nor a whole model in the cache {}, and "
@@ -105,7 +100,7 @@ class Fetch {
     }
     try {
       return from_hub();
-    } catch (const Denied&) {
+    } catch (const AccessDeniedError&) {
       const auto folder = from_cache();
       if (!folder) throw;
       host_.warn(
@@ -113,7 +108,7 @@ class Fetch {
                       "newer one, renew HF_TOKEN",
                       id_));
       return *folder;
-    } catch (const Unreachable& error) {
+    } catch (const UnreachableError& error) {
       if (const auto folder = from_cache()) {
         host_.warn(fmt::format("{}; using the cached copy of {}", error.what(), id_));
         return *folder;
@@ -135,15 +130,16 @@ class Fetch {
   [[nodiscard]] std::optional<fs::path> from_cache() const {
     const std::optional<std::string> commit = cache_.commit_of(revision_);
     if (!commit) return std::nullopt;
-    const Obtain obtain = [&](const std::string& name) { return cached(*commit, name); };
-    return gather(what_, obtain).empty() ? std::optional(cache_.snapshot(*commit)) : std::nullopt;
+    const FetchFile fetch = [&](const std::string& name) { return cached(*commit, name); };
+    return fetch_files(what_, fetch).empty() ? std::optional(cache_.snapshot(*commit))
+                                             : std::nullopt;
   }
 
   fs::path from_hub() {
     Remote remote(host_, id_, find_token(), from_cache().has_value());
     // The first answer pins the commit, so that a push in between cannot mix two versions.
     std::string commit = is_commit(revision_) ? revision_ : "";
-    const Obtain obtain = [&](const std::string& name) {
+    const FetchFile fetch = [&](const std::string& name) {
       if (commit.empty() || !(cached(commit, name) || cache_.is_known_absent(commit, name))) {
         const RemoteFile file = remote.look_up(commit.empty() ? revision_ : commit, name);
         if (commit.empty()) commit = file.commit;
@@ -151,7 +147,7 @@ class Fetch {
       }
       return commit.empty() ? std::nullopt : cached(commit, name);
     };
-    const std::string missing = gather(what_, obtain);
+    const std::string missing = fetch_files(what_, fetch);
     if (missing == "model.safetensors") {
       throw InputError(
           fmt::format("{} has no weights in safetensors, and pickled ones are never "
@@ -165,7 +161,7 @@ class Fetch {
                       id_, missing, revision_));
     }
     if (cached(commit, "tokenizer.json") || cached(commit, "tokenizer_config.json")) {
-      for (const std::string& name : chat_templates(remote, commit)) obtain(name);
+      for (const std::string& name : chat_templates(remote, commit)) fetch(name);
     }
     // Last, so that an interrupted update leaves the older, whole snapshot in use.
     cache_.set_commit(revision_, commit);

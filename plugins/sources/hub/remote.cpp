@@ -1,6 +1,5 @@
-#include "remote.hpp"
+#include "plugins/sources/hub/remote.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,12 +11,12 @@
 #include "lib/http/digest.hpp"
 #include "lib/http/retry.hpp"
 #include "lib/http/url.hpp"
-#include "repository_cache.hpp"
+#include "plugins/sources/hub/repository_cache.hpp"
 
 namespace trainhost::hub {
 namespace {
 
-constexpr int most_redirects = 10;
+constexpr int max_redirects = 10;
 constexpr int look_up_attempts = 3;
 constexpr int attempts_without_progress = 5;
 
@@ -62,18 +61,16 @@ std::string etag_of(const http::Response& response) {
 
 /// The Hub's etag is the SHA-256 of a large file, and Git's hash of a small one.
 bool is_intact(const RemoteFile& file, const fs::path& path) {
-  using Kind = http::Digest::Kind;
-  const uint64_t size = fs::file_size(path);
+  const http::OpenFile content(path);
+  const uint64_t size = content.whole.size;
   if (size != file.size.value_or(size)) return false;
-  const FileDescriptor content(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const auto hashes_to_etag = [&](Kind kind, std::string_view prefix) {
-    const http::FileRange whole{content.get(), 0, size};
-    return http::hex(http::Digest(kind).add(prefix).add(whole).finish()) == file.etag;
+  const auto hashes_to_etag = [&](const char* algorithm, std::string_view prefix) {
+    return http::hex(http::digest(algorithm, prefix, content.whole)) == file.etag;
   };
-  if (is_hex(file.etag, 64)) return hashes_to_etag(Kind::sha256, "");
+  if (is_hex(file.etag, 64)) return hashes_to_etag("SHA256", "");
   if (!is_hex(file.etag, 40)) return true;
-  return hashes_to_etag(Kind::sha1, fmt::format("blob {}", size) + '\0') ||
-         hashes_to_etag(Kind::sha1, "");  // some mirrors hash the content alone
+  return hashes_to_etag("SHA1", fmt::format("blob {}", size) + '\0') ||
+         hashes_to_etag("SHA1", "");  // some mirrors hash the content alone
 }
 
 uint64_t size_so_far(const fs::path& partial) {
@@ -100,34 +97,30 @@ http::Request Remote::request(const char* method, const std::string& url) const 
   return request;
 }
 
-http::Response Remote::ask(const char* method, const std::string& url) {
-  http::Backoff backoff;
-  for (int attempt = 1;; ++attempt) {
-    http::Response response = client_.send(request(method, url));
-    const std::optional<http::Seconds> asked = http::retry_after(response);
-    if (!http::is_transient(response) || attempt == look_up_attempts || (asked && has_copy_)) {
-      return response;
+http::Response Remote::send(const char* method, const std::string& url) {
+  const auto may_retry = [this](const http::Response& response) {
+    const std::optional<http::Seconds> wait = http::retry_after(response);
+    if (wait && !has_copy_) {
+      host_.warn(
+          fmt::format("{}; waiting {:.0f} s, as the Hub asks", response.describe(), wait->count()));
     }
-    if (asked) {
-      host_.warn(fmt::format("{}; waiting {:.0f} s, as the Hub asks", response.describe(),
-                             asked->count()));
-    }
-    static_cast<void>(client_.pause(backoff.next(asked)));
-  }
+    return !wait || !has_copy_;
+  };
+  return http::send_with_retries(client_, request(method, url), look_up_attempts, may_retry);
 }
 
-void Remote::refuse(const http::Response& response, const std::string& revision) const {
+void Remote::throw_error(const http::Response& response, const std::string& revision) const {
   const std::string code = response.header("x-error-code");
   const char* token_advice = token_.empty() ? "set HF_TOKEN" : "check that your token may read it";
   if (code == "RevisionNotFound") {
     throw InputError(fmt::format("{} has no revision \"{}\". Check model_revision", id_, revision));
   }
   if (code == "GatedRepo") {
-    throw Denied(fmt::format("{} is gated. Ask for access at {}, and {}", id_,
-                             http::redact(endpoint_ + "/" + id_), token_advice));
+    throw AccessDeniedError(fmt::format("{} is gated. Ask for access at {}, and {}", id_,
+                                        http::redact(endpoint_ + "/" + id_), token_advice));
   }
   if (response.status == 401 || response.status == 403 || response.status == 404) {
-    throw Denied(
+    throw AccessDeniedError(
         fmt::format("\"{}\" is neither a path that exists nor a model that the Hub lets us read "
                     "({}). Check the spelling; for a private model, {}",
                     id_, response.describe(), token_advice));
@@ -135,7 +128,7 @@ void Remote::refuse(const http::Response& response, const std::string& revision)
   if (response.failure == http::Failure::certificate) {
     throw Error(response.describe() + ". Name your network's certificates in SSL_CERT_FILE");
   }
-  if (http::is_transient(response)) throw Unreachable(response.describe());
+  if (http::is_transient(response)) throw UnreachableError(response.describe());
   throw Error(response.describe() + ". Check HF_ENDPOINT and any proxy");
 }
 
@@ -144,16 +137,17 @@ RemoteFile Remote::look_up(const std::string& revision, const std::string& name)
                   .url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, id_, http::escape(revision),
                                      http::escape_path(name))};
   http::Response response;
-  // A renamed repository redirects. So does a large file, to a CDN, but with its facts attached.
-  for (int hop = 0; hop < most_redirects; ++hop) {
-    response = ask("HEAD", file.url);
+  // A renamed repository redirects. So does a large file, to a CDN, but with its size and hash
+  // attached.
+  for (int hop = 0; hop < max_redirects; ++hop) {
+    response = send("HEAD", file.url);
     if (is_commit(response.header("x-repo-commit"))) file.commit = response.header("x-repo-commit");
     if (!is_redirect(response) || !response.header("x-linked-size").empty()) break;
     file.url = response.location;
   }
   const std::string code = response.header("x-error-code");
   if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return file;
-  if (!response.ok() && !is_redirect(response)) refuse(response, revision);
+  if (!response.ok() && !is_redirect(response)) throw_error(response, revision);
   file.exists = true;
   file.etag = etag_of(response);
   file.size = whole_number(response.header("x-linked-size"));
@@ -170,11 +164,11 @@ RemoteFile Remote::look_up(const std::string& revision, const std::string& name)
 std::optional<std::vector<std::string>> Remote::list(const std::string& commit,
                                                      const std::string& folder) {
   http::Response response =
-      ask("GET", fmt::format("{}/api/models/{}/tree/{}/{}", endpoint_, id_, commit, folder));
-  for (int hop = 1; is_redirect(response) && hop < most_redirects; ++hop) {
-    response = ask("GET", response.location);
+      send("GET", fmt::format("{}/api/models/{}/tree/{}/{}", endpoint_, id_, commit, folder));
+  for (int hop = 1; is_redirect(response) && hop < max_redirects; ++hop) {
+    response = send("GET", response.location);
   }
-  if (http::is_transient(response)) throw Unreachable(response.describe());
+  if (http::is_transient(response)) throw UnreachableError(response.describe());
   std::vector<std::string> paths;
   if (response.header("x-error-code") == "EntryNotFound") return paths;
   if (!response.ok() || !Json::accept(response.body)) return std::nullopt;
@@ -186,7 +180,7 @@ std::optional<std::vector<std::string>> Remote::list(const std::string& commit,
   return paths;
 }
 
-http::Response Remote::get_rest(const RemoteFile& file, const fs::path& partial) {
+http::Response Remote::request_rest(const RemoteFile& file, const fs::path& partial) {
   uint64_t size = size_so_far(partial);
   ProgressBar bar(host_, file.name, file.size.value_or(0));
   std::optional<FileWriter> writer;
@@ -206,7 +200,7 @@ http::Response Remote::get_rest(const RemoteFile& file, const fs::path& partial)
     bar.show(size);
   };
   http::Response response;
-  for (int hop = 0; hop == 0 || (is_redirect(response) && hop < most_redirects); ++hop) {
+  for (int hop = 0; hop == 0 || (is_redirect(response) && hop < max_redirects); ++hop) {
     http::Request get = request("GET", hop == 0 ? file.url : response.location);
     if (size > 0) get.headers.emplace_back("Range", fmt::format("bytes={}-", size));
     get.sink = sink;
@@ -215,11 +209,11 @@ http::Response Remote::get_rest(const RemoteFile& file, const fs::path& partial)
   return response;
 }
 
-void Remote::complete(const RemoteFile& file, const fs::path& partial) {
+void Remote::download_rest(const RemoteFile& file, const fs::path& partial) {
   http::Backoff backoff;
   for (int failures = 0; !file.size || size_so_far(partial) < *file.size;) {
     const uint64_t before = size_so_far(partial);
-    const http::Response response = get_rest(file, partial);
+    const http::Response response = request_rest(file, partial);
     if (response.ok() || response.status == 416) break;  // 416: nothing follows what we have
     if (size_so_far(partial) > before) {
       failures = 0;
@@ -230,7 +224,7 @@ void Remote::complete(const RemoteFile& file, const fs::path& partial) {
                               response.describe()));
     }
     host_.warn(response.describe() + "; trying again");
-    static_cast<void>(client_.pause(backoff.next(http::retry_after(response))));
+    http::sleep_for(backoff.next(http::retry_after(response)));
   }
   FileWriter(partial, FileWriter::Mode::append).finish();
 }
@@ -241,9 +235,9 @@ void Remote::download(const RemoteFile& file, const fs::path& blob) {
   if (file.size.value_or(0) >= 1'000'000) {
     host_.info(fmt::format("downloading {} of {} ({:.1f} MB)", file.name, id_, *file.size / 1e6));
   }
-  // What an earlier attempt left may be damaged, so a wrong hash earns one fresh start.
+  // What an earlier attempt left may be damaged, so a wrong hash gets one fresh start.
   for (int attempt = 0; attempt < 2; ++attempt) {
-    complete(file, partial);
+    download_rest(file, partial);
     if (is_intact(file, partial)) {
       fs::rename(partial, blob);
       return;

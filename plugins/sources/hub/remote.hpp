@@ -12,14 +12,14 @@
 
 namespace trainhost::hub {
 
-/// The Hub did not answer, or is out of order; the cache may serve instead.
-class Unreachable : public Error {
+/// The Hub did not answer, or is failing; the cache may serve instead.
+class UnreachableError : public Error {
  public:
   using Error::Error;
 };
 
 /// The Hub will not show us the repository. A copy that is cached may still be used.
-class Denied : public InputError {
+class AccessDeniedError : public InputError {
  public:
   using InputError::InputError;
 };
@@ -50,10 +50,10 @@ class Remote {
 
  private:
   http::Request request(const char* method, const std::string& url) const;
-  http::Response ask(const char* method, const std::string& url);
-  [[noreturn]] void refuse(const http::Response& response, const std::string& revision) const;
-  http::Response get_rest(const RemoteFile& file, const fs::path& partial);
-  void complete(const RemoteFile& file, const fs::path& partial);
+  http::Response send(const char* method, const std::string& url);
+  [[noreturn]] void throw_error(const http::Response& response, const std::string& revision) const;
+  http::Response request_rest(const RemoteFile& file, const fs::path& partial);
+  void download_rest(const RemoteFile& file, const fs::path& partial);
 
   Host host_;
   std::string id_;

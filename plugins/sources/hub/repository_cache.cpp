@@ -1,4 +1,4 @@
-#include "repository_cache.hpp"
+#include "plugins/sources/hub/repository_cache.hpp"
 
 #include <fmt/format.h>
 

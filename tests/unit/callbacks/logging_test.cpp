@@ -7,8 +7,8 @@
 
 #include "lib/http/digest.hpp"
 #include "lib/tracking/log_file.hpp"
-#include "lib/tracking/names.hpp"
-#include "lib/tracking/settings.hpp"
+#include "lib/tracking/metrics.hpp"
+#include "lib/tracking/run_config.hpp"
 #include "plugins/callbacks/progress/bar.hpp"
 #include "plugins/callbacks/tensorboard/event_file.hpp"
 #include "plugins/callbacks/watch/distribution.hpp"
@@ -52,18 +52,18 @@ TEST(EventFile, CutAnywhereItKeepsWholeRecordsUpToTheCheckpoint) {
     ends.push_back(file.size());
   }
   for (size_t size = 0; size <= file.size(); ++size) {
-    Survivors survivors(LogPosition{.step = 200, .records_at_step = 2});
-    EXPECT_EQ(tensorboard::surviving_size(file.substr(0, size), survivors),
+    ResumeFilter filter(LogPosition{.step = 200, .records_at_step = 2});
+    EXPECT_EQ(tensorboard::size_to_keep(file.substr(0, size), filter),
               *(std::ranges::upper_bound(ends, std::min(size, ends[3])) - 1));
   }
 }
 
-TEST(Survivors, WithoutSavedStateTheWholeStepSurvives) {
-  Survivors resumed({.global_step = 0, .resumed_step = 2}, std::nullopt);
-  EXPECT_TRUE(resumed.admit(2) && resumed.admit(2));
-  EXPECT_FALSE(resumed.admit(3) || resumed.admit(1));
-  EXPECT_TRUE(Survivors({.global_step = 7, .resumed_step = -1}, std::nullopt).admit(7));
-  EXPECT_FALSE(Survivors({.global_step = 0, .resumed_step = -1}, std::nullopt).admit(0));
+TEST(ResumeFilter, WithoutSavedStateTheWholeStepSurvives) {
+  ResumeFilter resumed({.global_step = 0, .resumed_step = 2}, std::nullopt);
+  EXPECT_TRUE(resumed.keep(2) && resumed.keep(2));
+  EXPECT_FALSE(resumed.keep(3) || resumed.keep(1));
+  EXPECT_TRUE(ResumeFilter({.global_step = 7, .resumed_step = -1}, std::nullopt).keep(7));
+  EXPECT_FALSE(ResumeFilter({.global_step = 0, .resumed_step = -1}, std::nullopt).keep(0));
 }
 
 TEST(LogFile, ADiskThatFillsAndClearsLeavesNoTornRecord) {
@@ -96,7 +96,7 @@ TEST(Distribution, ShowsNonFiniteValuesInTheNormAndCountsTheRest) {
 }
 
 RC_GTEST_PROP(Bar, NeverFillsTheLastColumn, (bool color, bool unicode, double loss)) {
-  const progress::Look look{*rc::gen::inRange<size_t>(1, 200), color, unicode};
+  const progress::Style style{*rc::gen::inRange<size_t>(1, 200), color, unicode};
   const int64_t total = int64_t{1} << *rc::gen::inRange(0, 40);
   const progress::Task task{.label = "train",
                             .done = *rc::gen::inRange<int64_t>(0, total + 1),
@@ -104,11 +104,11 @@ RC_GTEST_PROP(Bar, NeverFillsTheLastColumn, (bool color, bool unicode, double lo
                             .rate = std::pow(10, *rc::gen::inRange(-4, 6)),
                             .loss = loss,
                             .has_loss = true};
-  RC_ASSERT(progress::columns(bar_line(task, look)) < look.width);
+  RC_ASSERT(progress::columns(bar_line(task, style)) < style.width);
 }
 
 TEST(Bar, EstimatesFromTheRecentPace) {
-  progress::Pace pace;
+  progress::StepRate pace;
   for (int second = 0; second <= 200; ++second) {
     pace.observe(second, second < 100 ? second : 100 + 4 * (second - 100));
   }

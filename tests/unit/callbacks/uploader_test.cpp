@@ -5,7 +5,6 @@
 
 #include "plugins/callbacks/uploader/index.hpp"
 #include "plugins/callbacks/uploader/s3_account.hpp"
-#include "plugins/callbacks/uploader/xml.hpp"
 
 namespace trainhost::uploader {
 namespace {
@@ -55,11 +54,6 @@ TEST(Unfinished, CannotMakeUsDeleteOutsideACheckpoint) {
         std::string(R"({"format": 1, "run_id": "r", "folders": )") + folders + "}";
     EXPECT_THROW(Unfinished::parse(text, "unfinished.json"), InputError) << folders;
   }
-}
-
-TEST(Xml, DecodesNamedAndNumericEntities) {
-  EXPECT_EQ(xml_text("<A><Key>&#34;a&amp;lt;&#x41;&b</Key><Key>2</Key></A>", "Key"), "\"a&lt;A&b");
-  EXPECT_EQ(xml_text("<Key>cut short", "Key"), "");
 }
 
 TEST(BucketUrl, UsesAHostNameOnlyWhereAwsCanServeIt) {

@@ -1,0 +1,121 @@
+#include "lib/tracking/upload_queue.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace trainhost {
+namespace {
+
+constexpr std::string_view job_prefix = "upload-";
+
+bool is_job_file(const fs::path& file) { return file.filename().string().starts_with(job_prefix); }
+
+}  // namespace
+
+UploadQueue::UploadQueue(SenderFactory make_sender, SenderContext context)
+    : make_sender_(std::move(make_sender)), context_(std::move(context)), worker_(context_.log) {
+  context_.stop = worker_.stop_token();
+}
+
+void UploadQueue::start(std::vector<Spool*> spools, const Spool* own) {
+  spools_ = std::move(spools);
+  own_ = own;
+  worker_.start([this] { return work(); });
+}
+
+int64_t UploadQueue::attach(Spool& spool, const std::string& name,
+                            const std::vector<fs::path>& files) {
+  std::erase_if(waiting_, [&](const Waiting& each) { return !spool.has_attachment(each.number); });
+  Waiting newest{++attached_, name, 0};
+  for (const fs::path& file : files) newest.bytes += fs::file_size(file);
+  spool.attach(newest.number, files);
+
+  uint64_t total = newest.bytes;
+  for (const Waiting& each : waiting_) {
+    if (spool.attachment_waits(each.number)) total += each.bytes;
+  }
+  for (const Waiting& older : waiting_) {
+    // The final model does not replace the last checkpoint.
+    if (name == final_model_name || total <= context_.max_waiting_file_bytes) break;
+    if (!spool.withdraw(older.number)) continue;
+    context_.log(TRAINHOST_LEVEL_WARNING,
+                 fmt::format("uploads are more than max_backlog_gb behind: skipping {} in "
+                             "favour of {}",
+                             older.name, name));
+    total -= std::min(total, older.bytes);
+  }
+  waiting_.push_back(std::move(newest));
+  return attached_;
+}
+
+void UploadQueue::enqueue(const Spool& spool, const Json& run, const Json& state,
+                          const Record& record, std::string_view line) {
+  write_file_atomically(spool.folder() / fmt::format("{}{:09}.json", job_prefix, record.attachment),
+                        dump_json({{"run", run}, {"state", state}, {"record", line}}));
+  worker_.wake();
+}
+
+uint64_t UploadQueue::count_left(const Spool& spool) {
+  // A kill can leave files that no record names.
+  if (spool.bytes_left() == 0 && std::ranges::none_of(list_files(spool.folder()), is_job_file))
+    return 0;
+  return std::ranges::count_if(fs::directory_iterator(spool.folder()),
+                               [](const fs::directory_entry& each) { return each.is_directory(); });
+}
+
+bool UploadQueue::work() {
+  for (Spool* spool : spools_) {
+    for (const fs::path& job_file : list_files(spool->folder())) {
+      if (!is_job_file(job_file) || postponed_.contains(job_file)) continue;
+      const auto postpone = [&](const std::exception& error) {
+        postponed_.insert(job_file);
+        postponed_error_ = error.what();
+      };
+      try {
+        send(*spool, job_file);
+      } catch (const RejectedError& error) {
+        postpone(error);
+      } catch (const http::RequestError& error) {
+        if (spool == own_ || error.affects_all_requests ||
+            ++permanent_failures_ < max_permanent_failures)
+          throw;
+        postpone(error);
+      } catch (const Json::exception& error) {
+        postpone(error);
+      }
+      sender_.reset();
+      permanent_failures_ = 0;
+      return true;
+    }
+  }
+  return false;
+}
+
+void UploadQueue::send(Spool& spool, const fs::path& job_file) {
+  Json details = Json::parse(read_file(job_file));
+  const std::optional<Record> record = decode_record(details.at("record").get<std::string>());
+  if (!record) throw RejectedError(job_file.string() + " is damaged");
+  const fs::path folder = spool.take_attachment(record->attachment);
+  if (fs::exists(folder)) {
+    if (!sender_) sender_ = make_sender_(details.at("run"), context_);
+    const auto warn = [&](const RejectedError& error) {
+      context_.log(TRAINHOST_LEVEL_WARNING,
+                   fmt::format("{} is not uploaded: {}", record->name, error.what()));
+    };
+    try {
+      sender_->send_files(*record, folder, details.at("state"));
+      ++sent_;
+    } catch (const NoArtifactStoreError& error) {
+      warn(error);
+    } catch (const RejectedError& error) {  // such as a proxy's size limit, which can be raised
+      spool.put_back(record->attachment);
+      warn(error);
+      throw;
+    }
+    spool.discard(folder);
+  }
+  fs::remove(job_file);
+}
+
+}  // namespace trainhost
