@@ -141,6 +141,26 @@ def test_a_late_flush_keeps_the_status_of_an_attempt_that_ran_elsewhere(trainhos
     assert sorted(points(stored, "loss")) == losses(second)
 
 
+def test_a_late_flush_does_not_end_a_later_attempt_that_is_still_running(trainhost, mlflow):
+    with RecordingServer(mlflow.forward).open() as proxy:
+        proxy.fault = lambda request: Reply(status=503)
+        run = tracked("mlflow", tracking_uri=proxy.url, experiment="running", flush_timeout=0)
+        first = trainhost.run(run, *PROBE, env={"PROBE_TERMINATE_AT": 6}, code=75)
+        proxy.fault = lambda request: None
+        run["plugins"]["mlflow"] |= {"flush_timeout": 200, "send_interval": 0.05}
+        checkpoint = str(first.out / "checkpoint-6")
+        env = {"PROBE_WAIT_AT": 9}
+        later = trainhost.start(run, *PROBE, out="elsewhere", env=env, resume_from_checkpoint=checkpoint)
+        wait_until(lambda: any(b'"key":"loss"' in request.body for request in proxy.served))
+        trainhost.command(*advised_flush(first))
+        assert mlflow.runs("running")[0]["status"] == "RUNNING"
+        (trainhost.folder / "go").touch()
+        second = trainhost.finish(later)
+    (stored,) = mlflow.runs("running")
+    assert stored["status"] == "FINISHED"
+    assert sorted(points(stored, "loss")) == losses(second)
+
+
 def test_a_backlog_past_the_servers_limits_with_answers_lost(trainhost, mlflow):
     """Each kind of request that is not simply safe to repeat is answered too late once."""
     waiting = {b"start_time", b'"params"', b'"loss"', b'"NaN"'}

@@ -144,6 +144,47 @@ def test_a_profile_in_the_aws_files_and_a_region_that_the_server_corrects(trainh
     assert "uploaded 1 checkpoint to" in trainhost.run(SMALL, max_steps=2, env=env, plugins=plugins).text
 
 
+def test_a_renewed_key_is_picked_up_even_if_its_file_was_caught_half_written(trainhost, minio):
+    credentials = trainhost.folder / "credentials"
+    half = f"[default]\naws_access_key_id = {KEY['AWS_ACCESS_KEY_ID']}\n"
+    whole = f"{half}aws_secret_access_key = {KEY['AWS_SECRET_ACCESS_KEY']}\n"
+    credentials.write_text(whole)
+    # The uploader reads the file again after each of these answers.
+    rewrites = [half, f"{half}aws_secret_access_key = expired-secret\n"]
+    expired = Reply(b"<Error><Code>ExpiredToken</Code></Error>", 400)
+
+    def expire_the_key(request):
+        if request.method == "PUT" and "/checkpoint-2/" in request.path and rewrites:
+            credentials.write_text(rewrites.pop(0))
+            return expired
+        if not rewrites:
+            credentials.write_text(whole)
+        return None
+
+    def forward(request):
+        reply = minio.forward(request)
+        statuses.append(reply.status)
+        return reply
+
+    statuses = []
+    with RecordingServer(forward).open() as proxy:
+        proxy.fault = expire_the_key
+        uploader = {"to": "s3://bucket/renewed", "endpoint": proxy.url, "region": REGION, "flush_timeout": 60}
+        env = {"AWS_SHARED_CREDENTIALS_FILE": credentials}
+        result = trainhost.run(SMALL, max_steps=2, env=env, plugins={"uploader": uploader})
+    assert len(proxy.faulted) == 2
+    assert statuses.count(403) == 1  # the expired secret was loaded, tried once, and replaced
+    minio.boto3(trainhost.folder / "copy")
+    assert_same_files(trainhost.folder / "copy/renewed/checkpoint-2", result.out / "checkpoint-2")
+
+
+def test_an_error_is_decoded_from_its_xml(trainhost, minio):
+    error = b'<?xml version="1.0"?>\n<Error xmlns="x"><Code>Odd</Code><Message>&#34;a&amp;lt;&#x41;</Message></Error>'
+    with RecordingServer(lambda request: Reply(error, 403)).open() as server:
+        plugins = {"uploader": {"to": "s3://bucket/run", "endpoint": server.url}}
+        assert 'HTTP 403 Odd: "a&lt;A' in trainhost.run(SMALL, env=minio.env, plugins=plugins, code=2).text
+
+
 def test_gs_speaks_the_same_protocol_with_its_own_key(trainhost, minio):
     env = {name.replace("AWS", "GS"): value for name, value in KEY.items()}
     plugins = {"uploader": {"to": "gs://bucket/google", "endpoint": minio.endpoint, "region": REGION}}
