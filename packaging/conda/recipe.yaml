@@ -28,8 +28,11 @@ requirements:
   host:
     - libtorch 2.14.* cpu_mkl*
     - libprotobuf
-    - libboost-headers
+    - libboost-devel
+    - pugixml
+    - libiconv
     - nlohmann_json
+    - spdlog
     - fmt
     - cli11
     - libcurl
@@ -54,6 +57,7 @@ tests:
       bin: [trainhost]
       include: [trainhost/plugin.h]
       files:
+        - libexec/trainhost-tools
         - lib/trainhost/catalog.txt
         - lib/cmake/trainhost/trainhostConfig.cmake
         - lib/pkgconfig/trainhost.pc

@@ -9,8 +9,11 @@ dependencies:
   - cmake >=3.25
   - ninja
   - pkg-config
-  - libboost-headers
+  - libboost-devel
+  - pugixml
+  - libiconv
   - nlohmann_json
+  - spdlog
   - fmt
   - cli11
   - libcurl
