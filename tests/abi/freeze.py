@@ -1,6 +1,7 @@
-"""Freezes the SDK's C headers as a released ABI version: `python tests/abi/freeze.py`.
+"""Freezes the SDK's headers as a released ABI version: `python tests/abi/freeze.py`.
 
-It writes frozen/MAJOR.MINOR/ with the headers, their layout as a C compiler sees it, and checksums.
+It writes frozen/MAJOR.MINOR/ with the C headers, their layout as a C compiler sees it, the C++ headers
+that a callback and a model are built from, and checksums.
 Run it once, when a version is released. A frozen version is never edited.
 """
 
@@ -22,6 +23,11 @@ GROWING = ("TRAINHOST_ABI_MINOR", "TRAINHOST_EVENT_COUNT")
 def abi_headers() -> list[Path]:
     folder = INCLUDE / "trainhost"
     return [folder / "plugin.h", folder / "dlpack.h", *sorted(folder.glob("ext/*.h"))]
+
+
+def cpp_headers() -> list[Path]:
+    folder = INCLUDE / "trainhost"
+    return [folder / "plugin.hpp", folder / "torch/model.hpp", *sorted(folder.glob("cpp/*.hpp"))]
 
 
 def name_and_type(declaration: str) -> tuple[str, str]:
@@ -70,9 +76,10 @@ def main() -> None:
         sys.exit(f"ABI {version} is frozen already. Raise TRAINHOST_ABI_MINOR, or pass --again if it is unreleased.")
     layout = measure_layout()
     shutil.rmtree(folder, ignore_errors=True)
-    (folder / "trainhost/ext").mkdir(parents=True)
-    for header in abi_headers():
-        shutil.copyfile(header, folder / header.relative_to(INCLUDE))
+    for header in abi_headers() + cpp_headers():
+        copy = folder / header.relative_to(INCLUDE)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(header, copy)
     (folder / "layout.inc").write_text(f"/* ABI {version}, written by freeze.py for layout.c. */\n{layout}")
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     sums = [f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder)}\n" for path in files]

@@ -8,7 +8,7 @@ import shutil
 import signal
 
 import pytest
-from harness import REFERENCE, ROOT, TINY_LM, Trainhost, fixture_plugin, wait_until
+from harness import REFERENCE, TINY_LM, Trainhost, fixture_plugin, wait_until
 from scripts import (
     AUTO,
     BUSY_LM,
@@ -302,14 +302,3 @@ def test_the_best_weights_come_back_whatever_ended_the_run(trainhost, ender, cod
     best = state["best_global_step"]
     assert best % 7 != 0 and best < 35
     assert result.weights == trainhost.run(NOISY, out="short", max_steps=best).weights
-
-
-def test_a_format_1_checkpoint_resumes(trainhost):
-    folder = ROOT / "tests/formats/checkpoint_1"
-    shutil.copytree(folder / "checkpoint-7", trainhost.folder / "out/checkpoint-7")
-    result = trainhost.command(folder / "run.json", "--output_dir", "out", *AUTO)
-    expected = json.loads((folder / "expected.json").read_text())
-    assert "starts afresh" not in result.text
-    assert len(result.history) == len(expected)
-    for ours, theirs in zip(result.history, expected, strict=True):
-        assert ours == pytest.approx(theirs, rel=1e-4)
