@@ -1,6 +1,7 @@
 #include "base/safetensors.hpp"
 
-#include "plugins/data/safetensors/columns.hpp"
+#include "lib/tasks/encoders/arrays.hpp"
+#include "plugins/data/safetensors/parser.hpp"
 #include "tests/fuzz/tables.hpp"
 
 using namespace trainhost;
@@ -11,6 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::string rewritten = safetensors_header(tensors);
     for (const StoredTensor& tensor : tensors) rewritten += tensor.bytes;
     require(parse_safetensors(rewritten, "file").size() == tensors.size(), "tensors read back");
-    check_table(*safetensors::read_table(bytes, {}, {.vocabulary = 100, .positions = 8}));
+    check_table(*tasks::encode_named_arrays(safetensors::parse(bytes, "file"),
+                                            {.limits = {.vocabulary = 100, .positions = 8}}));
   });
 }
