@@ -139,7 +139,10 @@ def test_a_failing_upload_holds_up_no_metric_and_can_be_flushed(trainhost, untra
         env = service.env(server)
         run = tracked("wandb", log_model="checkpoint", flush_timeout=0, send_interval=0.02)
         process = trainhost.start(run, *PROBE, env=env | {"PROBE_WAIT_AT": 12}, save_total_limit=1)
-        wait_until(lambda: server.faulted and service.losses() == losses(untracked)[:11])
+        # Only for progress: a wrong value or a dead process must fail below, not look like a hang.
+        wait_until(lambda: process.poll() is not None or (server.faulted and len(service.losses()) >= 11))
+        assert process.poll() is None, process.log.read_text()
+        assert service.losses() == losses(untracked)[:11]
         (trainhost.folder / "go").touch()
         result = trainhost.finish(process)
         assert "4 uploads not sent" in result.text
