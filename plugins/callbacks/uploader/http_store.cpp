@@ -12,7 +12,7 @@ namespace {
 
 class HttpStore : public Store {
  public:
-  HttpStore(std::string url, Host host, http::Headers headers, RequestLimits limits)
+  HttpStore(std::string url, Host host, http::Headers headers, const RequestLimits& limits)
       : url_(std::move(url)),
         host_(host),
         headers_(std::move(headers)),
@@ -82,7 +82,8 @@ http::Headers headers_for(const std::string& url, Host host) {
 
 }  // namespace
 
-std::unique_ptr<Store> open_http_store(const std::string& url, Host host, RequestLimits limits) {
+std::unique_ptr<Store> open_http_store(const std::string& url, Host host,
+                                       const RequestLimits& limits) {
   if (http::redact(url) != url) {
     throw InputError(fmt::format(
         "the URL {} has a user, a password or a query, which would be saved with the run's "

@@ -17,7 +17,7 @@ constexpr http::Seconds longest_silence{10};
 
 /// The id of the run that resume_from_checkpoint continues: "" for a fresh run, and nothing if it
 /// is the store's own or cannot be told yet.
-std::optional<std::string> continued_run(Host host, RequestLimits limits) try {
+std::optional<std::string> continued_run(Host host, const RequestLimits& limits) try {
   const std::string start = host.argument("resume_from_checkpoint").text_or("");
   if (start.empty()) return "";
   if (start == "auto") {
@@ -48,7 +48,7 @@ std::optional<int64_t> first_save(Host host) {
   return static_cast<int64_t>(std::min(every.number(), end));
 }
 
-void check_store(Host host, const std::string& location, RequestLimits limits) {
+void check_store(Host host, const std::string& location, const RequestLimits& limits) {
   const std::unique_ptr<Store> store = open_store(location, host, limits);
   Remote remote(*store, {.location = location, .overwrite = host.option("overwrite").boolean()});
   store->check_writable();

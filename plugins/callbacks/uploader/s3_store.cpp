@@ -46,7 +46,8 @@ std::string error_code(const http::Response& response) { return xml_text(respons
 
 class S3Store : public Store {
  public:
-  S3Store(Host host, bool is_google, std::string bucket, std::string prefix, RequestLimits limits)
+  S3Store(Host host, bool is_google, std::string bucket, std::string prefix,
+          const RequestLimits& limits)
       : host_(host),
         is_google_(is_google),
         bucket_(std::move(bucket)),
@@ -223,7 +224,8 @@ class S3Store : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> open_s3_store(const std::string& url, Host host, RequestLimits limits) {
+std::unique_ptr<Store> open_s3_store(const std::string& url, Host host,
+                                     const RequestLimits& limits) {
   const std::string path = url.substr(url.find("://") + 3);
   const std::string bucket = path.substr(0, path.find('/'));
   const auto is_allowed = [](unsigned char letter) {

@@ -19,7 +19,8 @@ std::optional<std::string> Store::read_text(const std::string& key) {
   return text.empty() ? std::nullopt : std::optional(std::move(text));
 }
 
-std::unique_ptr<Store> open_store(const std::string& location, Host host, RequestLimits limits) {
+std::unique_ptr<Store> open_store(const std::string& location, Host host,
+                                  const RequestLimits& limits) {
   const size_t scheme_end = location.find("://");
   const std::string scheme = location.substr(0, scheme_end);
   if (scheme_end == std::string::npos || scheme == "file") return open_folder_store(location, host);

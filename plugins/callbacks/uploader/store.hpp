@@ -59,10 +59,13 @@ struct RequestLimits {
 };
 
 /// Checks the location and the instance's options, and touches no network.
-std::unique_ptr<Store> open_store(const std::string& location, Host host, RequestLimits limits);
+std::unique_ptr<Store> open_store(const std::string& location, Host host,
+                                  const RequestLimits& limits);
 
 std::unique_ptr<Store> open_folder_store(const std::string& location, Host host);
-std::unique_ptr<Store> open_http_store(const std::string& url, Host host, RequestLimits limits);
-std::unique_ptr<Store> open_s3_store(const std::string& url, Host host, RequestLimits limits);
+std::unique_ptr<Store> open_http_store(const std::string& url, Host host,
+                                       const RequestLimits& limits);
+std::unique_ptr<Store> open_s3_store(const std::string& url, Host host,
+                                     const RequestLimits& limits);
 
 }  // namespace trainhost::uploader
