@@ -14,7 +14,6 @@ dependencies:
   - libprotobuf
   - libboost-devel
   - pugixml
-  - libzip
   - libiconv
   - nlohmann_json
   - spdlog
