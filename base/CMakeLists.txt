@@ -1,6 +1,6 @@
 # Files, text and formats that the host and the plugins both need. It knows neither of them.
 add_library(trainhost_base STATIC files.cpp json.cpp manifest.cpp safetensors.cpp schema.cpp text.cpp
-  wording.cpp)
+  system_memory.cpp value_types.cpp wording.cpp)
 target_include_directories(trainhost_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(trainhost_base PUBLIC trainhost::sdk fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE Boost::headers Crc32c::crc32c Iconv::Iconv)
@@ -10,3 +10,11 @@ if(GNU_ICONV)
   target_link_libraries(trainhost_base PRIVATE ${GNU_ICONV})
 endif()
 target_precompile_headers(trainhost_base REUSE_FROM pch_json)
+
+# For programs only. A plugin logs through its host.
+add_library(trainhost_logging STATIC console.cpp logging.cpp)
+use_base(trainhost_logging)
+target_link_libraries(trainhost_logging PRIVATE Boost::headers spdlog::spdlog)
+
+add_library(trainhost_tensors STATIC tensor_file.cpp)
+use_base(trainhost_tensors TORCH)

@@ -1,46 +1,42 @@
-find_path(BOOST_DLL_INCLUDE_DIR boost/dll/shared_library.hpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # The part of the host that needs no LibTorch.
-add_library(trainhost_plugins STATIC
-  checkpoint/run_folder.cpp checkpoint/run_outputs.cpp checkpoint/run_record.cpp
-  checkpoint/start_point.cpp checkpoint/store.cpp
-  commands/completion.cpp commands/listings.cpp
-  config/command_line.cpp config/dependent_keys.cpp config/keys.cpp config/settings.cpp config/typed.cpp
-  data/held_out.cpp
+add_library(trainhost_core STATIC
+  checkpoint/resume_check.cpp checkpoint/run_folder.cpp checkpoint/run_outputs.cpp
+  checkpoint/run_record.cpp checkpoint/start_point.cpp checkpoint/store.cpp
+  config/command_line.cpp config/dependent_keys.cpp config/keys.cpp config/load_settings.cpp
+  config/settings.cpp
+  data/file_identity.cpp data/held_out.cpp
   loop/events.cpp loop/history.cpp loop/plan.cpp loop/progress.cpp
-  model/model_files.cpp model/model_source.cpp
   optim/greedy_rate.cpp optim/schedule.cpp
   plugins/finder.cpp plugins/host_table.cpp plugins/instance.cpp plugins/library.cpp plugins/options.cpp
-  plugins/plugin_set.cpp plugins/record.cpp plugins/roster.cpp plugins/value_tree.cpp
-  ranks/world.cpp
-  runtime/console.cpp runtime/signals.cpp)
-use_base(trainhost_plugins)
-target_include_directories(trainhost_plugins SYSTEM PRIVATE ${BOOST_DLL_INCLUDE_DIR})
-target_compile_definitions(trainhost_plugins PRIVATE BOOST_DLL_USE_STD_FS TRAINHOST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(trainhost_plugins PUBLIC trainhost_base PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
+  plugins/plugin_set.cpp plugins/record.cpp plugins/registry.cpp plugins/signals.cpp plugins/value_tree.cpp
+  ranks/coordinator.cpp ranks/world.cpp)
+use_base(trainhost_core)
+target_compile_definitions(trainhost_core PRIVATE BOOST_DLL_USE_STD_FS TRAINHOST_VERSION="${PROJECT_VERSION}")
+target_link_libraries(trainhost_core PUBLIC trainhost_logging PRIVATE Boost::headers CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_library(trainhost_flat_kernels STATIC optim/flat_kernels.cpp)
 target_include_directories(trainhost_flat_kernels PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(trainhost_flat_kernels PRIVATE -O3 -fno-math-errno -ffp-contract=off)
 target_link_libraries(trainhost_flat_kernels PRIVATE torch OpenMP::OpenMP_CXX)
 
-add_library(trainhost_loop STATIC
-  checkpoint/tensor_file.cpp
-  commands/attempt.cpp commands/flush.cpp commands/start_report.cpp
-  data/run_data.cpp
-  loop/changed_settings.cpp loop/evaluation.cpp loop/gradients.cpp loop/identity.cpp
-  loop/keeper.cpp loop/lender.cpp
-  loop/predictions.cpp loop/run.cpp loop/snapshot.cpp loop/trainer.cpp loop/update.cpp
-  model/config_fitting.cpp model/load_weights.cpp model/network.cpp
-  optim/builtin_optimizers.cpp optim/optimizer.cpp optim/plugin_optimizer.cpp
-  runtime/allocator.cpp runtime/device.cpp)
-use_base(trainhost_loop TORCH)
-target_compile_definitions(trainhost_loop PRIVATE TRAINHOST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(trainhost_loop PUBLIC trainhost_plugins trainhost_flat_kernels)
+# An executable's own objects are built with -fPIE, which the precompiled headers do not match.
+add_library(trainhost_objects OBJECT main.cpp
+  app/application.cpp app/components.cpp app/flush.cpp app/start_report.cpp
+  checkpoint/checkpointer.cpp checkpoint/parts.cpp
+  data/dataset.cpp data/run_data.cpp
+  loop/evaluator.cpp loop/saver.cpp loop/tensor_extension.cpp loop/trainer.cpp loop/training_state.cpp
+  loop/update.cpp
+  model/allocator.cpp model/device.cpp model/model_files.cpp model/model_plugin.cpp model/network.cpp
+  optim/builtin_optimizers.cpp optim/gradients.cpp optim/optimizer.cpp optim/plugin_optimizer.cpp)
+use_base(trainhost_objects TORCH)
+target_compile_definitions(trainhost_objects PRIVATE TRAINHOST_VERSION="${PROJECT_VERSION}")
+target_link_libraries(trainhost_objects PRIVATE trainhost_core trainhost_flat_kernels trainhost_tensors)
 
-add_executable(trainhost main.cpp)
-target_link_libraries(trainhost PRIVATE trainhost_loop)
+add_executable(trainhost)
+target_link_libraries(trainhost PRIVATE trainhost_objects)
 set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(trainhost pretrained_plugin scoring_plugin)
 install(TARGETS trainhost RUNTIME DESTINATION bin)

@@ -7,10 +7,11 @@
 #include <trainhost/cpp/error.hpp>
 #include <vector>
 
-#include "base/files.hpp"
-#include "host/commands/commands.hpp"
-#include "host/runtime/console.hpp"
-#include "host/runtime/install_paths.hpp"
+#include "base/logging.hpp"
+#include "host/app/application.hpp"
+#include "host/app/flush.hpp"
+#include "host/app/start_report.hpp"
+#include "host/config/load_settings.hpp"
 
 namespace trainhost {
 namespace {
@@ -28,7 +29,7 @@ void skip_libtorch_teardown() {
 #endif
 }
 
-/// A closed standard stream would lend its number to the next file, which then gets console lines.
+/// A closed standard stream would give its number to the next file, which then gets console lines.
 void fill_closed_streams() {
   int spare = 0;
   while (spare >= 0 && spare <= STDERR_FILENO) spare = ::open("/dev/null", O_RDWR);
@@ -37,7 +38,8 @@ void fill_closed_streams() {
 
 /// Replaces this process with trainhost-tools, if the command is one of that program's.
 void exec_tool(char** argv) {
-  for (const std::string_view tool : {"new-plugin", "check-plugin"}) {
+  for (const std::string_view tool :
+       {"new-plugin", "check-plugin", "plugins", "reference", "completion"}) {
     if (argv[1] == nullptr || argv[1] != tool) continue;
     const fs::path program = install_prefix() / "libexec/trainhost-tools";
     ::execv(program.c_str(), argv);
@@ -45,21 +47,22 @@ void exec_tool(char** argv) {
   }
 }
 
-int dispatch(const std::vector<std::string>& args) {
-  for (const std::string& arg : args) console::hide_credentials_of(arg);
-  struct Command {
-    const char* name;
-    int (*run)(const std::vector<std::string>&);
-  };
-  constexpr Command commands[] = {{"plugins", plugins_command},
-                                  {"flush", flush_command},
-                                  {"completion", completion_command},
-                                  {"reference", reference_command}};
-  for (const Command& command : commands) {
-    if (!args.empty() && args[0] == command.name)
-      return command.run({args.begin() + 1, args.end()});
+int run(std::vector<std::string> args) {
+  for (const std::string& arg : args) logging::hide_credentials_of(arg);
+  const bool flushes = !args.empty() && args[0] == "flush";
+  if (flushes) args.erase(args.begin());
+  Settings settings;
+  const std::optional<CommandLine> line = parse_command_line(args, settings, version_text());
+  if (!line) return 0;
+  signals::install();
+  if (flushes) return flush(*line, true);
+  load_settings(*line, settings);
+  {
+    Application application(*line, settings);
+    const int code = application.run();
+    if (code != 0 || !application.had_ended()) return code;
   }
-  return run_command(args);
+  return flush(*line, false);  // exit code 0 must not hide a backup that was left unsent
 }
 
 }  // namespace
@@ -70,12 +73,12 @@ int main(int argc, char** argv) {
   trainhost::skip_libtorch_teardown();
   try {
     trainhost::exec_tool(argv);
-    return trainhost::dispatch({argv + 1, argv + argc});
+    return trainhost::run({argv + 1, argv + argc});
   } catch (const trainhost::Error& error) {
-    trainhost::console::error(error.what());
+    trainhost::logging::error(error.what());
     return error.status() == TRAINHOST_INVALID_INPUT ? 2 : 1;
   } catch (const std::exception& error) {
-    trainhost::console::error(error.what());
+    trainhost::logging::error(error.what());
     return 1;
   }
 }

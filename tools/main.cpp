@@ -7,7 +7,7 @@
 #include <ranges>
 #include <trainhost/cpp/error.hpp>
 
-#include "host/runtime/console.hpp"
+#include "base/logging.hpp"
 #include "tools/commands.hpp"
 
 namespace trainhost {
@@ -15,10 +15,11 @@ namespace {
 
 int dispatch(const std::vector<std::string>& args) {
   const std::map<std::string, int (*)(const std::vector<std::string>&)> commands = {
-      {"new-plugin", new_plugin_command},
-      {"check-plugin", check_plugin_command},
+      {"new-plugin", new_plugin_command}, {"check-plugin", check_plugin_command},
+      {"plugins", plugins_command},       {"reference", reference_command},
+      {"completion", completion_command},
   };
-  for (const std::string& arg : args) console::hide_credentials_of(arg);
+  for (const std::string& arg : args) logging::hide_credentials_of(arg);
   if (args.empty() || !commands.contains(args[0])) {
     throw InputError(
         fmt::format("usage: trainhost-tools {} ...", fmt::join(std::views::keys(commands), "|")));
@@ -33,10 +34,10 @@ int main(int argc, char** argv) {
   try {
     return trainhost::dispatch({argv + 1, argv + argc});
   } catch (const trainhost::Error& error) {
-    trainhost::console::error(error.what());
+    trainhost::logging::error(error.what());
     return error.status() == TRAINHOST_INVALID_INPUT ? 2 : 1;
   } catch (const std::exception& error) {
-    trainhost::console::error(error.what());
+    trainhost::logging::error(error.what());
     return 1;
   }
 }

@@ -9,8 +9,9 @@
 #include <charconv>
 #include <ctime>
 
+#include "base/errors.hpp"
+#include "base/logging.hpp"
 #include "base/text.hpp"
-#include "host/runtime/console.hpp"
 
 namespace trainhost {
 namespace {
@@ -73,19 +74,17 @@ void RunFolder::claim() {
   const fs::path lock = path_ / ".lock";
   if (!problem) lock_ = FileDescriptor(::open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (lock_.get() < 0) {
-    throw InputError(
-        fmt::format("cannot write to output_dir {}: {}. Choose another", path_.string(),
-                    problem ? problem.message() : std::generic_category().message(errno)));
+    throw input_error("cannot write to output_dir {}: {}. Choose another", path_.string(),
+                      problem ? problem.message() : std::generic_category().message(errno));
   }
   if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno == EWOULDBLOCK) {
-      throw InputError(fmt::format(
+      throw input_error(
           "another run is using {} right now. Wait for it to end, or choose another output_dir",
-          path_.string()));
+          path_.string());
     }
-    console::warn(
-        fmt::format("the file system of {} has no locks, so make sure that no other run uses it",
-                    path_.string()));
+    logging::warn("the file system of {} has no locks, so make sure that no other run uses it",
+                  path_.string());
   }
   recover();
 }
@@ -180,7 +179,7 @@ Json read_ending(const fs::path& folder) {
     Json ending = read_json_file(folder / ending_name);
     if (ending.contains("format") && ending["format"] == ending_format) return ending;
   } catch (const InputError& error) {
-    console::warn(error.what());
+    logging::warn(error.what());
   }
   return nullptr;  // the checkpoints lead to the same end
 }

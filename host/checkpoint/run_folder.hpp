@@ -1,4 +1,4 @@
-// output_dir: its lock, its checkpoint folders, and the note of how the run ended.
+// output_dir: its lock, its checkpoint folders, and the record of how the run ended.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,7 @@
 namespace trainhost {
 
 inline constexpr const char* ending_name = "run_ending.json";
+inline constexpr const char* log_name = "train.log";
 
 /// Nothing if the checkpoint's manifest is missing or damaged.
 std::optional<Manifest> readable_manifest(const fs::path& checkpoint);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/interfaces/pretrained.hpp"
 #include "host/checkpoint/run_folder.hpp"
 #include "host/config/settings.hpp"
 
@@ -12,8 +13,8 @@ namespace trainhost {
 /// The refusals throw an InputError and change nothing. Rank 0 alone uses it.
 class RunOutputs {
  public:
-  RunOutputs(const Settings& settings, const RunFolder& folder)
-      : settings_(&settings), folder_(&folder) {}
+  RunOutputs(const Settings& settings, const RunFolder& folder, const Pretrained& pretrained)
+      : settings_(&settings), folder_(&folder), pretrained_(&pretrained) {}
 
   /// Refuses a run that would replace or delete a file that it reads.
   void protect_inputs() const;
@@ -22,8 +23,8 @@ class RunOutputs {
   void protect_other_runs(const std::string& run_id) const;
   /// Refuses to put results beside a model other than `weights`, which they come from.
   void protect_results(const fs::path& weights) const;
-  /// Refuses a file of this name that is no run's, and so would be written over unasked.
-  void protect_stray_file(const std::string& name) const;
+  /// Refuses files that are no run's, and that the model's export would write over.
+  void protect_stray_files() const;
 
   /// Makes the folder this run's. An earlier model and its results go to set-aside/: for good, or
   /// into replaced/ if the run overwrites them or trains on from them. A fresh run's step is -1.
@@ -31,11 +32,8 @@ class RunOutputs {
   /// Deletes replaced/, once the run has finished.
   void drop_replaced() const;
 
-  /// Whether the run reads its tokenizer from output_dir, where it then stays as it is.
-  [[nodiscard]] bool holds_the_tokenizer() const;
-
  private:
-  [[nodiscard]] std::vector<std::string> names(bool with_companions) const;
+  [[nodiscard]] std::vector<std::string> names(std::vector<std::string> companions) const;
   [[nodiscard]] std::vector<std::string> present() const;
   [[nodiscard]] std::string owner() const;
   [[nodiscard]] bool is_unfinished() const;
@@ -46,6 +44,7 @@ class RunOutputs {
 
   const Settings* settings_;
   const RunFolder* folder_;
+  const Pretrained* pretrained_;
 };
 
 }  // namespace trainhost

@@ -4,11 +4,11 @@
 
 #include <ranges>
 
+#include "base/errors.hpp"
+#include "base/logging.hpp"
 #include "base/manifest.hpp"
-#include "host/checkpoint/run_outputs.hpp"
 #include "host/checkpoint/run_record.hpp"
 #include "host/plugins/fetch.hpp"
-#include "host/runtime/console.hpp"
 
 namespace trainhost {
 namespace {
@@ -31,15 +31,14 @@ fs::path newest_that_verifies(const RunFolder& folder) {
     } catch (const NewerFormatError&) {
       throw;
     } catch (const InputError& error) {
-      console::warn(
-          fmt::format("checkpoint-{} does not verify and is passed over: {}", step, error.what()));
+      logging::warn("checkpoint-{} does not verify and is passed over: {}", step, error.what());
     }
   }
   if (steps.empty()) return {};
-  throw InputError(
-      fmt::format("{} has {} checkpoint folders and none of them verifies. Nothing was deleted. "
-                  "Restore one from a copy, or choose another output_dir",
-                  folder.path().string(), steps.size()));
+  throw input_error(
+      "{} has {} checkpoint folders and none of them verifies. Nothing was deleted. "
+      "Restore one from a copy, or choose another output_dir",
+      folder.path().string(), steps.size());
 }
 
 bool is_ahead(const Manifest& one, const Manifest& other) {
@@ -47,7 +46,7 @@ bool is_ahead(const Manifest& one, const Manifest& other) {
 }
 
 /// Empty if the source has nothing, or nothing that is ahead of `local`.
-fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
+fs::path download(const RunOutputs& outputs, RunFolder& folder, Instance& source,
                   const std::string& location, const fs::path& local = {}) {
   folder.claim();
   fs::remove_all(folder.staging());
@@ -62,102 +61,85 @@ fs::path download(const Settings& settings, RunFolder& folder, Instance& source,
   try {
     manifest = verified(*fetched);
   } catch (const InputError& error) {
-    throw InputError(
-        fmt::format("the checkpoint that {} fetched does not verify: {}. Name an older one in "
-                    "resume_from_checkpoint",
-                    source.name(), error.what()));
+    throw input_error(
+        "the checkpoint that {} fetched does not verify: {}. Name an older one in "
+        "resume_from_checkpoint",
+        source.name(), error.what());
   }
   if (!local.empty() && !is_ahead(manifest, Manifest::read(local))) {
     fs::remove_all(folder.staging());
     return {};
   }
-  RunOutputs(settings, folder).protect_other_runs(manifest.run_id);
+  outputs.protect_other_runs(manifest.run_id);
   if (*fetched != folder.staging()) return *fetched;
   folder.publish_staged(manifest.global_step);
   return folder.checkpoint(manifest.global_step);
 }
 
 /// The run may have gone further on another machine since this one saved `checkpoint`.
-fs::path newer_or_same(const Settings& settings, RunFolder& folder, Instance& source,
+fs::path newer_or_same(const RunOutputs& outputs, RunFolder& folder, Instance& source,
                        const fs::path& checkpoint) {
   try {
-    const fs::path newer = download(settings, folder, source, "", checkpoint);
+    const fs::path newer = download(outputs, folder, source, "", checkpoint);
     return newer.empty() ? checkpoint : newer;
   } catch (const Error& error) {
     fs::remove_all(folder.staging());
-    console::warn(fmt::format("cannot get a later checkpoint than {}, if there is one: {}",
-                              checkpoint.filename().string(), error.what()));
+    logging::warn("cannot get a later checkpoint than {}, if there is one: {}",
+                  checkpoint.filename().string(), error.what());
     return checkpoint;
   }
 }
 
-fs::path download_url(const Settings& settings, RunFolder& folder, Roster& roster,
-                      PluginSet& plugins) {
-  const std::string url = settings.text("resume_from_checkpoint");
-  const std::string scheme = url.substr(0, url.find("://"));
-  std::optional<InstanceSpec> spec =
-      roster.find_provider("fetch", scheme, "resume_from_checkpoint");
-  if (!spec)
-    settings.refuse(
-        "resume_from_checkpoint",
-        fmt::format("is a {}:// URL, which no plugin can fetch. Download it first", scheme));
-  Instance source(std::move(*spec), plugins.services);
-  fs::path checkpoint = download(settings, folder, source, url);
+fs::path download_url(const TextSetting& url, RunFolder& folder, const RunOutputs& outputs,
+                      PluginRegistry& registry, PluginSet& plugins) {
+  const std::string scheme = url().substr(0, url().find("://"));
+  std::optional<InstanceSpec> spec = registry.find_provider("fetch", scheme, url);
+  if (!spec) url.refuse("is a {}:// URL, which no plugin can fetch. Download it first", scheme);
+  const std::unique_ptr<Instance> source = plugins.create(std::move(*spec));
+  fs::path checkpoint = download(outputs, folder, *source, url());
   if (checkpoint.empty())
-    settings.refuse("resume_from_checkpoint",
-                    "names a place with no checkpoint: " + source.error("fetch"));
+    url.refuse("names a place with no checkpoint: {}", source->error("fetch"));
   return checkpoint;
 }
 
 }  // namespace
 
-fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, Roster& roster,
-                           PluginSet& plugins, bool may_fetch) {
-  const std::string wanted = settings.text("resume_from_checkpoint");
-  if (wanted.empty()) return {};
-  if (wanted == "auto") {
-    const bool trains = settings.flag("do_train");
-    if (!trains && !read_ending(folder.path()).is_null() &&
-        fs::exists(folder.path() / weights_name))
-      return folder.path();
-    fs::path checkpoint = newest_that_verifies(folder);
-    for (Instance* instance : plugins.instances()) {
-      if (!may_fetch || fetch_extension(*instance) == nullptr) continue;
-      checkpoint = checkpoint.empty() ? download(settings, folder, *instance, "")
-                                      : newer_or_same(settings, folder, *instance, checkpoint);
+fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, const RunOutputs& outputs,
+                           PluginRegistry& registry, PluginSet& plugins, bool may_fetch) {
+  const TextSetting& wanted = settings.checkpoints.resume_from_checkpoint;
+  if (!wanted.is_set()) return {};
+  if (wanted().find("://") != std::string::npos)
+    return may_fetch ? download_url(wanted, folder, outputs, registry, plugins) : fs::path();
+  if (wanted() != "auto") {
+    try {
+      if (!fs::is_directory(wanted())) throw InputError(wanted() + " is no folder");
+      verified(wanted());
+    } catch (const InputError& error) {
+      wanted.refuse("does not verify: {}. Name another checkpoint, or auto", error.what());
     }
-    if (!checkpoint.empty()) return checkpoint;
-    if (!trains) {
-      if (RunRecord::read(folder.path()).exists() && fs::exists(folder.path() / weights_name))
-        return folder.path();
-      settings.refuse("resume_from_checkpoint",
-                      fmt::format("is auto, and {} has no trained weights. Check output_dir, or "
-                                  "set it to false to score the model as it starts",
-                                  folder.path().string()));
-    }
-    return checkpoint;
+    return fs::canonical(wanted());
   }
-  if (wanted.find("://") != std::string::npos)
-    return may_fetch ? download_url(settings, folder, roster, plugins) : fs::path();
-
-  try {
-    if (!fs::is_directory(wanted)) throw InputError(wanted + " is no folder");
-    verified(wanted);
-  } catch (const InputError& error) {
-    settings.refuse(
-        "resume_from_checkpoint",
-        fmt::format("does not verify: {}. Name another checkpoint, or auto", error.what()));
+  const bool trains = settings.run.do_train();
+  const bool has_weights = fs::exists(folder.path() / weights_name);
+  if (!trains && has_weights && !read_ending(folder.path()).is_null()) return folder.path();
+  fs::path checkpoint = newest_that_verifies(folder);
+  for (Instance* instance : plugins.instances()) {
+    if (!may_fetch || fetch_extension(*instance) == nullptr) continue;
+    checkpoint = checkpoint.empty() ? download(outputs, folder, *instance, "")
+                                    : newer_or_same(outputs, folder, *instance, checkpoint);
   }
-  return fs::canonical(wanted);
+  if (trains || !checkpoint.empty()) return checkpoint;
+  if (has_weights && RunRecord::read(folder.path()).exists()) return folder.path();
+  wanted.refuse(
+      "is auto, and {} has no trained weights. Check output_dir, or set it to false to score the "
+      "model as it starts",
+      folder.path().string());
 }
 
-Json ending_conditions(const Settings& settings, const Roster& roster,
+Json ending_conditions(const Settings& settings, const PluginRegistry& registry,
                        const std::string& stopped_by) {
-  if (stopped_by.empty()) {
-    const char* key = settings.integer("max_steps") > 0 ? "max_steps" : "num_train_epochs";
-    return {{key, settings[key]}};
-  }
-  for (const InstanceSpec& spec : roster.callbacks()) {
+  if (stopped_by.empty()) return {{settings.length().name, settings.length().json()}};
+  for (const InstanceSpec& spec : registry.callbacks()) {
     if (spec.name == stopped_by) return spec.public_options();
   }
   return nullptr;

@@ -3,7 +3,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "host/runtime/console.hpp"
+#include "base/errors.hpp"
+#include "base/logging.hpp"
 
 namespace trainhost {
 namespace {
@@ -51,12 +52,12 @@ CheckpointStore::CheckpointStore(const RunFolder& folder, const Holds& holds, st
     if (is_ours && step <= resumed_step) {
       is_kept_[step] = manifest->keep;
     } else if (manifest && !is_ours && overwrites) {
-      console::info(fmt::format(
-          "Deleting checkpoint-{} of an earlier run, as overwrite_output_dir is set", step));
+      logging::info("Deleting checkpoint-{} of an earlier run, as overwrite_output_dir is set",
+                    step);
       folder.remove_checkpoint(step);
     } else if (step >= resumed_step) {
-      console::warn(fmt::format("checkpoint-{} is not one that this run continues, so it is now {}",
-                                step, folder.set_aside(step).string()));
+      logging::warn("checkpoint-{} is not one that this run continues, so it is now {}", step,
+                    folder.set_aside(step).string());
     }
   }
 }
@@ -94,7 +95,7 @@ void CheckpointStore::stage(const Checkpoint& checkpoint, Manifest& manifest) {
   fs::create_directory(staging);
   for (const OutputFile& file : checkpoint.files)
     manifest.files[file.name] = write_synced(staging / file.name, file);
-  if (checkpoint.carries_best && checkpoint.best_step != checkpoint.step &&
+  if (checkpoint.links_best && checkpoint.best_step != checkpoint.step &&
       has_best_weights(checkpoint.best_step)) {
     link_or_copy(best_->path, staging / best_weights_name);
     manifest.files[best_weights_name] = best_->print;
@@ -145,7 +146,7 @@ void CheckpointStore::delete_surplus(int64_t best_step, bool is_over) {
     try {
       folder_->remove_checkpoint(step);
     } catch (const std::exception& error) {
-      console::warn(fmt::format("checkpoint-{} could not be deleted: {}", step, error.what()));
+      logging::warn("checkpoint-{} could not be deleted: {}", step, error.what());
     }
     is_kept_.erase(step);
   }

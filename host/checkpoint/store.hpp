@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/manifest.hpp"
-#include "host/checkpoint/holds.hpp"
-#include "host/checkpoint/output_file.hpp"
+#include "base/output_file.hpp"
 #include "host/checkpoint/run_folder.hpp"
+#include "host/plugins/holds.hpp"
 
 namespace trainhost {
 
@@ -18,7 +18,7 @@ struct Checkpoint {
   bool keep = false;
   int64_t best_step = -1;  ///< spared by rotation
   /// Link the best weights into it, so that it alone is enough to finish the run.
-  bool carries_best = false;
+  bool links_best = false;
   bool rotates = true;
   std::vector<OutputFile> files;
 };

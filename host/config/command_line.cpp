@@ -7,8 +7,6 @@
 #include <trainhost/cpp/error.hpp>
 
 #include "base/text.hpp"
-#include "host/config/keys.hpp"
-#include "host/config/typed.hpp"
 
 namespace trainhost {
 namespace {
@@ -26,95 +24,82 @@ constexpr const char* footer =
     "Every key of the run file is also a flag, with _ or -, and flags win. Exit codes: 0 finished "
     "or stopped early, 1 failed, 2 bad usage or input, 75 interrupted and saved.";
 
-bool is_key(const std::string& name) {
-  return find_key(name) != nullptr || find_foreign_key(name) != nullptr ||
-         std::ranges::any_of(old_spellings, [&](const auto& old) { return name == old.name; });
-}
-
 /// We do not know the types of Trainer's other keys, so all pass but those that name a file.
-bool is_switch(const std::string& name) {
-  if (const Key* key = find_key(name)) return key->type == TRAINHOST_TYPE_BOOL;
-  return is_key(name) && name != "deepspeed" && !name.ends_with("_config");
+bool is_switch(const Settings& settings, const std::string& key) {
+  if (const Setting* setting = settings.find(key)) return setting->type == TRAINHOST_TYPE_BOOL;
+  return find_unused_key(key) != nullptr && key != "deepspeed" && !key.ends_with("_config");
 }
 
-/// Rewrites a flag's name with underscores and --no_X as HfArgumentParser does. Returns the
-/// complaint about one that does not exist, or "".
-std::string normalize_flag(std::string& arg) {
-  const size_t end = std::min(arg.find('='), arg.size());
-  std::replace(arg.begin() + 2, arg.begin() + end, '-', '_');
-  const std::string name = arg.substr(2, end - 2);
-  if (name.starts_with("no_") && end == arg.size() && is_switch(name.substr(3))) {
-    arg = "--" + name.substr(3) + "=false";
-    return "";
-  }
+std::string unknown_flag(const Settings& settings, const std::string& name) {
   std::vector<std::string> names;
   for (const HostFlag& flag : host_flags) names.emplace_back(flag.name);
-  if (is_key(name) || std::ranges::count(names, name) > 0) return "";
-  for (const KeyGroup& group : key_groups()) {
-    for (const Key& key : group.keys) names.emplace_back(key.name);
-  }
+  for (const Setting* setting : settings.all()) names.push_back(setting->name);
   const std::string nearest = suggest(name, names);
   return "unknown flag --" + name + (nearest.empty() ? ". trainhost --help lists them" : nearest);
 }
 
-void add_key(CLI::App& app, const Key& key, const char* group) {
-  std::string help = key.help;
-  if (key.choices != nullptr) help += ": " + join(split(key.choices, "|"));
-  CLI::Option* option = app.add_option(std::string("--") + key.name)->description(help);
-  option->group(group)->type_name(type_name(key.type));
-  if (key.default_value != nullptr) option->default_str(key.default_value);
-  if (key.type == TRAINHOST_TYPE_LIST) {
-    option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  } else {
-    option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  }
-}
-
-/// Gives every key exactly one value, as --key=value. A switch may stand alone, and a list may be
-/// several words, as with HfArgumentParser; a word that ends in .json is left to be the run file.
-std::vector<std::string> attach_values(const std::vector<std::string>& args,
-                                       std::vector<std::string>& unknown_flags) {
-  std::vector<std::string> attached;
+/// Moves the keys' flags into `line`, and returns the other words. As with HfArgumentParser, a
+/// switch may stand alone or have a --no_ form, and a list may be several words; a word that ends
+/// in .json is then left to be the run file.
+std::vector<std::string> take_keys(const std::vector<std::string>& args, const Settings& settings,
+                                   CommandLine& line) {
+  std::vector<std::string> others;
   for (size_t i = 0; i < args.size(); ++i) {
-    std::string arg = args[i];
+    const std::string& arg = args[i];
+    if (!arg.starts_with("--") || arg.size() == 2) {
+      others.push_back(arg);
+      continue;
+    }
     const auto has_word = [&] { return i + 1 < args.size() && !args[i + 1].starts_with("--"); };
     const auto has_value = [&] { return has_word() && !args[i + 1].ends_with(".json"); };
-    const std::string complaint =
-        arg.starts_with("--") && arg.size() > 2 ? normalize_flag(arg) : "";
-    if (!complaint.empty()) {
-      unknown_flags.push_back(complaint);
+    const size_t equals = std::min(arg.find('='), arg.size());
+    const std::string key = current_spelling(arg.substr(2, equals - 2));
+    const Setting* setting = settings.find(key);
+    const bool is_list = setting != nullptr && setting->type == TRAINHOST_TYPE_LIST;
+    const auto add = [&](const std::string& name, const std::string& text) {
+      if (is_list && line.keys.contains(name)) {
+        line.keys[name] += "," + text;
+      } else {
+        line.keys[name] = text;
+      }
+    };
+    if (std::ranges::count(host_flags, key, &HostFlag::name) > 0) {
+      others.push_back("--" + key + arg.substr(equals));
+      if (equals + 1 == arg.size()) throw input_error("--{} needs a value", key);
+    } else if (key.starts_with("no_") && equals == arg.size() &&
+               is_switch(settings, current_spelling(key.substr(3)))) {
+      add(current_spelling(key.substr(3)), "false");
+    } else if (setting == nullptr && find_unused_key(key) == nullptr) {
+      line.unknown_flags.push_back(unknown_flag(settings, key));
       while (has_word()) ++i;
-      continue;
+    } else if (equals < arg.size()) {
+      add(key, arg.substr(equals + 1));
+    } else if ((is_switch(settings, key) || key == "include_num_input_tokens_seen") &&
+               !has_value()) {
+      add(key, "true");
+    } else if (has_word()) {
+      add(key, args[++i]);
+      while (is_list && has_value()) add(key, args[++i]);
+    } else {
+      throw input_error("--{} needs a value{}", key,
+                        setting == nullptr ? "" : ": " + setting->help);
     }
-    // CLI11 would take the next word for the missing value.
-    if (arg.starts_with("--") && arg.find('=') == arg.size() - 1) {
-      attached.insert(attached.end(), {arg.substr(0, arg.size() - 1), ""});
-      continue;
-    }
-    if (!arg.starts_with("--") || !is_key(arg.substr(2))) {
-      attached.push_back(arg);
-      continue;
-    }
-    const Key* key = find_key(arg.substr(2));
-    const bool may_stand_alone =
-        is_switch(arg.substr(2)) || arg == "--include_num_input_tokens_seen";
-    if (may_stand_alone && !has_value()) {
-      attached.push_back(arg + "=true");
-      continue;
-    }
-    if (!has_word())
-      throw InputError(arg + " needs a value" +
-                       (key == nullptr ? "" : std::string(": ") + key->help));
-    do {
-      attached.insert(attached.end(), {arg, args[++i]});
-    } while (key != nullptr && key->type == TRAINHOST_TYPE_LIST && has_value());
   }
-  return attached;
+  return others;
+}
+
+Assignment parse_assignment(const std::string& text) {
+  const size_t equals = text.find('=');
+  const size_t dot = text.find('.');
+  if (equals == std::string::npos || dot == 0 || dot >= equals - 1 || equals == 0)
+    throw InputError("--set takes PLUGIN.OPTION=VALUE, such as early_stopping.patience=3");
+  return {text.substr(0, dot), text.substr(dot + 1, equals - dot - 1), text.substr(equals + 1)};
 }
 
 }  // namespace
 
-std::optional<CommandLine> parse_command_line(std::vector<std::string> args,
+std::optional<CommandLine> parse_command_line(const std::vector<std::string>& args,
+                                              const Settings& settings,
                                               const std::string& version) {
   CLI::App app("Trains models on LibTorch as Hugging Face's Trainer does.", "trainhost");
   app.usage(usage)->footer(footer);
@@ -134,35 +119,26 @@ std::optional<CommandLine> parse_command_line(std::vector<std::string> args,
     if (name == "--dry_run") app.add_flag(name, line.dry_run, flag.help);
     if (name == "--version") app.set_version_flag(name, version, flag.help);
   }
-  for (const KeyGroup& group : key_groups()) {
-    for (const Key& key : group.keys) add_key(app, key, group.title);
+  for (const Setting* key : settings.all()) {  // for --help
+    const std::string choices = key->choices.empty() ? "" : ": " + join(split(key->choices, "|"));
+    CLI::Option* option = app.add_option("--" + key->name)->description(key->help + choices);
+    option->group(key->group)->type_name(type_name(key->type))->default_str(key->default_text);
   }
-  for (const ForeignKey& key : foreign_keys()) {
-    app.add_option(std::string("--") + key.name)->group("")->take_last();
-  }
-  for (const OldSpelling& old : old_spellings) {
-    app.add_option(std::string("--") + old.name)->group("")->take_last();
-  }
-
-  args = attach_values(args, line.unknown_flags);
-  std::ranges::reverse(args);
+  std::vector<std::string> others = take_keys(args, settings, line);
+  std::ranges::reverse(others);
   try {
-    app.parse(args);
+    app.parse(others);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    throw InputError(std::string(error.what()) + ". See trainhost --help");
+    throw input_error("{}. See trainhost --help", error.what());
   }
-
   line.plugins = app["--plugin"]->results();
   line.disabled_plugins = app["--no_plugin"]->results();
   line.plugin_dirs = app["--plugin_dir"]->results();
-  line.assignments = app["--set"]->results();
-  for (const CLI::Option* option : app.get_options()) {
-    if (option->count() == 0 || !is_key(option->get_single_name())) continue;
-    line.keys.emplace_back(option->get_single_name(), join(option->reduced_results(), ","));
-  }
+  for (const std::string& text : app["--set"]->results())
+    line.assignments.push_back(parse_assignment(text));
   return line;
 }
 

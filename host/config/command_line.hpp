@@ -1,21 +1,33 @@
 // The flags of a run, as typed.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "host/config/settings.hpp"
+
 namespace trainhost {
+
+/// --set OWNER.OPTION=TEXT
+struct Assignment {
+  std::string owner, option, text;
+
+  [[nodiscard]] bool is_for_a_key() const {
+    return owner == "model" || owner == "data" || owner == "optimizer";
+  }
+};
 
 struct CommandLine {
   std::string run_file;
-  std::vector<std::pair<std::string, std::string>> keys;  ///< name and text
+  std::map<std::string, std::string> keys;  ///< current spelling and text
   std::vector<std::string> plugins;
   std::vector<std::string> disabled_plugins;
   std::vector<std::string> plugin_dirs;
-  std::vector<std::string> assignments;    ///< PLUGIN.OPTION=VALUE
-  std::vector<std::string> unknown_flags;  ///< a complaint about each, to report with the keys'
+  std::vector<Assignment> assignments;
+  std::vector<std::string> unknown_flags;  ///< an error for each, to report with the keys'
   bool dry_run = false;
 };
 
@@ -37,7 +49,7 @@ inline constexpr HostFlag host_flags[] = {
 };
 
 /// Returns nullopt after printing the help or `version`. Throws InputError.
-std::optional<CommandLine> parse_command_line(std::vector<std::string> args,
-                                              const std::string& version);
+std::optional<CommandLine> parse_command_line(const std::vector<std::string>& args,
+                                              const Settings& settings, const std::string& version);
 
 }  // namespace trainhost

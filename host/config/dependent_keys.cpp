@@ -1,142 +1,116 @@
 // The rules that tie keys together.
-#include <fmt/format.h>
-
+#include <algorithm>
 #include <cmath>
-#include <trainhost/cpp/error.hpp>
 
-#include "host/config/settings.hpp"
-#include "host/runtime/console.hpp"
+#include "host/config/load_settings.hpp"
 
 namespace trainhost {
 namespace {
 
-void warn_if_changed(const Settings& settings, const char* key, const std::string& reason) {
-  if (!settings.was_changed(key)) return;
-  console::warn(fmt::format("{}: {} has no effect, because {}", settings.origin(key), key, reason));
-}
-
-bool follows_metric(const Settings& settings) {
-  const std::string schedule = settings.text("lr_scheduler_type");
+bool follows_metric(const OptimizerSettings& optimizer) {
+  const std::string& schedule = optimizer.lr_scheduler_type();
   return schedule == "reduce_lr_on_plateau" || schedule == "greedy";
 }
 
 void resolve_phases(Settings& settings) {
-  const bool closes = settings.flag("do_eval") || settings.flag("do_predict");
-  if (closes && !settings.is_set("train_file") && settings.origin("do_train").empty()) {
-    settings.set("do_train", false);
-  }
-  if (settings.text("eval_strategy") != "no" && settings.origin("do_eval").empty())
-    settings.set("do_eval", true);
-  if (!settings.flag("do_train") && !settings.flag("do_eval") && !settings.flag("do_predict")) {
-    settings.refuse("do_train", "is false, so there is nothing to do. Set do_eval or do_predict");
-  }
-  if (settings.flag("do_train") && !settings.is_set("train_file")) {
+  RunSettings& run = settings.run;
+  const DataSettings& data = settings.data;
+  const bool has_train_file = data.train_file.is_set();
+  if ((run.do_eval() || run.do_predict()) && !has_train_file && !run.do_train.was_given())
+    run.do_train.set(false);
+  if (settings.evaluation.eval_strategy() != "no" && !run.do_eval.was_given())
+    run.do_eval.set(true);
+  if (!settings.has_work())
+    run.do_train.refuse("is false, so there is nothing to do. Set do_eval or do_predict");
+  if (run.do_train() && !has_train_file)
     throw InputError("there is no data to train on. Set train_file, or do_eval to only evaluate");
+  if (run.do_predict() && !data.test_file.is_set())
+    run.do_predict.refuse("needs data. Set test_file");
+  if (run.do_eval() && !data.validation_file.is_set() && !has_train_file)
+    run.do_eval.refuse("needs data. Set validation_file");
+  if (!run.do_predict()) data.test_file.warn_of_no_effect("do_predict is not set");
+  if (data.validation_file.is_set()) {
+    data.validation_split_percentage.warn_of_no_effect("there is a validation_file");
+  } else if (settings.evaluates() && data.validation_split_percentage() == 0) {
+    data.validation_split_percentage.refuse(
+        "is 0, so there is nothing to evaluate on. Raise it, or set validation_file");
   }
-  if (settings.flag("do_predict") && !settings.is_set("test_file")) {
-    settings.refuse("do_predict", "needs data. Set test_file");
-  }
-  if (settings.flag("do_eval") && !settings.is_set("validation_file") &&
-      !settings.is_set("train_file")) {
-    settings.refuse("do_eval", "needs data. Set validation_file");
-  }
-  if (!settings.flag("do_predict")) warn_if_changed(settings, "test_file", "do_predict is not set");
-  if (settings.is_set("validation_file")) {
-    warn_if_changed(settings, "validation_split_percentage", "there is a validation_file");
-  } else if (evaluates(settings) && settings.number("validation_split_percentage") == 0) {
-    settings.refuse("validation_split_percentage",
-                    "is 0, so there is nothing to evaluate on. Raise it, or set validation_file");
-  }
-  if (settings.text("resume_from_checkpoint") == "auto" && !settings.is_set("output_dir")) {
-    settings.refuse("resume_from_checkpoint", "is auto, which looks in output_dir. Set output_dir");
-  }
+  const TextSetting& resume = settings.checkpoints.resume_from_checkpoint;
+  if (resume() == "auto" && !run.output_dir.is_set())
+    resume.refuse("is auto, which looks in output_dir. Set output_dir");
+}
+
+void check_interval(const FloatSetting& steps, const TextSetting& strategy, bool may_be_zero) {
+  if (strategy() != "steps") steps.warn_of_no_effect(strategy.name + " is " + strategy());
+  if (steps() > 1 && steps() != std::floor(steps()))
+    steps.refuse("must be a whole number of steps, or a share of them below 1");
+  if (steps() == 0 && !may_be_zero && strategy() == "steps")
+    steps.refuse("is 0. Raise it, or set {} to no", strategy.name);
 }
 
 void resolve_intervals(Settings& settings) {
-  for (const std::string action : {"logging", "eval", "save"}) {
-    const std::string key = action + "_steps";
-    const std::string strategy = action + "_strategy";
-    if (settings.text(strategy) != "steps") {
-      warn_if_changed(settings, key.c_str(),
-                      fmt::format("{} is {}", strategy, settings.text(strategy)));
-    }
-    if (action == "eval" && (!settings.is_set(key) || settings.number(key) == 0)) {
-      settings.set(key, settings["logging_steps"]);
-    }
-    const double steps = settings.number(key);
-    if (steps > 1 && steps != std::floor(steps)) {
-      settings.refuse(key, "must be a whole number of steps, or a share of them below 1");
-    }
-    if (steps == 0 && action != "save" && settings.text(strategy) == "steps") {
-      settings.refuse(key, fmt::format("is 0. Raise it, or set {} to no", strategy));
-    }
-  }
-  if (settings.number("warmup_steps") > 0) {
-    warn_if_changed(settings, "warmup_ratio", "warmup_steps is set");
-  }
+  EvaluationSettings& evaluation = settings.evaluation;
+  check_interval(settings.logging.logging_steps, settings.logging.logging_strategy, false);
+  if (evaluation.eval_steps() == 0)
+    evaluation.eval_steps.set(settings.logging.logging_steps.json());
+  check_interval(evaluation.eval_steps, evaluation.eval_strategy, false);
+  check_interval(settings.checkpoints.save_steps, settings.checkpoints.save_strategy, true);
 }
 
 void resolve_best_metric(Settings& settings) {
-  if (!settings.is_set("metric_for_best_model") &&
-      (follows_metric(settings) || settings.flag("load_best_model_at_end"))) {
-    settings.set("metric_for_best_model", "loss");
-  }
-  std::string metric = settings.text("metric_for_best_model");
+  EvaluationSettings& evaluation = settings.evaluation;
+  const TextSetting& saving = settings.checkpoints.save_strategy;
+  const bool schedule_needs_it = follows_metric(settings.optimizer);
+  std::string metric = evaluation.metric_for_best_model();
+  if (metric.empty() && (schedule_needs_it || evaluation.load_best_model_at_end())) metric = "loss";
   if (metric.empty()) {
-    if (settings.text("save_strategy") == "best") {
-      settings.refuse("save_strategy", "is best, which needs metric_for_best_model. Set it");
-    }
-    warn_if_changed(settings, "greater_is_better", "metric_for_best_model is not set");
+    if (saving() == "best") saving.refuse("is best, which needs metric_for_best_model. Set it");
+    evaluation.greater_is_better.warn_of_no_effect("metric_for_best_model is not set");
     return;
   }
   if (!metric.starts_with("eval_") && metric.find('/') == std::string::npos)
     metric.insert(0, "eval_");
-  settings.set("metric_for_best_model", metric);
-  if (!settings.is_set("greater_is_better")) {
-    settings.set("greater_is_better", !metric.ends_with("loss") && !metric.ends_with("perplexity"));
+  evaluation.metric_for_best_model.set(metric);
+  const auto ends_it = [&](const std::string& name) { return metric.ends_with(name); };
+  if (!evaluation.greater_is_better.is_set()) {
+    evaluation.greater_is_better.set(!ends_it("loss") &&
+                                     std::ranges::none_of(settings.loss_metrics, ends_it));
   }
-  if (settings.flag("do_train") && settings.text("eval_strategy") == "no") {
-    constexpr const char* advice = "needs evaluations. Set eval_strategy to steps or epoch";
-    if (follows_metric(settings)) settings.refuse("lr_scheduler_type", advice);
-    if (settings.text("save_strategy") == "best") settings.refuse("save_strategy", advice);
-    if (settings.flag("load_best_model_at_end")) settings.refuse("load_best_model_at_end", advice);
+  if (!settings.run.do_train() || evaluation.eval_strategy() != "no") return;
+  constexpr const char* advice = "needs evaluations. Set eval_strategy to steps or epoch";
+  if (schedule_needs_it) settings.optimizer.lr_scheduler_type.refuse(advice);
+  if (saving() == "best") saving.refuse(advice);
+  if (evaluation.load_best_model_at_end()) evaluation.load_best_model_at_end.refuse(advice);
+}
+
+void warn_of_unused_optimizer_keys(const OptimizerSettings& settings) {
+  const bool is_custom = settings.custom().contains("name");
+  const std::string reason =
+      is_custom ? "optimizer is set; use its kwargs" : "optim is " + settings.optim();
+  if (is_custom) settings.optim.warn_of_no_effect(reason);
+  if (is_custom || !settings.optim().starts_with("adamw")) {
+    for (const auto* key : {&settings.adam_beta1, &settings.adam_beta2, &settings.adam_epsilon})
+      key->warn_of_no_effect(reason);
+  }
+  if (settings.warmup_steps() > 0) settings.warmup_ratio.warn_of_no_effect("warmup_steps is set");
+  if (settings.lr_scheduler_type() == "constant" || follows_metric(settings)) {
+    for (const auto* key : {&settings.warmup_steps, &settings.warmup_ratio})
+      key->warn_of_no_effect("the schedule " + settings.lr_scheduler_type() + " has no warmup");
   }
 }
 
 }  // namespace
 
-bool evaluates(const Settings& settings) {
-  const bool while_training =
-      settings.text("eval_strategy") != "no" || settings.flag("eval_on_start");
-  return settings.flag("do_eval") || (settings.flag("do_train") && while_training);
-}
-
 void resolve_dependent_keys(Settings& settings) {
   resolve_phases(settings);
   resolve_intervals(settings);
   resolve_best_metric(settings);
-  if (settings.flag("activation_checkpointing")) settings.set("gradient_checkpointing", true);
-  if (settings.flag("bf16") && settings.flag("fp16")) {
-    settings.refuse("fp16", "and bf16 are both set. Keep one of them");
-  }
-  if (settings.integer("max_steps") <= 0 && settings.number("num_train_epochs") == 0) {
-    settings.refuse("num_train_epochs", "is 0. Raise it, or set do_train to false");
-  }
-  if (settings["optimizer"].contains("name")) {
-    for (const char* key : {"optim", "adam_beta1", "adam_beta2", "adam_epsilon"}) {
-      warn_if_changed(settings, key, "optimizer is set; use its kwargs");
-    }
-  } else if (!settings.text("optim").starts_with("adamw")) {
-    for (const char* key : {"adam_beta1", "adam_beta2", "adam_epsilon"}) {
-      warn_if_changed(settings, key, "optim is " + settings.text("optim"));
-    }
-  }
-  const std::string schedule = settings.text("lr_scheduler_type");
-  if (schedule == "constant" || follows_metric(settings)) {
-    for (const char* key : {"warmup_steps", "warmup_ratio"}) {
-      warn_if_changed(settings, key, "the schedule " + schedule + " has no warmup");
-    }
-  }
+  if (settings.model.activation_checkpointing()) settings.model.gradient_checkpointing.set(true);
+  if (settings.hardware.bf16() && settings.hardware.fp16())
+    settings.hardware.fp16.refuse("and bf16 are both set. Keep one of them");
+  if (settings.length().json() == 0)
+    settings.length().refuse("is 0. Raise it, or set do_train to false");
+  warn_of_unused_optimizer_keys(settings.optimizer);
 }
 
 }  // namespace trainhost

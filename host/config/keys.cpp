@@ -1,146 +1,23 @@
-#include "host/config/keys.hpp"
+// Every key that the host reads, defined once. Flags, --help, completion and the reference come
+// from here and from the plugins' keys.json files.
+#include <algorithm>
 
-#include <trainhost/plugin.h>
+#include "host/config/settings.hpp"
 
 namespace trainhost {
 namespace {
 
-constexpr uint32_t boolean = TRAINHOST_TYPE_BOOL;
-constexpr uint32_t integer = TRAINHOST_TYPE_INT;
-constexpr uint32_t number = TRAINHOST_TYPE_FLOAT;
-constexpr uint32_t text = TRAINHOST_TYPE_STRING;
-constexpr uint32_t list = TRAINHOST_TYPE_LIST;
-constexpr uint32_t object = TRAINHOST_TYPE_OBJECT;
-constexpr const char* unset = nullptr;
-constexpr const char* any = nullptr;
+constexpr const char* unset = "";
+constexpr const char* any = "";
 constexpr double most_steps = 1e15;
 constexpr double most_rows = 1 << 24;
 
-// name, type, default, help, traits, choices, minimum, maximum
 // clang-format off
-constexpr Key run_keys[] = {
-  {"output_dir", text, unset, "Where results and checkpoints go; by default a new folder under runs/", output_path},
-  {"overwrite_output_dir", boolean, "false", "Let a fresh run delete the checkpoints of another in output_dir, and replace its model and results"},
-  {"do_train", boolean, "true", "Train. Off by default when do_eval or do_predict comes without a train_file"},
-  {"do_eval", boolean, "false", "Evaluate at the end and write eval_results.json. On by default when there is an eval_strategy"},
-  {"do_predict", boolean, "false", "Write predictions.jsonl for test_file"},
-  {"seed", integer, "42", "Seeds initial weights, dropout and the order of the data", fixed_in_run, any, 0},
-  {"run_name", text, unset, "The run's name in trackers"},
-  {"project", text, unset, "The project's name in trackers", for_plugins},
-};
-
-constexpr Key model_keys[] = {
-  {"model_name_or_path", text, unset, "A Hub id, a folder with config.json and weights, or a .pt2 or TorchScript file", input_path},
-  {"model", object, unset, "A model plugin and its options: {\"type\": \"mlp\", \"hidden\": [128]}"},
-  {"config_name", text, unset, "A config.json, its folder or a Hub id; without model_name_or_path, weights start at random", input_path},
-  {"config_overrides", text, unset, "Changes to the model's config: \"n_layer=4,resid_pdrop=0\"", fixed_in_run},
-  {"model_weights", text, unset, "A .safetensors file or a folder whose weights replace the model's own", input_path},
-  {"tokenizer_name", text, unset, "A folder or Hub id with tokenizer.json; by default the model's", input_path},
-  {"model_revision", text, "main", "The branch, tag or commit of a Hub model", for_plugins},
-  {"cache_dir", text, unset, "Where downloads and tokenized data are kept", for_plugins | output_path},
-  {"loss", text, unset, "The loss for a model that returns logits", fixed_in_run | for_plugins, "cross_entropy|mse|bce"},
-  {"freeze", list, unset, "Shell patterns of parameter names that are not trained: [\"transformer.h.0.*\"]", fixed_in_run},
-  {"gradient_checkpointing", boolean, "false", "Recompute activations in the backward pass to save memory"},
-  {"activation_checkpointing", boolean, unset, "Another name for gradient_checkpointing"},
-};
-
-constexpr Key data_keys[] = {
-  {"train_file", text, unset, "Training data; its name picks the reader", input_path},
-  {"validation_file", text, unset, "Evaluation data; by default a share of train_file", input_path},
-  {"test_file", text, unset, "Data for do_predict", input_path},
-  {"data", object, unset, "The reader's options, and \"type\" to pick one: {\"type\": \"csv\"}", fixed_in_run},
-  {"validation_split_percentage", number, "5", "The share of train_file held out when the run evaluates and has no validation_file", 0, any, 0, 99},
-  {"label_column", text, unset, "The target's column in a table", fixed_in_run | for_plugins},
-  {"block_size", integer, unset, "Tokens in each packed block of text", fixed_in_run | for_plugins, any, 2, most_rows},
-  {"keep_linebreaks", boolean, "true", "Keep the line breaks of a .txt file", fixed_in_run | for_plugins},
-  {"overwrite_cache", boolean, "false", "Tokenize again even if the result is cached", for_plugins},
-  {"preprocessing_num_workers", integer, unset, "Threads for tokenizing; as in run_clm.py, each packs its own part of the text", fixed_in_run | for_plugins, any, 1, 4096},
-  {"max_train_samples", integer, unset, "Train on the first N rows only", fixed_in_run, any, 1},
-  {"max_eval_samples", integer, unset, "Evaluate on the first N rows only", 0, any, 1},
-  {"train_sampling_strategy", text, "random", "The order of the training rows", fixed_in_run, "random|sequential"},
-  {"data_seed", integer, unset, "Seeds the order of the data in place of seed, and picks a table's held-out rows", fixed_in_run, any, 0},
-  {"dataloader_drop_last", boolean, "false", "Drop a short last batch, in evaluation too", fixed_in_run},
-};
-
-constexpr Key training_keys[] = {
-  {"per_device_train_batch_size", integer, "8", "Rows in a batch, on each rank", steers, any, 1, most_rows},
-  {"gradient_accumulation_steps", integer, "1", "Batches in an update, on each rank", steers, any, 1, 1 << 20},
-  {"num_train_epochs", number, "3", "Passes over the data; may be fractional", 0, any, 0, 1e9},
-  {"max_steps", integer, "-1", "Updates in all; above 0 it overrides num_train_epochs", 0, any, -1, most_steps},
-  {"max_grad_norm", number, "1.0", "Clip gradients to this norm; 0 turns clipping off", steers, any, 0},
-  {"label_smoothing_factor", number, "0", "Smoothing of the cross-entropy's targets", steers, any, 0, 1},
-  {"max_nonfinite_steps", integer, "10", "Stop after this many updates in a row with a non-finite loss or gradient", 0, any, 1},
-};
-
-constexpr Key optimizer_keys[] = {
-  {"optim", text, "adamw_torch_fused", "The optimizer, driven by learning_rate and adam_*", steers, "adamw_torch_fused|adamw_torch|sgd|adagrad|rmsprop"},
-  {"optimizer", object, unset, "adamw, adam, sgd, rmsprop, adagrad or a plugin, with torch.optim's keywords: {\"name\": \"sgd\", \"kwargs\": {\"lr\": 0.1}}", steers},
-  {"learning_rate", number, "5e-5", "The peak learning rate", steers, any, 0},
-  {"weight_decay", number, "0", "Decay of all weights but biases and norm layers", steers, any, 0},
-  {"adam_beta1", number, "0.9", "AdamW's first-moment decay", steers, any, 0, 1},
-  {"adam_beta2", number, "0.999", "AdamW's second-moment decay", steers, any, 0, 1},
-  {"adam_epsilon", number, "1e-8", "AdamW's epsilon", steers, any, 0},
-  {"lr_scheduler_type", text, "linear", "The learning rate's schedule", steers, "linear|cosine|cosine_with_restarts|cosine_with_min_lr|cosine_warmup_with_min_lr|polynomial|inverse_sqrt|constant|constant_with_warmup|warmup_stable_decay|reduce_lr_on_plateau|greedy"},
-  {"lr_scheduler_kwargs", object, unset, "The schedule's options, named as in transformers", steers},
-  {"warmup_steps", number, "0", "Steps of linear warmup; below 1, a share of all steps", steers, any, 0, most_steps},
-  {"warmup_ratio", number, unset, "Warmup as a share of all steps, when warmup_steps is 0", steers, any, 0, 1},
-};
-
-constexpr Key evaluation_keys[] = {
-  {"eval_strategy", text, "no", "When to evaluate during training", 0, "no|steps|epoch"},
-  {"eval_steps", number, unset, "Steps between evaluations; below 1, a share of all steps. By default logging_steps", 0, any, 0, most_steps},
-  {"eval_delay", number, "0", "Steps, or epochs, before the first evaluation", 0, any, 0},
-  {"eval_on_start", boolean, "false", "Evaluate before the first step"},
-  {"per_device_eval_batch_size", integer, "8", "Rows in an evaluation batch", 0, any, 1, most_rows},
-  {"prediction_loss_only", boolean, "false", "Compute no accuracy"},
-  {"metric_for_best_model", text, unset, "The evaluation metric that ranks checkpoints; loss when one is needed", fixed_in_run},
-  {"greater_is_better", boolean, unset, "By default true unless the metric's name ends in loss or perplexity", fixed_in_run},
-  {"load_best_model_at_end", boolean, "false", "Save at each new best, and end with those weights", steers},
-};
-
-constexpr Key checkpoint_keys[] = {
-  {"save_strategy", text, "steps", "When to save a checkpoint", 0, "no|steps|epoch|best"},
-  {"save_steps", number, "500", "Steps between checkpoints; below 1, a share of all steps", 0, any, 0, most_steps},
-  {"save_total_limit", integer, unset, "Delete the oldest checkpoints over this number, never the newest or the best", 0, any, 0},
-  {"resume_from_checkpoint", text, unset, "A checkpoint's folder or URL, or auto: the newest that verifies, if there is one", input_path},
-};
-
-constexpr Key logging_keys[] = {
-  {"logging_strategy", text, "steps", "When to log the loss", 0, "no|steps|epoch"},
-  {"logging_steps", number, "500", "Steps between logs; below 1, a share of all steps", 0, any, 0, most_steps},
-  {"logging_first_step", boolean, "false", "Log step 1 too"},
-  {"logging_dir", text, unset, "Where TensorBoard's files go", for_plugins | output_path},
-  {"include_num_input_tokens_seen", text, "no", "Add a token count to every log", fixed_in_run, "no|all|non_padding"},
-  {"report_to", list, unset, "Loggers to load: tensorboard, wandb, mlflow, comet, jsonl, or none"},
-  {"plugins", object, unset, "Plugin instances and their options: {\"early_stopping\": {\"patience\": 3}}"},
-  {"disable_tqdm", boolean, "false", "Print plain lines in place of progress bars"},
-  {"log_level", text, "passive", "The least severe messages shown; passive is info", 0, "passive|debug|info|warning|error|critical"},
-  {"log_level_replica", text, "warning", "The same for ranks other than 0", 0, "passive|debug|info|warning|error|critical"},
-};
-
-constexpr Key hardware_keys[] = {
-  {"use_cpu", boolean, "false", "Train on the CPU even if there is a GPU"},
-  {"bf16", boolean, "false", "Mixed precision in bfloat16", steers},
-  {"fp16", boolean, "false", "Mixed precision in float16, with a loss scaler", steers},
-  {"tf32", boolean, "false", "Let a GPU's float32 matrix products use TF32"},
-  {"num_threads", integer, unset, "CPU threads of each rank; by default OMP_NUM_THREADS, or its share of the cores", 0, any, 1, 4096},
-  {"tuned_kernels", boolean, "true", "Use the tuned CPU paths; false takes the plain LibTorch ones"},
-  {"collective", text, "mpi", "The plugin that connects the ranks under a launcher"},
-  {"ddp_bucket_cap_mb", number, "25", "Megabytes of gradients reduced at a time", 0, any, 0, 1 << 20},
-  {"ddp_timeout", number, "1800", "Seconds to wait for another rank before the job fails", 0, any, 0.001, 1e9},
-};
-
-constexpr KeyGroup groups[] = {
-  {"Run", run_keys}, {"Model", model_keys}, {"Data", data_keys}, {"Training", training_keys},
-  {"Optimizer and schedule", optimizer_keys}, {"Evaluation", evaluation_keys},
-  {"Checkpoints", checkpoint_keys}, {"Logging and plugins", logging_keys}, {"Hardware", hardware_keys},
-};
-
 constexpr const char* data_parallel_only = "trainhost trains data-parallel under mpirun; remove it";
 constexpr const char* local_files_only = "export the data set to a file and name it in train_file";
 constexpr const char* float32_weights = "weights stay in float32; use bf16 or fp16 for mixed precision";
 
-constexpr ForeignKey foreign[] = {
+constexpr UnusedKey unused[] = {
   {"deepspeed", data_parallel_only}, {"fsdp", data_parallel_only},
   {"parallelism_config", data_parallel_only},
   {"accelerator_config", "trainhost does not use accelerate; remove it",
@@ -151,7 +28,7 @@ constexpr ForeignKey foreign[] = {
   {"bf16_full_eval", float32_weights}, {"fp16_full_eval", float32_weights},
   {"dtype", float32_weights, "\"float32\""}, {"torch_dtype", float32_weights, "\"float32\""},
   {"model_type", "name a config.json in config_name"},
-  {"trust_remote_code", "export the model with torch.export and name the .pt2 file"},
+  {"trust_remote_code", "export the model with torch.export and name that file"},
   {"token", "set HF_TOKEN in the environment"},
   {"push_to_hub", "use the uploader plugin, or upload output_dir afterwards"},
   {"optim_args", "put them in optimizer.kwargs"}, {"optim_target_modules", "remove it"},
@@ -182,23 +59,117 @@ constexpr ForeignKey foreign[] = {
 
 }  // namespace
 
-std::span<const KeyGroup> key_groups() { return groups; }
-std::span<const ForeignKey> foreign_keys() { return foreign; }
+void Settings::add_host_keys() {
+  const char* group = nullptr;
+  const auto add = [&](Setting& setting, Key key) {
+    static_cast<Key&>(setting) = std::move(key);
+    setting.group = group;
+    all_.push_back(&setting);
+  };
+  // name, default, help, traits, choices, minimum, maximum
+  // clang-format off
+  group = "Run";
+  add(run.output_dir, {"output_dir", unset, "Where results and checkpoints go; by default a new folder under runs/", output_path});
+  add(run.overwrite_output_dir, {"overwrite_output_dir", "false", "Let a fresh run delete the checkpoints of another in output_dir, and replace its model and results"});
+  add(run.do_train, {"do_train", "true", "Train. Off by default when do_eval or do_predict comes without a train_file"});
+  add(run.do_eval, {"do_eval", "false", "Evaluate at the end and write eval_results.json. On by default when there is an eval_strategy"});
+  add(run.do_predict, {"do_predict", "false", "Write predictions.jsonl for test_file"});
+  add(run.seed, {"seed", "42", "Seeds initial weights, dropout and the order of the data", fixed_in_run, any, 0});
+  add(run.run_name, {"run_name", unset, "The run's name in trackers"});
 
-const Key* find_key(std::string_view name) {
-  for (const KeyGroup& group : groups) {
-    for (const Key& key : group.keys) {
-      if (name == key.name) return &key;
-    }
-  }
-  return nullptr;
+  group = "Model";
+  add(model.model_name_or_path, {"model_name_or_path", unset, "A Hub id, a folder with config.json and weights, or a model file", input_path});
+  add(model.options, {"model", unset, "A model plugin in \"type\", and its options"});
+  add(model.model_weights, {"model_weights", unset, "A .safetensors file or a folder whose weights replace the model's own", input_path});
+  add(model.freeze, {"freeze", unset, "Shell patterns of parameter names that are not trained: [\"transformer.h.0.*\"]", fixed_in_run});
+  add(model.gradient_checkpointing, {"gradient_checkpointing", "false", "Recompute activations in the backward pass to save memory"});
+  add(model.activation_checkpointing, {"activation_checkpointing", unset, "Another name for gradient_checkpointing"});
+
+  group = "Data";
+  add(data.train_file, {"train_file", unset, "Training data; its name picks the reader", input_path});
+  add(data.validation_file, {"validation_file", unset, "Evaluation data; by default a share of train_file", input_path});
+  add(data.test_file, {"test_file", unset, "Data for do_predict", input_path});
+  add(data.options, {"data", unset, "The reader's options, and \"type\" to pick one", fixed_in_run});
+  add(data.validation_split_percentage, {"validation_split_percentage", "5", "The share of train_file held out when the run evaluates and has no validation_file", 0, any, 0, 99});
+  add(data.max_train_samples, {"max_train_samples", unset, "Train on the first N rows only", fixed_in_run, any, 1});
+  add(data.max_eval_samples, {"max_eval_samples", unset, "Evaluate on the first N rows only", 0, any, 1});
+  add(data.train_sampling_strategy, {"train_sampling_strategy", "random", "The order of the training rows", fixed_in_run, "random|sequential"});
+  add(data.data_seed, {"data_seed", unset, "Seeds the order of the data in place of seed, and picks a table's held-out rows", fixed_in_run, any, 0});
+  add(data.dataloader_drop_last, {"dataloader_drop_last", "false", "Drop a short last batch, in evaluation too", fixed_in_run});
+
+  group = "Training";
+  add(training.per_device_train_batch_size, {"per_device_train_batch_size", "8", "Rows in a batch, on each rank", changes_weights, any, 1, most_rows});
+  add(training.gradient_accumulation_steps, {"gradient_accumulation_steps", "1", "Batches in an update, on each rank", changes_weights, any, 1, 1 << 20});
+  add(training.num_train_epochs, {"num_train_epochs", "3", "Passes over the data; may be fractional", 0, any, 0, 1e9});
+  add(training.max_steps, {"max_steps", "-1", "Updates in all; above 0 it overrides num_train_epochs", 0, any, -1, most_steps});
+  add(training.max_grad_norm, {"max_grad_norm", "1.0", "Clip gradients to this norm; 0 turns clipping off", changes_weights, any, 0});
+  add(training.label_smoothing_factor, {"label_smoothing_factor", "0", "Smoothing of the loss's targets", changes_weights, any, 0, 1});
+  add(training.max_nonfinite_steps, {"max_nonfinite_steps", "10", "Stop after this many updates in a row with a non-finite loss or gradient", 0, any, 1});
+
+  group = "Optimizer and schedule";
+  add(optimizer.optim, {"optim", "adamw_torch_fused", "The optimizer, driven by learning_rate and adam_*", changes_weights, "adamw_torch_fused|adamw_torch|sgd|adagrad|rmsprop"});
+  add(optimizer.custom, {"optimizer", unset, "adamw, adam, sgd, rmsprop, adagrad or a plugin, with torch.optim's keywords: {\"name\": \"sgd\", \"kwargs\": {\"lr\": 0.1}}", changes_weights});
+  add(optimizer.learning_rate, {"learning_rate", "5e-5", "The peak learning rate", changes_weights, any, 0});
+  add(optimizer.weight_decay, {"weight_decay", "0", "Decay of all weights but biases and norm layers", changes_weights, any, 0});
+  add(optimizer.adam_beta1, {"adam_beta1", "0.9", "AdamW's first-moment decay", changes_weights, any, 0, 1});
+  add(optimizer.adam_beta2, {"adam_beta2", "0.999", "AdamW's second-moment decay", changes_weights, any, 0, 1});
+  add(optimizer.adam_epsilon, {"adam_epsilon", "1e-8", "AdamW's epsilon", changes_weights, any, 0});
+  add(optimizer.lr_scheduler_type, {"lr_scheduler_type", "linear", "The learning rate's schedule", changes_weights, "linear|cosine|cosine_with_restarts|cosine_with_min_lr|cosine_warmup_with_min_lr|polynomial|inverse_sqrt|constant|constant_with_warmup|warmup_stable_decay|reduce_lr_on_plateau|greedy"});
+  add(optimizer.lr_scheduler_kwargs, {"lr_scheduler_kwargs", unset, "The schedule's options, named as in transformers", changes_weights});
+  add(optimizer.warmup_steps, {"warmup_steps", "0", "Steps of linear warmup; below 1, a share of all steps", changes_weights, any, 0, most_steps});
+  add(optimizer.warmup_ratio, {"warmup_ratio", unset, "Warmup as a share of all steps, when warmup_steps is 0", changes_weights, any, 0, 1});
+
+  group = "Evaluation";
+  add(evaluation.eval_strategy, {"eval_strategy", "no", "When to evaluate during training", 0, "no|steps|epoch"});
+  add(evaluation.eval_steps, {"eval_steps", unset, "Steps between evaluations; below 1, a share of all steps. By default logging_steps", 0, any, 0, most_steps});
+  add(evaluation.eval_delay, {"eval_delay", "0", "Steps, or epochs, before the first evaluation", 0, any, 0});
+  add(evaluation.eval_on_start, {"eval_on_start", "false", "Evaluate before the first step"});
+  add(evaluation.per_device_eval_batch_size, {"per_device_eval_batch_size", "8", "Rows in an evaluation batch", 0, any, 1, most_rows});
+  add(evaluation.metric_for_best_model, {"metric_for_best_model", unset, "The evaluation metric that ranks checkpoints; loss when one is needed", fixed_in_run});
+  add(evaluation.greater_is_better, {"greater_is_better", unset, "By default true unless the metric is a loss", fixed_in_run});
+  add(evaluation.load_best_model_at_end, {"load_best_model_at_end", "false", "Save at each new best, and end with those weights", changes_weights});
+
+  group = "Checkpoints";
+  add(checkpoints.save_strategy, {"save_strategy", "steps", "When to save a checkpoint", 0, "no|steps|epoch|best"});
+  add(checkpoints.save_steps, {"save_steps", "500", "Steps between checkpoints; below 1, a share of all steps", 0, any, 0, most_steps});
+  add(checkpoints.save_total_limit, {"save_total_limit", unset, "Delete the oldest checkpoints over this number, never the newest or the best", 0, any, 0});
+  add(checkpoints.resume_from_checkpoint, {"resume_from_checkpoint", unset, "A checkpoint's folder or URL, or auto: the newest that verifies, if there is one", input_path});
+
+  group = "Logging and plugins";
+  add(logging.logging_strategy, {"logging_strategy", "steps", "When to log the loss", 0, "no|steps|epoch"});
+  add(logging.logging_steps, {"logging_steps", "500", "Steps between logs; below 1, a share of all steps", 0, any, 0, most_steps});
+  add(logging.logging_first_step, {"logging_first_step", "false", "Log step 1 too"});
+  add(logging.include_num_input_tokens_seen, {"include_num_input_tokens_seen", "no", "Add a token count to every log", fixed_in_run, "no|all|non_padding"});
+  add(logging.report_to, {"report_to", unset, "Loggers to load, or none"});
+  add(logging.plugins, {"plugins", unset, "Plugin instances and their options: {\"early_stopping\": {\"patience\": 3}}"});
+  add(logging.disable_tqdm, {"disable_tqdm", "false", "Print plain lines in place of progress bars"});
+  add(logging.log_level, {"log_level", "passive", "The least severe messages shown; passive is info", 0, "passive|debug|info|warning|error|critical"});
+  add(logging.log_level_replica, {"log_level_replica", "warning", "The same for ranks other than 0", 0, "passive|debug|info|warning|error|critical"});
+
+  group = "Hardware";
+  add(hardware.use_cpu, {"use_cpu", "false", "Train on the CPU even if there is a GPU"});
+  add(hardware.bf16, {"bf16", "false", "Mixed precision in bfloat16", changes_weights});
+  add(hardware.fp16, {"fp16", "false", "Mixed precision in float16, with a loss scaler", changes_weights});
+  add(hardware.tf32, {"tf32", "false", "Let a GPU's float32 matrix products use TF32"});
+  add(hardware.num_threads, {"num_threads", unset, "CPU threads of each rank; by default OMP_NUM_THREADS, or its share of the cores", 0, any, 1, 4096});
+  add(hardware.tuned_kernels, {"tuned_kernels", "true", "Use the tuned CPU paths; false takes the plain LibTorch ones"});
+  add(hardware.collective, {"collective", "mpi", "The plugin that connects the ranks under a launcher"});
+  add(hardware.ddp_bucket_cap_mb, {"ddp_bucket_cap_mb", "25", "Megabytes of gradients reduced at a time", 0, any, 0, 1 << 20});
+  add(hardware.ddp_timeout, {"ddp_timeout", "1800", "Seconds to wait for another rank before the job fails", 0, any, 0.001, 1e9});
+  // clang-format on
 }
 
-const ForeignKey* find_foreign_key(std::string_view name) {
-  for (const ForeignKey& key : foreign) {
-    if (name == key.name) return &key;
-  }
-  return nullptr;
+std::span<const UnusedKey> unused_keys() { return unused; }
+
+const UnusedKey* find_unused_key(std::string_view name) {
+  const auto* found = std::ranges::find(unused, name, &UnusedKey::name);
+  return found == std::end(unused) ? nullptr : found;
+}
+
+std::string current_spelling(std::string key) {
+  std::ranges::replace(key, '-', '_');
+  if (key == "evaluation_strategy") return "eval_strategy";
+  return key == "no_cuda" ? "use_cpu" : key;
 }
 
 }  // namespace trainhost

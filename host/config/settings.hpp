@@ -1,70 +1,139 @@
-// A run's settings: the defaults, the run file and the flags, merged and checked.
+// A run's settings: a struct for each part, filled once from the table in keys.cpp.
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <string>
+#include <list>
+#include <span>
+#include <vector>
 
-#include "base/json.hpp"
-#include "host/config/command_line.hpp"
-#include "host/config/keys.hpp"
+#include "base/files.hpp"
+#include "base/install_paths.hpp"
+#include "host/config/setting.hpp"
 
 namespace trainhost {
 
+struct RunSettings {
+  TextSetting output_dir, run_name;
+  BoolSetting overwrite_output_dir, do_train, do_eval, do_predict;
+  IntSetting seed;
+};
+
+struct ModelSettings {
+  TextSetting model_name_or_path, model_weights;
+  ObjectSetting options;  ///< the key "model"
+  ListSetting freeze;
+  BoolSetting gradient_checkpointing, activation_checkpointing;
+};
+
+struct DataSettings {
+  TextSetting train_file, validation_file, test_file, train_sampling_strategy;
+  ObjectSetting options;  ///< the key "data"
+  FloatSetting validation_split_percentage;
+  IntSetting max_train_samples, max_eval_samples, data_seed;
+  BoolSetting dataloader_drop_last;
+};
+
+struct TrainingSettings {
+  IntSetting per_device_train_batch_size, gradient_accumulation_steps, max_steps,
+      max_nonfinite_steps;
+  FloatSetting num_train_epochs, max_grad_norm, label_smoothing_factor;
+};
+
+struct OptimizerSettings {
+  TextSetting optim, lr_scheduler_type;
+  ObjectSetting custom;  ///< the key "optimizer"
+  ObjectSetting lr_scheduler_kwargs;
+  FloatSetting learning_rate, weight_decay, adam_beta1, adam_beta2, adam_epsilon, warmup_steps,
+      warmup_ratio;
+};
+
+struct EvaluationSettings {
+  TextSetting eval_strategy, metric_for_best_model;
+  FloatSetting eval_steps, eval_delay;
+  BoolSetting eval_on_start, greater_is_better, load_best_model_at_end;
+  IntSetting per_device_eval_batch_size;
+};
+
+struct CheckpointSettings {
+  TextSetting save_strategy, resume_from_checkpoint;
+  FloatSetting save_steps;
+  IntSetting save_total_limit;
+};
+
+struct LoggingSettings {
+  TextSetting logging_strategy, include_num_input_tokens_seen, log_level, log_level_replica;
+  FloatSetting logging_steps;
+  BoolSetting logging_first_step, disable_tqdm;
+  ListSetting report_to;
+  ObjectSetting plugins;
+};
+
+struct HardwareSettings {
+  BoolSetting use_cpu, bf16, fp16, tf32, tuned_kernels;
+  IntSetting num_threads;
+  TextSetting collective;
+  FloatSetting ddp_bucket_cap_mb, ddp_timeout;
+};
+
 class Settings {
  public:
-  /// Throws InputError.
-  static Settings load(const CommandLine& line);
-  /// Each key is checked, but not whether they make a run together.
-  static Settings load_without_checks(const CommandLine& line);
+  /// The defaults of the host's keys, and of those that plugins declare in the folder's files.
+  explicit Settings(const fs::path& plugin_keys = bundled_plugins_dir() / "keys");
 
-  [[nodiscard]] const Json& operator[](const std::string& key) const { return values_.at(key); }
-  [[nodiscard]] bool is_set(const std::string& key) const { return !(*this)[key].is_null(); }
-  [[nodiscard]] bool flag(const std::string& key) const { return (*this)[key] == true; }
-  [[nodiscard]] int64_t integer(const std::string& key) const { return (*this)[key]; }
-  [[nodiscard]] double number(const std::string& key) const { return (*this)[key]; }
-  /// "" if it is not set.
-  [[nodiscard]] std::string text(const std::string& key) const;
+  /// In the order of --help.
+  [[nodiscard]] const std::vector<Setting*>& all() const { return all_; }
+  /// Null for an unknown key.
+  [[nodiscard]] Setting* find(std::string_view key) const;
 
-  /// Whether the user gave the key a value other than its default.
-  [[nodiscard]] bool was_changed(const std::string& key) const;
-  /// Where the user gave it: "run.json, line 4" or "the command line". "" for a default.
-  [[nodiscard]] std::string origin(const std::string& key) const;
-  /// Throws an InputError: "<origin>: <key> <problem>".
-  [[noreturn]] void refuse(const std::string& key, const std::string& problem) const;
+  /// Whether the run needs validation data.
+  [[nodiscard]] bool evaluates() const;
+  [[nodiscard]] bool has_work() const {
+    return run.do_train() || run.do_eval() || run.do_predict();
+  }
+  /// max_steps or num_train_epochs, whichever counts.
+  [[nodiscard]] const Setting& length() const;
+  /// Whether metric_for_best_model is the loss, or a function of it.
+  [[nodiscard]] bool ranks_by_loss() const;
 
-  /// Empty if there is none.
-  [[nodiscard]] const std::filesystem::path& run_file() const { return run_file_; }
   /// An input path with `~` expanded. A relative one is the one beside the run file, if that
   /// exists.
   [[nodiscard]] std::string locate(const std::string& path) const;
-
-  /// All keys but those that hold plugins' options, which may be secret.
+  /// Every key, but null for those that hold plugins' options, which may be secret.
   [[nodiscard]] Json without_plugin_options() const;
 
-  /// For a value that the host works out.
-  void set(const std::string& key, Json value) { values_[key] = std::move(value); }
+  RunSettings run;
+  ModelSettings model;
+  DataSettings data;
+  TrainingSettings training;
+  OptimizerSettings optimizer;
+  EvaluationSettings evaluation;
+  CheckpointSettings checkpoints;
+  LoggingSettings logging;
+  HardwareSettings hardware;
+
+  fs::path run_file;                      ///< empty if there is none
+  std::vector<std::string> loss_metrics;  ///< functions of the loss, as plugins declare them
 
  private:
-  void read_file(const std::filesystem::path& path);
-  void use_bundled_example();
-  void give(std::string key, Json value, const std::string& origin);
-  void give_known(const Key& known, Json value);
-  void give_foreign(const std::string& key, const Json& value, const std::string& origin);
-  void assign_option(const std::string& assignment);
-  void assign_optimizer_option(const std::string& option, const std::string& text);
+  void add_host_keys();
+  void add_plugin_key(const Json& declared);
 
-  Json values_;
-  std::map<std::string, std::string> origins_;
-  std::vector<std::string> inert_keys_;
-  std::vector<std::string> problems_;  ///< with single keys, to be reported together
-  std::filesystem::path run_file_;
+  std::vector<Setting*> all_;
+  std::list<Setting> plugin_keys_;
 };
 
-/// Fills in the defaults that depend on other keys, and refuses combinations that cannot work.
-void resolve_dependent_keys(Settings& settings);
+/// A key of TrainingArguments or of transformers' example scripts that trainhost does not act on.
+struct UnusedKey {
+  const char* name;
+  /// Null if the key cannot change a result here. Otherwise it is refused with this advice, unless
+  /// its value is null, false, 0, empty or `harmless_value`.
+  const char* advice = nullptr;
+  const char* harmless_value = nullptr;  ///< JSON
+};
 
-/// Whether the run needs validation data.
-bool evaluates(const Settings& settings);
+std::span<const UnusedKey> unused_keys();
+const UnusedKey* find_unused_key(std::string_view name);
+
+/// With _ for -, and in place of a name that Trainer once had.
+std::string current_spelling(std::string key);
 
 }  // namespace trainhost

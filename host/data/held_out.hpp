@@ -12,17 +12,14 @@ struct HeldOut {
   double percentage = 0;
   int64_t seed = 0;  ///< picks a table's rows
 
-  /// `saved` is the "held_out" of the weights that the run starts with, or null. A run that goes on
-  /// keeps it whatever else has changed. `file` is the identity of train_file.
-  static HeldOut decide(const Settings& settings, const Json& saved, bool goes_on,
-                        const Json& file);
+  /// `saved` is the "held_out" of the weights that the run starts with, or null. If they are its
+  /// own, a run that trains keeps it whatever else has changed. `file` is the identity of
+  /// train_file.
+  static HeldOut decide(const Settings& settings, const Json& saved, bool is_own, const Json& file);
 
   [[nodiscard]] Json to_json(const Json& file) const {
     return {{"percentage", percentage}, {"seed", seed}, {"file", file}};
   }
 };
-
-/// Whether the run's validation rows come from train_file.
-bool validates_on_train_file(const Settings& settings);
 
 }  // namespace trainhost

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/json.hpp"
-#include "host/checkpoint/output_file.hpp"
+#include "base/output_file.hpp"
 
 namespace trainhost {
 

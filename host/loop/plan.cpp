@@ -20,43 +20,40 @@ Plan::Strategy strategy_named(const std::string& name) {
 Plan Plan::make(const Settings& settings, int64_t rows, int world_size) {
   Plan plan;
   plan.rows = rows;
-  plan.batch_size = settings.integer("per_device_train_batch_size");
-  plan.batches_per_epoch = settings.flag("dataloader_drop_last") ? rows / plan.batch_size
-                                                                 : divide_up(rows, plan.batch_size);
+  plan.batch_size = settings.training.per_device_train_batch_size();
+  plan.batches_per_epoch = settings.data.dataloader_drop_last() ? rows / plan.batch_size
+                                                                : divide_up(rows, plan.batch_size);
   if (plan.batches_per_epoch == 0) {
-    settings.refuse(
-        "dataloader_drop_last",
-        fmt::format("leaves no batch of the {} training rows. Lower per_device_train_batch_size",
-                    rows));
+    settings.data.dataloader_drop_last.refuse(
+        "leaves no batch of the {} training rows. Lower per_device_train_batch_size", rows);
   }
-  plan.batches_per_update = settings.integer("gradient_accumulation_steps") * world_size;
+  plan.batches_per_update = settings.training.gradient_accumulation_steps() * world_size;
   plan.updates_per_epoch = divide_up(plan.batches_per_epoch, plan.batches_per_update);
-  plan.total_steps = settings.integer("max_steps");
+  plan.total_steps = settings.training.max_steps();
   plan.epochs = divide_up(plan.total_steps, plan.updates_per_epoch);
   if (plan.total_steps <= 0) {
     plan.total_steps = static_cast<int64_t>(
-        std::ceil(settings.number("num_train_epochs") * plan.updates_per_epoch));
-    plan.epochs = static_cast<int64_t>(std::ceil(settings.number("num_train_epochs")));
+        std::ceil(settings.training.num_train_epochs() * plan.updates_per_epoch));
+    plan.epochs = static_cast<int64_t>(std::ceil(settings.training.num_train_epochs()));
   }
 
   const auto share = [&](double ratio) {
     return static_cast<int64_t>(std::ceil(plan.total_steps * ratio));
   };
-  const auto steps = [&](const char* key) {
-    return settings.number(key) < 1 ? share(settings.number(key)) : settings.integer(key);
+  const auto steps = [&](double value) {
+    return value < 1 ? share(value) : static_cast<int64_t>(value);
   };
-  plan.logging_steps = steps("logging_steps");
-  plan.eval_steps = steps("eval_steps");
-  plan.save_steps = steps("save_steps");
-  plan.warmup_steps = steps("warmup_steps");
-  if (plan.warmup_steps == 0 && settings.is_set("warmup_ratio"))
-    plan.warmup_steps = share(settings.number("warmup_ratio"));
+  plan.logging_steps = steps(settings.logging.logging_steps());
+  plan.eval_steps = steps(settings.evaluation.eval_steps());
+  plan.save_steps = steps(settings.checkpoints.save_steps());
+  plan.warmup_steps = steps(settings.optimizer.warmup_steps());
+  if (plan.warmup_steps == 0) plan.warmup_steps = share(settings.optimizer.warmup_ratio());
 
-  plan.logging = strategy_named(settings.text("logging_strategy"));
-  plan.evaluation = strategy_named(settings.text("eval_strategy"));
-  plan.saving = strategy_named(settings.text("save_strategy"));
-  plan.logs_first_step = settings.flag("logging_first_step");
-  plan.eval_delay = settings.number("eval_delay");
+  plan.logging = strategy_named(settings.logging.logging_strategy());
+  plan.evaluation = strategy_named(settings.evaluation.eval_strategy());
+  plan.saving = strategy_named(settings.checkpoints.save_strategy());
+  plan.logs_first_step = settings.logging.logging_first_step();
+  plan.eval_delay = settings.evaluation.eval_delay();
   return plan;
 }
 

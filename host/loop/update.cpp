@@ -1,49 +1,42 @@
 #include "host/loop/update.hpp"
 
-#include <ATen/ATen.h>
-#include <fmt/format.h>
-
 #include <cmath>
-#include <numeric>
 
-#include "host/runtime/console.hpp"
+#include "base/logging.hpp"
 
 namespace trainhost {
-namespace {
 
 constexpr int64_t loss_scale_growth_interval = 2000;  // GradScaler's
 
-}  // namespace
-
-Update::Update(Run& run)
-    : run_(&run),
-      gradients_(run.network, run.world, run.settings.number("ddp_bucket_cap_mb")),
-      pass_{.training = true, .label_smoothing = run.settings.number("label_smoothing_factor")},
-      mark_complete_([this](const at::Tensor& parameter) { gradients_.mark_complete(parameter); }),
-      max_norm_(run.settings.number("max_grad_norm")),
-      max_nonfinite_steps_(run.settings.integer("max_nonfinite_steps")),
-      is_shuffled_(run.settings.text("train_sampling_strategy") == "random"),
-      counts_padding_(run.settings.text("include_num_input_tokens_seen") != "non_padding"),
-      scales_loss_(run.device.compute_type == at::kHalf),
-      seed_(data_seed(run.settings)) {
-  for (const Weight& buffer : run.network.buffers()) {
+Update::Update(const Settings& settings, const DataSplit& data, Network& network,
+               Optimizer& optimizer, TrainingState& state, Coordinator& coordinator)
+    : settings_(settings.training),
+      network_(network),
+      optimizer_(optimizer),
+      plan_(state.plan),
+      schedule_(state.schedule),
+      progress_(state.progress),
+      coordinator_(coordinator),
+      loader_(data, settings.data, plan_.batch_size, settings.run.seed()),
+      gradients_(network, world_, settings.hardware.ddp_bucket_cap_mb()),
+      counts_padding_(settings.logging.include_num_input_tokens_seen() != "non_padding") {
+  for (const Weight& buffer : network.buffers()) {
     buffers_.push_back(buffer.tensor);
     buffers_before_.push_back(buffer.tensor.clone());
   }
 }
 
 void Update::begin() {
-  before_ = {run_->progress, run_->plugins.control, run_->schedule->adjustment(),
-             run_->device.random_state()};
+  before_ = {progress_, schedule_.adjustment(), device_.random_state()};
   if (!buffers_.empty()) at::_foreach_copy_(buffers_before_, buffers_);
   stage_ = Stage::before_optimizer;
   counts_ = {};
-  run_->with_shared_failure([&] {
+  coordinator_.defer_errors([&] {
     read_batches();
     for (const Batch& batch : batches_) count(batch);
   });
   double totals[] = {counts_.targets, counts_.rows, counts_.tokens, counts_.padded_tokens};
-  run_->world.sum(totals);
+  world_.sum(totals);
   counts_ = {totals[0], totals[1], totals[2], totals[3]};
 
   round_ = 0;
@@ -52,32 +45,19 @@ void Update::begin() {
 }
 
 void Update::read_batches() {
-  const Plan& plan = run_->plan;
-  const Progress& progress = run_->progress;
-  if (is_shuffled_ && std::exchange(order_epoch_, progress.epoch_index) != progress.epoch_index)
-    order_.emplace(plan.rows, seed_ + progress.epoch_index);
-
-  // Batches are dealt to the ranks in turn. At an uneven end some ranks sit out the last round.
-  const int ranks = run_->world.size();
-  const int64_t first = progress.updates_in_epoch * plan.batches_per_update;
-  batches_done_after_ = std::min(first + plan.batches_per_update, plan.batches_per_epoch);
+  // Batches go to the ranks in turn. At an uneven end some ranks have none in the last round.
+  const int ranks = world_.size();
+  const int64_t first = progress_.updates_in_epoch * plan_.batches_per_update;
+  batches_done_after_ = std::min(first + plan_.batches_per_update, plan_.batches_per_epoch);
   rounds_ = (batches_done_after_ - first + ranks - 1) / ranks;
   batches_.clear();
-  for (int64_t batch = first + run_->world.rank(); batch < batches_done_after_; batch += ranks) {
-    const int64_t row = batch * plan.batch_size;
-    rows_.resize(std::min(plan.batch_size, plan.rows - row));
-    if (order_) {
-      order_->copy_to(row, rows_);
-    } else {
-      std::iota(rows_.begin(), rows_.end(), row);
-    }
-    batches_.push_back(run_->data.train->read(rows_));
-  }
+  for (int64_t batch = first + world_.rank(); batch < batches_done_after_; batch += ranks)
+    batches_.push_back(loader_.read(progress_.epoch_index, batch));
 }
 
 void Update::count(const Batch& batch) {
-  counts_.targets += run_->network.call("counting targets",
-                                        [&](Model& model) { return model.count_targets(batch); });
+  counts_.targets +=
+      network_.call("counting targets", [&](Model& model) { return model.count_targets(batch); });
   counts_.rows += batch.rows();
   const at::Tensor* ids = batch.find("input_ids");
   if (ids == nullptr) return;
@@ -89,15 +69,15 @@ void Update::count(const Batch& batch) {
 bool Update::accumulate() {
   if (round_ + 1 == rounds_) gradients_.expect_last_pass();
   if (round_ < std::ssize(batches_) && counts_.targets > 0) {
-    run_->with_shared_failure([&] { backward(run_->device.move(std::move(batches_[round_]))); });
+    coordinator_.defer_errors([&] { backward(device_.move(std::move(batches_[round_]))); });
   }
   return ++round_ < rounds_;
 }
 
 void Update::backward(const Batch& batch) {
   const double scale = loss_scale() / counts_.targets;
-  run_->network.call("training", [&](Model& model) {
-    if (run_->device.is_tuned && run_->device.compute_type == at::kFloat) {
+  network_.call("training", [&](Model& model) {
+    if (device_.is_tuned && device_.compute_type == at::kFloat) {
       if (const std::optional<double> loss =
               model.accumulate_gradients(batch, pass_, scale, mark_complete_)) {
         loss_ += *loss;
@@ -106,7 +86,7 @@ void Update::backward(const Batch& batch) {
     }
     at::Tensor loss;
     {
-      const Autocast autocast(run_->device);
+      const Autocast autocast(device_);
       loss = model.forward(batch, pass_).loss_sum;
     }
     if (!loss.defined())
@@ -126,112 +106,97 @@ void Update::discard() {
   stage_ = Stage::between_updates;
 }
 
-bool Update::roll_back() {
-  if (stage_ != Stage::before_optimizer) return stage_ == Stage::between_updates;
+Update::Stage Update::roll_back() {
+  if (stage_ != Stage::before_optimizer) return stage_;
   discard();
-  run_->progress = before_.progress;
-  run_->plugins.control = before_.control;
-  run_->schedule->set_adjustment(before_.rate);
-  run_->device.set_random_state(before_.random_state);
-  return true;
+  progress_ = before_.progress;
+  schedule_.set_adjustment(before_.rate);
+  device_.set_random_state(before_.random_state);
+  return Stage::before_optimizer;
 }
 
-void Update::reduce() {
+double Update::reduce() {
   if (loss_on_device_.defined()) loss_ += loss_on_device_.item<double>();
   gradients_.reduce(loss_);
   loss_ /= std::max(1.0, counts_.targets);
-  run_->plugins.services.state.loss = loss_;
   gradients_.scale(1 / loss_scale());
+  return loss_;
 }
 
-void Update::clip() {
+void Update::clip(bool is_observed) {
+  const double max_norm = settings_.max_grad_norm();
   norm_ = gradients_.norm();
-  const bool clips = max_norm_ > 0 && std::isfinite(norm_);
-  pending_scale_ = clips ? static_cast<float>(std::min(1.0, max_norm_ / (norm_ + 1e-6))) : 1;
-  PluginSet& plugins = run_->plugins;
-  if (!run_->optimizer->is_fused() || plugins.has_listener(TRAINHOST_EVENT_PRE_OPTIMIZER_STEP) ||
-      plugins.has_listener(TRAINHOST_EVENT_OPTIMIZER_STEP)) {
-    gradients_.scale(std::exchange(pending_scale_, 1));
-  }
-  run_->lender->gradients_may_have_changed = false;
+  const bool clips = max_norm > 0 && std::isfinite(norm_);
+  pending_scale_ = clips ? static_cast<float>(std::min(1.0, max_norm / (norm_ + 1e-6))) : 1;
+  if (is_observed || !optimizer_.is_fused()) gradients_.scale(std::exchange(pending_scale_, 1));
 }
 
-bool Update::apply() {
-  if (run_->lender->gradients_may_have_changed && !std::isfinite(gradients_.norm()))
-    norm_ = Progress::none;
-  const bool is_finite = std::isfinite(loss_) && std::isfinite(norm_);
-  note_finiteness(is_finite);
-  if (counts_.targets == 0) {
-    console::warn(fmt::format(
-        "step {}: every label is ignored, so there is nothing to learn; the update is skipped",
-        run_->progress.global_step + 1));
-  }
-  run_->events.agree();
-  const double rate = run_->progress.learning_rate = run_->schedule->rate();
-  was_applied_ =
-      !run_->plugins.control.take(TRAINHOST_SKIP_UPDATE) && is_finite && counts_.targets > 0;
-  are_gradients_zero_ = false;
-  if (!was_applied_) return false;
-
-  stage_ = Stage::in_optimizer;
-  if (run_->optimizer->is_fused()) {
-    are_gradients_zero_ = !run_->plugins.has_listener(TRAINHOST_EVENT_OPTIMIZER_STEP);
-    run_->optimizer->fused_step(rate, static_cast<float>(pending_scale_), are_gradients_zero_);
+void Update::check(bool gradients_may_have_changed) {
+  if (gradients_may_have_changed && !std::isfinite(gradients_.norm())) norm_ = Progress::none;
+  is_finite_ = std::isfinite(loss_) && std::isfinite(norm_);
+  const int64_t step = progress_.global_step + 1;
+  if (is_finite_) {
+    progress_.nonfinite_streak = 0;
+    if (device_.compute_type == at::kHalf &&
+        ++progress_.updates_at_loss_scale % loss_scale_growth_interval == 0)
+      progress_.loss_scale *= 2;
+  } else if (std::isfinite(loss_) && loss_scale() > 1) {
+    // Under fp16 a gradient overflows now and then by design: that is how the scale finds its
+    // level.
+    progress_.loss_scale /= 2;
+    progress_.updates_at_loss_scale = 0;
   } else {
-    run_->optimizer->step(rate);
+    restore_buffers();
+    ++progress_.nonfinite_streak;
+    if (world_.is_main()) {
+      logging::warn(
+          "step {}: the loss is {:.4g} and the gradient norm is {:.4g}, so the update is skipped",
+          step, std::isnan(loss_) ? Progress::none : loss_, std::abs(norm_));
+    }
+  }
+  if (counts_.targets == 0)
+    logging::warn(
+        "step {}: every label is ignored, so there is nothing to learn; the update is skipped",
+        step);
+}
+
+bool Update::apply(bool skips, bool keeps_gradients) {
+  const double rate = progress_.learning_rate = schedule_.rate();
+  was_applied_ = !skips && is_finite_ && counts_.targets > 0;
+  are_gradients_zero_ = was_applied_ && optimizer_.is_fused() && !keeps_gradients;
+  if (!was_applied_) return false;
+  stage_ = Stage::in_optimizer;
+  if (optimizer_.is_fused()) {
+    optimizer_.fused_step(rate, static_cast<float>(pending_scale_), are_gradients_zero_);
+  } else {
+    optimizer_.step(rate);
   }
   return true;
 }
 
-void Update::note_finiteness(bool is_finite) {
-  Progress& progress = run_->progress;
-  // Under fp16 a gradient overflows now and then by design: that is how the scale finds its level.
-  const bool is_overflow = !is_finite && std::isfinite(loss_) && loss_scale() > 1;
-  if (is_overflow) {
-    progress.loss_scale /= 2;
-    progress.updates_at_loss_scale = 0;
-    return;
-  }
-  if (is_finite) {
-    progress.nonfinite_streak = 0;
-    if (scales_loss_ && ++progress.updates_at_loss_scale % loss_scale_growth_interval == 0)
-      progress.loss_scale *= 2;
-    return;
-  }
-  restore_buffers();
-  ++progress.nonfinite_streak;
-  if (run_->world.is_main()) {
-    console::warn(fmt::format(
-        "step {}: the loss is {:.4g} and the gradient norm is {:.4g}, so the update is skipped",
-        progress.global_step + 1, std::isnan(loss_) ? Progress::none : loss_, std::abs(norm_)));
-  }
-}
-
 void Update::finish() {
-  if (was_applied_) run_->schedule->advance();
+  if (was_applied_) schedule_.advance();
   gradients_.clear(are_gradients_zero_);
 
-  Progress& progress = run_->progress;
-  ++progress.global_step;
-  ++progress.updates_in_epoch;
-  progress.epoch = progress.epoch_index +
-                   static_cast<double>(batches_done_after_) / run_->plan.batches_per_epoch;
-  progress.samples_seen += static_cast<int64_t>(counts_.rows);
-  progress.tokens_seen += static_cast<int64_t>(counts_.tokens);
-  progress.padded_tokens_seen += static_cast<int64_t>(counts_.padded_tokens);
-  progress.grad_norm = norm_;
-  ++progress.window_updates;
-  if (!was_applied_) ++progress.window_skipped;
+  ++progress_.global_step;
+  ++progress_.updates_in_epoch;
+  progress_.epoch =
+      progress_.epoch_index + static_cast<double>(batches_done_after_) / plan_.batches_per_epoch;
+  progress_.samples_seen += static_cast<int64_t>(counts_.rows);
+  progress_.tokens_seen += static_cast<int64_t>(counts_.tokens);
+  progress_.padded_tokens_seen += static_cast<int64_t>(counts_.padded_tokens);
+  progress_.grad_norm = norm_;
+  ++progress_.window_updates;
+  if (!was_applied_) ++progress_.window_skipped;
   if (counts_.targets > 0) {
-    ++progress.window_loss_count;
-    progress.window_loss_sum += loss_;
+    ++progress_.window_loss_count;
+    progress_.window_loss_sum += loss_;
   }
   if (counts_.targets > 0 && std::isfinite(loss_)) {
-    ++progress.finite_loss_count;
-    progress.finite_loss_sum += loss_;
+    ++progress_.finite_loss_count;
+    progress_.finite_loss_sum += loss_;
   }
   stage_ = Stage::between_updates;
-  run_->publish_state();
 }
 
 }  // namespace trainhost

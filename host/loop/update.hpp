@@ -1,18 +1,17 @@
 // One update of the weights, in the stages between which the loop fires its events.
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <vector>
-
-#include "host/loop/gradients.hpp"
-#include "host/loop/run.hpp"
+#include "host/data/data_loader.hpp"
+#include "host/loop/training_state.hpp"
+#include "host/optim/gradients.hpp"
+#include "host/optim/optimizer.hpp"
 
 namespace trainhost {
 
 class Update {
  public:
-  explicit Update(Run& run);
+  Update(const Settings& settings, const DataSplit& data, Network& network, Optimizer& optimizer,
+         TrainingState& state, Coordinator& coordinator);
 
   /// Reads this rank's batches for the update at the run's position.
   void begin();
@@ -20,22 +19,26 @@ class Update {
   bool accumulate();
   /// Forgets an update that was stopped before its last batch.
   void discard();
-  /// Sums the gradients over ranks and undoes the loss scale.
-  void reduce();
+  /// Sums the gradients over ranks and undoes the loss scale. Returns the loss.
+  double reduce();
   /// Measures the gradients, and clips them if a plugin might look. Otherwise `apply` does.
-  void clip();
-  /// Steps the optimizer, unless a plugin or a non-finite number forbids it; true if it did.
-  bool apply();
+  void clip(bool is_observed);
+  /// Notes whether the loss and the gradients are finite.
+  void check(bool gradients_may_have_changed);
+  /// Steps the optimizer, unless it is skipped or a number is not finite; true if it did.
+  bool apply(bool skips, bool keeps_gradients);
   /// Advances the schedule and the run's progress, and clears the gradients.
   void finish();
 
-  /// After a failure: undoes an update that has begun and not reached the optimizer. False if the
-  /// optimizer was cut short, which leaves weights of no step.
-  [[nodiscard]] bool roll_back();
+  enum class Stage : uint8_t { between_updates, before_optimizer, in_optimizer };
+
+  /// After an error: undoes an update that has begun and not reached the optimizer. Returns the
+  /// stage that it was in; in the optimizer, the weights are of no step.
+  Stage roll_back();
 
   /// Whether max_nonfinite_steps updates in a row have been skipped.
   [[nodiscard]] bool has_diverged() const {
-    return run_->progress.nonfinite_streak >= max_nonfinite_steps_;
+    return progress_.nonfinite_streak >= settings_.max_nonfinite_steps();
   }
 
  private:
@@ -43,12 +46,9 @@ class Update {
     double targets, rows, tokens, padded_tokens;
   };
 
-  enum class Stage : uint8_t { between_updates, before_optimizer, in_optimizer };
-
   /// What an update can change before it reaches the optimizer, besides the buffers.
   struct Before {
     Progress progress;
-    Control control;
     Schedule::Adjustment rate;
     std::vector<NamedTensor> random_state;
   };
@@ -56,35 +56,39 @@ class Update {
   void read_batches();
   void count(const Batch& batch);
   void backward(const Batch& batch);
-  [[nodiscard]] double loss_scale() const { return scales_loss_ ? run_->progress.loss_scale : 1; }
-  void note_finiteness(bool is_finite);
+  [[nodiscard]] double loss_scale() const {
+    return device_.compute_type == at::kHalf ? progress_.loss_scale : 1;
+  }
   void restore_buffers() const;
 
-  Run* run_;
+  const TrainingSettings& settings_;
+  Network& network_;
+  const Device& device_ = network_.device();
+  Optimizer& optimizer_;
+  const Plan& plan_;
+  Schedule& schedule_;
+  Progress& progress_;
+  Coordinator& coordinator_;
+  World& world_ = coordinator_.world;
+  DataLoader loader_;
   Gradients gradients_;
-  Pass pass_;
-  std::function<void(const at::Tensor&)> mark_complete_;
-  double max_norm_;
-  int64_t max_nonfinite_steps_;
-  bool is_shuffled_, counts_padding_, scales_loss_;
-  uint64_t seed_;
-
-  std::optional<ShuffledOrder> order_;  ///< of the rows, in epoch `order_epoch_`
-  int64_t order_epoch_ = -1;
-  std::vector<int64_t> rows_;  ///< of the batch being read
+  bool counts_padding_;
+  Pass pass_{.training = true, .label_smoothing = settings_.label_smoothing_factor()};
+  std::function<void(const at::Tensor&)> mark_complete_ = [this](const at::Tensor& parameter) {
+    gradients_.mark_complete(parameter);
+  };
   /// Batch norm's statistics change in the forward pass, so a NaN has to be taken back out of them.
   std::vector<at::Tensor> buffers_, buffers_before_;
 
   Stage stage_ = Stage::between_updates;
   Before before_;
-
   std::vector<Batch> batches_;
   int64_t batches_done_after_ = 0;  ///< in the epoch, over all ranks
   int64_t rounds_ = 0, round_ = 0;
   Counts counts_{};
   at::Tensor loss_on_device_;
   double loss_ = 0, norm_ = 0, pending_scale_ = 1;
-  bool was_applied_ = false, are_gradients_zero_ = false;
+  bool is_finite_ = false, was_applied_ = false, are_gradients_zero_ = false;
 };
 
 }  // namespace trainhost

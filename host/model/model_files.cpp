@@ -1,74 +1,78 @@
 #include "host/model/model_files.hpp"
 
-#include <fmt/format.h>
-
+#include "base/logging.hpp"
 #include "base/manifest.hpp"
+#include "base/tensor_file.hpp"
 #include "base/text.hpp"
 
 namespace trainhost {
+namespace {
 
-Files read_tokenizer_files(const fs::path& folder) {
-  Files files;
-  if (folder.empty()) return files;
-  for (const fs::path name : tokenizer_names) {
-    if (fs::is_directory(folder / name)) {
-      for (const fs::path& file : fs::directory_iterator(folder / name)) {
-        if (file.extension() == ".jinja") files[name / file.filename()] = read_file(file);
+/// The new rows start at the mean of the old, so that they hardly change any prediction.
+void load_and_grow(const TensorFile& file, const StoredTensor& stored, const at::Tensor& target) {
+  const at::Tensor old = target.detach().narrow(0, 0, stored.shape[0]);
+  file.copy_to(stored, old);
+  target.detach().slice(0, stored.shape[0]).copy_(old.mean(0, true));
+}
+
+std::string first_few(std::vector<std::string> names) {
+  const size_t count = names.size();
+  names.resize(std::min<size_t>(count, 4));
+  return join(names) +
+         (count > names.size() ? fmt::format(" and {} more", count - names.size()) : "");
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(const Network& network, const Pretrained& pretrained,
+                       const ModelSource& source, const Json& data_schema)
+    : network_(network),
+      pretrained_(pretrained),
+      grown_rows_(source.grown_rows),
+      config_(pretrained.saved_config(parse_json(network.model().config(), "the model's config"))) {
+  if (!data_schema.is_null()) config_["data_schema"] = data_schema;
+}
+
+void ModelFiles::load(const fs::path& place) const {
+  std::map<std::string, at::Tensor> targets;
+  for (NamedTensor& each : network_.saved_tensors()) targets[each.name] = std::move(each.tensor);
+  std::set<const void*> loaded;
+  std::vector<std::string> unused;
+  for (const fs::path& path : pretrained_.weight_files(place, true)) {
+    const TensorFile file(path);
+    for (const StoredTensor& stored : file.tensors()) {
+      const std::optional<std::string> name = network_.model().own_name(stored.name);
+      if (name && !targets.contains(*name)) unused.push_back(stored.name);
+      if (!name || !targets.contains(*name)) continue;
+      const at::Tensor& target = targets[*name];
+      if (!stored.shape.empty() && target.dim() > 0 && grown_rows_.first > 0 &&
+          std::pair(stored.shape[0], target.size(0)) == grown_rows_) {
+        load_and_grow(file, stored, target);
+      } else {
+        file.copy_to(stored, target);
       }
-    } else if (fs::exists(folder / name)) {
-      files[name] = read_file(folder / name);
+      loaded.insert(target.unsafeGetTensorImpl());
     }
   }
-  return files;
-}
-
-Json parse_object(const Files& files, const std::string& name) {
-  if (!files.contains(name)) return Json::object();
-  const std::string origin = "the model's " + name;
-  Json object = parse_json(decode_text(files.at(name), origin), origin);
-  if (!object.is_object())
-    throw InputError(origin + " is not a JSON object. Save it again with save_pretrained");
-  return object;
-}
-
-Files without_subfolders(Files files) {
-  const auto is_nested = [](const auto& file) { return file.first.find('/') != std::string::npos; };
-  if (std::ranges::none_of(files, is_nested)) return files;
-  const auto is_template = [](const auto& file) { return file.first.ends_with(".jinja"); };
-  Json config = parse_object(files, "tokenizer_config.json");
-  Json& templates = config["chat_template"] = Json::array();
-  for (const auto& file : files) {
-    if (!is_template(file)) continue;
-    templates.push_back(
-        {{"name", is_nested(file) ? fs::path(file.first).stem().string() : "default"},
-         {"template", file.second}});
+  std::vector<std::string> missing;
+  for (const auto& [name, tensor] : targets) {
+    if (!loaded.contains(tensor.unsafeGetTensorImpl())) missing.push_back(name);
   }
-  std::erase_if(files, is_template);
-  files["tokenizer_config.json"] = dump_json(config, 2) + "\n";
-  return files;
-}
-
-Json tokenizer_settings(const Files& files) {
-  Json settings = parse_object(files, "special_tokens_map.json");
-  settings.update(parse_object(files, "tokenizer_config.json"));
-  settings.erase("chat_template");
-  return settings;
-}
-
-std::set<fs::path> weight_files(const fs::path& place) {
-  if (!fs::is_directory(place)) return {place};
-  if (fs::exists(place / weights_name)) return {place / weights_name};
-  const fs::path index_file = place / shard_index_name;
-  if (!fs::exists(index_file)) return {};
-  const Json index = read_json_file(index_file);
-  std::set<fs::path> files;
-  for (const Json& shard : index.contains("weight_map") ? index["weight_map"] : Json()) {
-    if (!shard.is_string() || !stays_inside_folder(shard.get<std::string>())) {
-      throw InputError(fmt::format("{}: the shard {} is no file inside its folder. Mend the index",
-                                   index_file.string(), dump_json(shard)));
-    }
-    files.insert(place / shard.get<std::string>());
+  if (!missing.empty()) {
+    throw input_error("{} lacks the weights {}. Check that it belongs to this model and config",
+                      place.string(), first_few(missing));
   }
+  if (!unused.empty())
+    logging::warn("{} has weights that the model does not use: {}", place.string(),
+                  first_few(unused));
+}
+
+std::vector<OutputFile> ModelFiles::export_files(bool for_checkpoint, bool copies) const {
+  std::vector<OutputFile> files{OutputFile::of_text("config.json", dump_json(config_, 2) + "\n")};
+  for (const auto& [name, bytes] : pretrained_.companion_files(for_checkpoint))
+    files.push_back(OutputFile::of_text(name, bytes));
+  files.push_back(tensor_output(weights_name, network_.saved_tensors(), copies,
+                                pretrained_.weights_metadata(config_)));
   return files;
 }
 

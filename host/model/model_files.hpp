@@ -1,45 +1,32 @@
-// The files of a from_pretrained folder.
+// The model's files, as from_pretrained has them: loading the weights, and the export.
 #pragma once
 
-#include <map>
-#include <set>
-#include <string>
-
-#include "base/files.hpp"
-#include "base/json.hpp"
+#include "base/interfaces/pretrained.hpp"
+#include "base/output_file.hpp"
+#include "host/model/network.hpp"
 
 namespace trainhost {
 
-inline constexpr const char* shard_index_name = "model.safetensors.index.json";
-inline constexpr const char* generation_config_name = "generation_config.json";
-/// Files, and one folder.
-inline constexpr const char* tokenizer_names[] = {"tokenizer.json",
-                                                  "tokenizer_config.json",
-                                                  "special_tokens_map.json",
-                                                  "added_tokens.json",
-                                                  "vocab.json",
-                                                  "vocab.txt",
-                                                  "merges.txt",
-                                                  "tokenizer.model",
-                                                  "chat_template.jinja",
-                                                  "additional_chat_templates"};
+class ModelFiles {
+ public:
+  /// `data_schema` is saved in the config, unless it is null.
+  ModelFiles(const Network& network, const Pretrained& pretrained, const ModelSource& source,
+             const Json& data_schema);
 
-/// Their bytes, by their paths in the folder.
-using Files = std::map<std::string, std::string>;
+  /// What is saved as config.json.
+  [[nodiscard]] const Json& config() const { return config_; }
 
-Files read_tokenizer_files(const fs::path& folder);
+  /// From a weights file or a folder. All of the model's weights must be there.
+  void load(const fs::path& place) const;
 
-/// For a checkpoint, which has no subfolders: several chat templates go into tokenizer_config.json,
-/// where from_pretrained finds them too.
-Files without_subfolders(Files files);
+  /// The weights come last. Without `copies`, they must keep their values until they are written.
+  [[nodiscard]] std::vector<OutputFile> export_files(bool for_checkpoint, bool copies) const;
 
-/// tokenizer_config.json over special_tokens_map.json, without chat templates.
-Json tokenizer_settings(const Files& files);
-
-/// The file itself, or a folder's model.safetensors or shards. Empty for a folder with neither.
-std::set<fs::path> weight_files(const fs::path& place);
-
-/// One of the files as a JSON object; empty if there is no such file.
-Json parse_object(const Files& files, const std::string& name);
+ private:
+  const Network& network_;
+  const Pretrained& pretrained_;
+  std::pair<int64_t, int64_t> grown_rows_;
+  Json config_;
+};
 
 }  // namespace trainhost

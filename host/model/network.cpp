@@ -1,88 +1,34 @@
 #include "host/model/network.hpp"
 
-#include <ATen/ATen.h>
-#include <ATen/core/grad_mode.h>
-#include <fmt/format.h>
+#include <c10/core/GradMode.h>
+
 #include <fnmatch.h>
 
-#include <cstring>
-
 #include "base/text.hpp"
-#include "host/checkpoint/tensor_file.hpp"
-#include "host/model/config_fitting.hpp"
 
 namespace trainhost {
-namespace {
 
 constexpr int64_t floats_in_cache_line = 16;
 
-const trainhost_model_ext& matching_extension(const Library& library) {
-  const auto* table = library.extension<trainhost_model_ext>(
-      TRAINHOST_EXT_MODEL, TRAINHOST_SIZE_THROUGH(trainhost_model_ext, build));
-  if (table == nullptr || table->torch_version == nullptr || table->cxx_library == nullptr) {
-    throw InputError(library.path.string() + " is no model plugin. Choose another");
-  }
-  if (std::strcmp(table->torch_version, TORCH_VERSION) != 0 ||
-      std::strcmp(table->cxx_library, cxx_library) != 0 ||
-      table->interface_revision != model_interface_revision) {
-    throw InputError(fmt::format(
-        "the model plugin {} was built for LibTorch {} with {} and model interface {}, and this "
-        "host has "
-        "LibTorch {} with {} and model interface {}. Rebuild the plugin against the host's",
-        library.path.string(), table->torch_version, table->cxx_library, table->interface_revision,
-        TORCH_VERSION, cxx_library, model_interface_revision));
-  }
-  return *table;
-}
-
-std::unique_ptr<Model> build(const ModelSource& source, const RunData& data, bool loads_weights,
-                             PluginSet& plugins) {
-  const trainhost_model_ext& table = matching_extension(*source.plugin.library);
-  ModelContext context{source.type, source.path,
-                       source.config.is_null() ? "" : dump_json(source.config), loads_weights};
-  for (const std::optional<DataSplit>* split : {&data.train, &data.validation, &data.test}) {
-    if (*split) context.splits.push_back((*split)->view());
-  }
-  Instance& instance = plugins.add(source.plugin);
-  void* model = nullptr;
-  instance.call("build", [&] { return table.build(instance.self(), &context, &model); });
-  if (model == nullptr) instance.refuse_lack("a model");
-  return std::unique_ptr<Model>(static_cast<Model*>(model));
-}
-
-}  // namespace
-
-Network::Network(const Settings& settings, const ModelSource& source, const RunData& data,
-                 bool awaits_weights, const Device& device, PluginSet& plugins)
-    : name_(source.plugin.name),
-      device_(device),
-      model_(build(source, data, awaits_weights, plugins)),
-      grown_vocabulary_(source.grown_vocabulary) {
+Network::Network(std::string name, std::unique_ptr<Model> model, const ModelSettings& settings,
+                 const Device& device, bool loads_weights, bool trains)
+    : name_(std::move(name)), device_(device), model_(std::move(model)) {
   for (Weight& weight : model_->parameters()) parameters_.push_back({std::move(weight)});
   buffers_ = model_->buffers();
-  // Only what is saved gets the tokenizer's ids: as in Trainer, a new pad token still learns.
-  config_ = with_special_ids(parse_json(model_->config(), name_ + "'s config"), source.special_ids);
-  if (!data.schema.is_null()) config_["data_schema"] = data.schema;
-  if (!data.held_out.is_null()) config_["data_schema"]["held_out"] = data.held_out;
-  if (settings.flag("gradient_checkpointing") && !model_->enable_gradient_checkpointing()) {
-    settings.refuse(
-        "gradient_checkpointing",
-        fmt::format("is not something that the model plugin {} can do. Turn it off", name_));
+  if (settings.gradient_checkpointing() && !model_->enable_gradient_checkpointing()) {
+    settings.gradient_checkpointing.refuse(
+        "is not something that the model plugin {} can do. Turn it off", name_);
   }
-  freeze(settings);
-  place(!awaits_weights, settings.flag("do_train"));
-  if (settings.flag("do_train") && trainable_.empty()) {
-    settings.refuse("freeze", "and the model leave no parameter to train. Freeze less");
-  }
-
+  freeze(settings.freeze);
+  place(!loads_weights, trains);
+  if (trains && trainable_.empty())
+    settings.freeze.refuse("and the model leave no parameter to train. Freeze less");
   model_->moved_to(device_.where);
-  plugins.services.model_config.set(config_);
 }
 
-void Network::freeze(const Settings& settings) {
-  for (const Json& item : settings["freeze"]) {
-    if (!item.is_string())
-      settings.refuse("freeze", "must list patterns of names, such as [\"*.bias\"]");
+void Network::freeze(const ListSetting& patterns) {
+  for (const Json& item : patterns()) {
+    if (!item.is_string()) patterns.refuse("must list patterns of names, such as [\"*.bias\"]");
     const std::string pattern = item;
     // A module's name stands for all that is in it.
     const auto matches = [&](const std::string& name) {
@@ -99,15 +45,14 @@ void Network::freeze(const Settings& settings) {
     }
     if (others.size() == parameters_.size()) {
       others.resize(std::min<size_t>(others.size(), 4));
-      settings.refuse("freeze",
-                      fmt::format("has \"{}\", which matches no parameter. The names begin: {}",
-                                  pattern, join(others)));
+      patterns.refuse("has \"{}\", which matches no parameter. The names begin: {}", pattern,
+                      join(others));
     }
   }
 }
 
 void Network::place(bool keeps_values, bool needs_gradients) {
-  const at::NoGradGuard no_grad;
+  const c10::NoGradGuard no_grad;
   const auto move = [&](const at::Tensor& tensor) {
     tensor.set_data(tensor.detach().to(device_.where).contiguous());
   };
@@ -118,10 +63,10 @@ void Network::place(bool keeps_values, bool needs_gradients) {
       continue;
     }
     if (parameter.tensor.scalar_type() != at::kFloat) {
-      throw InputError(
-          fmt::format("{}: the parameter {} is {}, and trainhost trains float32 weights. Convert "
-                      "the model, and use bf16 for mixed precision",
-                      name_, parameter.name, c10::toString(parameter.tensor.scalar_type())));
+      throw input_error(
+          "{}: the parameter {} is {}, and trainhost trains float32 weights. Convert "
+          "the model, and use bf16 for mixed precision",
+          name_, parameter.name, c10::toString(parameter.tensor.scalar_type()));
     }
     parameter.offset = size;
     size += (parameter.tensor.numel() + floats_in_cache_line - 1) / floats_in_cache_line *
@@ -158,6 +103,15 @@ std::vector<NamedTensor> Network::saved_tensors() const {
   std::ranges::for_each(parameters_, add);
   std::ranges::for_each(buffers_, add);
   return tensors;
+}
+
+void Network::broadcast_buffers(World& world) const {
+  if (world.size() == 1) return;
+  for (const Weight& buffer : buffers_) {
+    const at::Tensor staged = buffer.tensor.cpu();
+    world.broadcast(std::span(static_cast<char*>(staged.data_ptr()), staged.nbytes()));
+    if (!buffer.tensor.is_cpu()) buffer.tensor.copy_(staged);
+  }
 }
 
 }  // namespace trainhost

@@ -6,9 +6,8 @@
 #include <trainhost/torch/model.hpp>
 #include <vector>
 
-#include "host/data/run_data.hpp"
-#include "host/model/model_source.hpp"
-#include "host/runtime/device.hpp"
+#include "base/errors.hpp"
+#include "host/model/device.hpp"
 
 namespace trainhost {
 
@@ -20,16 +19,13 @@ struct Parameter : Weight {
 
 class Network {
  public:
-  /// Builds the model, freezes and places it. With `awaits_weights`, load_weights must follow.
-  Network(const Settings& settings, const ModelSource& source, const RunData& data,
-          bool awaits_weights, const Device& device, PluginSet& plugins);
+  /// Freezes and places the model. With `loads_weights`, its weights are left for ModelFiles::load.
+  Network(std::string name, std::unique_ptr<Model> model, const ModelSettings& settings,
+          const Device& device, bool loads_weights, bool trains);
 
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] const Device& device() const { return device_; }
-  /// What is saved as config.json.
-  [[nodiscard]] const Json& config() const { return config_; }
-
-  [[nodiscard]] std::vector<Parameter>& parameters() { return parameters_; }
+  [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   /// In the order of their offsets.
   [[nodiscard]] const std::vector<Parameter*>& trainable() const { return trainable_; }
   [[nodiscard]] const std::vector<Weight>& buffers() const { return buffers_; }
@@ -40,8 +36,8 @@ class Network {
 
   /// Parameters and buffers under all their saved names.
   [[nodiscard]] std::vector<NamedTensor> saved_tensors() const;
-  /// From a .safetensors file, or a folder with model.safetensors or its shards. All must be there.
-  void load_weights(const std::filesystem::path& place);
+  /// Gives every rank the buffers of rank 0, since batch norm's statistics drift apart.
+  void broadcast_buffers(World& world) const;
 
   /// Runs `body(Model&)`, naming the model in any failure or crash.
   template <class Body>
@@ -55,14 +51,12 @@ class Network {
   }
 
  private:
-  void freeze(const Settings& settings);
+  void freeze(const ListSetting& patterns);
   void place(bool keeps_values, bool needs_gradients);
 
   std::string name_;
   Device device_;
   std::unique_ptr<Model> model_;
-  Json config_;
-  std::pair<int64_t, int64_t> grown_vocabulary_;
   std::vector<Parameter> parameters_;
   std::vector<Parameter*> trainable_;
   std::vector<Weight> buffers_;

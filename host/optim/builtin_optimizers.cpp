@@ -40,7 +40,7 @@ class Builtin : public Optimizer {
     return number("eps");
   }
   [[noreturn]] void refuse(const std::string& problem) const {
-    throw InputError(fmt::format("the optimizer {}: {}", choice().name, problem));
+    throw input_error("the optimizer {}: {}", choice().name, problem);
   }
 
   Slot add_slot(const char* name, double value = 0) {

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "host/model/network.hpp"
+#include "host/plugins/plugin_set.hpp"
+#include "host/plugins/registry.hpp"
 
 namespace trainhost {
 
@@ -23,8 +25,9 @@ struct OptimizerChoice {
 class Optimizer {
  public:
   /// From `optimizer`, or else from `optim`, learning_rate and adam_*.
-  static std::unique_ptr<Optimizer> make(const Settings& settings, Roster& roster,
-                                         PluginSet& plugins, Network& network);
+  static std::unique_ptr<Optimizer> make(const OptimizerSettings& settings,
+                                         PluginRegistry& registry, PluginSet& plugins,
+                                         Network& network);
   virtual ~Optimizer() = default;
 
   [[nodiscard]] const OptimizerChoice& choice() const { return choice_; }

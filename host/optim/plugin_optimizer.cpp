@@ -4,8 +4,8 @@
 
 #include <deque>
 
+#include "base/tensor_types.hpp"
 #include "host/optim/optimizer.hpp"
-#include "host/runtime/tensor_types.hpp"
 
 namespace trainhost {
 namespace {
@@ -19,12 +19,12 @@ class PluginOptimizer : public Optimizer {
         table_(&instance.require<trainhost_optimizer_ext>(
             TRAINHOST_EXT_OPTIMIZER, TRAINHOST_SIZE_THROUGH(trainhost_optimizer_ext, after_save))) {
     if (table_->setup == nullptr || table_->step == nullptr)
-      instance.refuse_lack("setup or step in its " TRAINHOST_EXT_OPTIMIZER);
+      instance.refuse_missing("setup or step in its " TRAINHOST_EXT_OPTIMIZER);
     register_state("step", update_count_);
     for (const Parameter* each : network.trainable()) {
       pointers_.push_back(&parameters_.emplace_back(trainhost_optimizer_parameter{
           TRAINHOST_OPTIMIZER_PARAMETER_STRUCT_SIZE, each->decays ? 0U : 1U, each->name.c_str(),
-          lend(each->tensor), lend(each->gradient), choice().decay_of(*each), 0}));
+          share(each->tensor), share(each->gradient), choice().decay_of(*each), 0}));
     }
     const trainhost_optimizer_setup setup{TRAINHOST_OPTIMIZER_SETUP_STRUCT_SIZE,
                                           0,
@@ -50,7 +50,9 @@ class PluginOptimizer : public Optimizer {
   void after_save() override { notify("after_save", table_->after_save); }
 
  private:
-  const DLTensor* lend(const at::Tensor& tensor) { return &lent_.emplace_back(to_dlpack(tensor)); }
+  const DLTensor* share(const at::Tensor& tensor) {
+    return &shared_.emplace_back(to_dlpack(tensor));
+  }
 
   static const DLTensor* add_state(const trainhost_optimizer_setup* setup, uint64_t index,
                                    const char* name) noexcept {
@@ -63,7 +65,7 @@ class PluginOptimizer : public Optimizer {
       if (std::ranges::count(self.state(), full_name, &NamedTensor::name) > 0)
         throw Error(full_name + " exists already");
       self.register_state(full_name, at::zeros_like(parameter.gradient));
-      return self.lend(self.state().back().tensor);
+      return self.share(self.state().back().tensor);
     } catch (const std::exception& error) {
       self.instance_->fail(TRAINHOST_ERROR, "add_state: " + message_of(error));
       return nullptr;
@@ -80,7 +82,7 @@ class PluginOptimizer : public Optimizer {
   Network* network_;
   const trainhost_optimizer_ext* table_;
   at::Tensor update_count_ = at::zeros({}, at::kLong);
-  std::deque<DLTensor> lent_;
+  std::deque<DLTensor> shared_;
   std::deque<trainhost_optimizer_parameter> parameters_;
   std::vector<const trainhost_optimizer_parameter*> pointers_;
 };

@@ -22,7 +22,7 @@ inline std::optional<std::filesystem::path> fetch(Instance& instance, uint32_t w
                                                   const std::string& directory = "",
                                                   const std::string& local_checkpoint = "") {
   const trainhost_fetch_ext* table = fetch_extension(instance);
-  if (table == nullptr) instance.refuse_lack(TRAINHOST_EXT_FETCH);
+  if (table == nullptr) instance.refuse_missing(TRAINHOST_EXT_FETCH);
   const trainhost_fetch_request request{TRAINHOST_FETCH_REQUEST_STRUCT_SIZE, what, location.c_str(),
                                         directory.c_str(), local_checkpoint.c_str()};
   const char* folder = nullptr;

@@ -6,9 +6,10 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
+#include "base/install_paths.hpp"
 #include "base/text.hpp"
-#include "host/runtime/install_paths.hpp"
 
 namespace trainhost {
 namespace {
@@ -55,7 +56,7 @@ std::vector<Offer> bundled_offers(std::string_view kind) {
   return offers;
 }
 
-const Library* load_best(const std::vector<Offer>& offers, const std::string& name) {
+fs::path best_match(const std::vector<Offer>& offers, const std::string& name) {
   const Offer* best = nullptr;
   for (const Offer& offer : offers) {
     if (::fnmatch(offer.pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0 &&
@@ -63,7 +64,7 @@ const Library* load_best(const std::vector<Offer>& offers, const std::string& na
       best = &offer;
     }
   }
-  return best == nullptr ? nullptr : &Library::load(best->file);
+  return best == nullptr ? fs::path() : best->file;
 }
 
 }  // namespace
@@ -74,8 +75,7 @@ Finder::Finder(const std::vector<std::string>& plugin_dirs) : folders_{"plugins"
   }
   for (const std::string& folder : plugin_dirs) {
     if (!fs::is_directory(expand_home(folder))) {
-      throw InputError(
-          fmt::format("--plugin_dir {}: there is no such folder. Check the path", folder));
+      throw input_error("--plugin_dir {}: there is no such folder. Check the path", folder);
     }
     folders_.emplace_back(expand_home(folder));
   }
@@ -105,14 +105,19 @@ const Library& Finder::load(const std::string& name_or_path) const {
     }
   }
   const std::string nearest = suggest(name, names);
-  throw InputError(fmt::format("there is no plugin named \"{}\"{}", name,
-                               nearest.empty() ? ". trainhost plugins lists them" : nearest));
+  throw input_error("there is no plugin named \"{}\"{}", name,
+                    nearest.empty() ? ". trainhost plugins lists them" : nearest);
 }
 
 const Library* Finder::provider(std::string_view kind, const std::string& name,
                                 const std::vector<const Library*>& preferred) {
-  const Library* own = load_best(offers_of(kind, preferred), name);
-  return own != nullptr ? own : load_best(bundled_offers(kind), name);
+  fs::path file = best_match(offers_of(kind, preferred), name);
+  if (file.empty()) file = bundled_provider_file(kind, name);
+  return file.empty() ? nullptr : &Library::load(file);
+}
+
+fs::path Finder::bundled_provider_file(std::string_view kind, const std::string& name) {
+  return best_match(bundled_offers(kind), name);
 }
 
 std::vector<std::string> Finder::patterns(std::string_view kind,

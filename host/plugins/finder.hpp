@@ -19,13 +19,16 @@ class Finder {
   [[nodiscard]] std::vector<std::filesystem::path> files_in_folders() const;
   [[nodiscard]] static std::vector<std::filesystem::path> bundled_files();
 
-  /// Loads "wandb", "libwandb.so" or a path. Throws an InputError with the nearest name.
+  /// Loads "NAME", "libNAME.so" or a path. Throws an InputError with the nearest name.
   [[nodiscard]] const Library& load(const std::string& name_or_path) const;
 
   /// The library whose `provides` has the longest pattern of that kind that matches `name`, among
   /// `preferred` or else the bundled ones. Null if there is none.
   [[nodiscard]] static const Library* provider(std::string_view kind, const std::string& name,
                                                const std::vector<const Library*>& preferred);
+  /// The same among the bundled ones, without loading it. Empty if there is none.
+  [[nodiscard]] static std::filesystem::path bundled_provider_file(std::string_view kind,
+                                                                   const std::string& name);
   /// All patterns of a kind, for a message.
   [[nodiscard]] static std::vector<std::string> patterns(
       std::string_view kind, const std::vector<const Library*>& preferred);

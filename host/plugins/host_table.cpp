@@ -7,10 +7,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/console.hpp"
 #include "base/files.hpp"
+#include "base/logging.hpp"
 #include "base/text.hpp"
 #include "host/plugins/finder.hpp"
-#include "host/runtime/console.hpp"
 
 namespace trainhost {
 namespace {
@@ -25,20 +26,15 @@ const trainhost_value* option(const trainhost_host* host, const char* name) noex
 }
 
 const trainhost_value* argument(const trainhost_host* host, const char* key) noexcept {
-  Services& services = Instance::of(host).services();
-  const std::string_view name = or_empty(key);
-  if (name.empty()) return services.arguments->root();
-  const std::lock_guard lock(services.mutex);
-  if (!services.arguments_read.contains(name)) services.arguments_read.emplace(name);
-  return services.arguments->find(name);
+  return Instance::of(host).context().arguments.read(or_empty(key));
 }
 
 const trainhost_value* model_config(const trainhost_host* host) noexcept {
-  return Instance::of(host).services().model_config->root();
+  return Instance::of(host).context().model_config.read("");
 }
 
 void log(const trainhost_host* host, uint32_t level, const char* message) noexcept {
-  console::log(level, fmt::format("{}: {}", host->instance_name, or_empty(message)));
+  logging::write(level, host->instance_name, or_empty(message));
 }
 
 void set_error(const trainhost_host* host, const char* message) noexcept {
@@ -47,7 +43,7 @@ void set_error(const trainhost_host* host, const char* message) noexcept {
 }
 
 void request_stop(const trainhost_host* host, const char* reason) noexcept {
-  Instance::of(host).services().request_stop(host->instance_name, or_empty(reason));
+  Instance::of(host).context().stop.offer({host->instance_name, or_empty(reason)});
 }
 
 bool is_hosts_metric(std::string_view name) {
@@ -59,8 +55,8 @@ bool is_hosts_metric(std::string_view name) {
 }
 
 void add_entry(Instance& caller, Record::Entry entry) {
-  Services& services = caller.services();
-  if (services.event == no_event || services.event == TRAINHOST_EVENT_EXIT) {
+  HostContext& context = caller.context();
+  if (context.event == no_event || context.event == TRAINHOST_EVENT_EXIT) {
     throw Error("metrics can be added from init_end until just before exit", TRAINHOST_WRONG_EVENT);
   }
   std::string& name = entry.name;
@@ -69,17 +65,17 @@ void add_entry(Instance& caller, Record::Entry entry) {
     throw Error(
         fmt::format("a metric's name must be 1 to {} bytes of UTF-8", max_metric_name_bytes));
   }
-  const std::string prefix = std::string(services.metric_prefix) + "_";
+  const std::string prefix = std::string(context.metrics.prefix) + "_";
   if (prefix.size() > 1 && !name.starts_with(prefix) && name.find('/') == std::string::npos) {
     name.insert(0, prefix);
   }
-  const Record::Entry* earlier = services.added_metrics.find(name);
+  const Record::Entry* earlier = context.metrics.added.find(name);
   if (is_hosts_metric(name) || (earlier != nullptr && earlier->author != &caller)) {
     throw Error(
         fmt::format("the name {} is taken by the host or another plugin. Choose another", name));
   }
   entry.author = &caller;
-  services.added_metrics.add(std::move(entry));
+  context.metrics.added.add(std::move(entry));
 }
 
 trainhost_status add_metric(const trainhost_host* host, const char* name, double value) noexcept {
@@ -95,7 +91,7 @@ trainhost_status add_histogram(const trainhost_host* host, const char* name,
       throw Error(
           fmt::format("it needs its struct_size and 1 to {} buckets", max_histogram_buckets));
     }
-    Record::Entry entry{required(name), Services::none, TRAINHOST_METRIC_HISTOGRAM};
+    Record::Entry entry{required(name), NAN, TRAINHOST_METRIC_HISTOGRAM};
     std::memcpy(&entry.histogram, histogram,
                 std::min(histogram->struct_size, TRAINHOST_HISTOGRAM_STRUCT_SIZE));
     entry.histogram.struct_size = TRAINHOST_HISTOGRAM_STRUCT_SIZE;
@@ -107,7 +103,7 @@ trainhost_status add_histogram(const trainhost_host* host, const char* name,
 trainhost_status latest_metric(const trainhost_host* host, const char* name,
                                double* value) noexcept {
   return serve(host, "latest_metric", [&](Instance& caller) {
-    const auto& latest = caller.services().latest_metrics;
+    const auto& latest = caller.context().metrics.latest;
     const auto found = latest.find(std::string_view(required(name)));
     if (found == latest.end())
       throw Error(fmt::format("{} has not been logged", name), TRAINHOST_NOT_FOUND);
@@ -119,7 +115,7 @@ trainhost_status ignore_event(const trainhost_host* host, uint32_t type) noexcep
   return serve(host, "ignore_event", [&](Instance& caller) {
     if (type == TRAINHOST_EVENT_EXIT) throw Error("exit cannot be ignored");
     if (type < caller.handlers.size()) caller.handlers[type] = nullptr;
-    caller.services().listeners_changed = true;
+    caller.context().listeners_changed = true;
   });
 }
 
@@ -128,7 +124,7 @@ constexpr trainhost_holds_ext holds_table{
     .hold =
         [](const trainhost_host* host, const char* folder) noexcept {
           return serve(host, "hold", [&](Instance& caller) {
-            const uint32_t event = caller.services().event;
+            const uint32_t event = caller.context().event;
             // At other events, rotation may be under way in the background.
             if (event != TRAINHOST_EVENT_SAVE && event != TRAINHOST_EVENT_INIT_END) {
               throw Error("it works at init_end and save only", TRAINHOST_WRONG_EVENT);
@@ -136,11 +132,11 @@ constexpr trainhost_holds_ext holds_table{
             if (!fs::is_directory(required(folder))) {
               throw Error(fmt::format("there is no checkpoint {}", folder), TRAINHOST_NOT_FOUND);
             }
-            caller.services().holds.hold(folder);
+            caller.context().holds.hold(folder);
           });
         },
     .release = [](const trainhost_host* host, const char* folder) noexcept -> trainhost_status {
-      const bool was_held = Instance::of(host).services().holds.release(or_empty(folder));
+      const bool was_held = Instance::of(host).context().holds.release(or_empty(folder));
       return was_held ? TRAINHOST_OK : TRAINHOST_NOT_FOUND;
     }};
 
@@ -152,13 +148,15 @@ constexpr trainhost_console_ext console_table{
         [](const trainhost_host* host, const char* lines) noexcept {
           console::set_status(host->host_data, or_empty(lines));
         },
-    .print = [](const trainhost_host*,
-                const char* line) noexcept { console::print(or_empty(line)); }};
+    .print =
+        [](const trainhost_host* host, const char* line) noexcept {
+          logging::print(host->instance_name, or_empty(line));
+        }};
 
 /// The table of the bundled plugin that provides "extension:ID". Libraries are loaded only on the
 /// training thread.
 const void* provided_extension(const trainhost_host* host, const char* id) noexcept {
-  if (std::this_thread::get_id() != Instance::of(host).services().training_thread) return nullptr;
+  if (std::this_thread::get_id() != Instance::of(host).context().training_thread) return nullptr;
   try {
     const Library* library = Finder::provider("extension", id, {});
     return library == nullptr ? nullptr : library->extension<void>(id, 0);
@@ -172,7 +170,8 @@ const void* get_extension(const trainhost_host* host, const char* id) noexcept {
   const std::string_view wanted = or_empty(id);
   if (wanted == TRAINHOST_EXT_HOLDS) return &holds_table;
   if (wanted == TRAINHOST_EXT_CONSOLE) return &console_table;
-  if (wanted == TRAINHOST_EXT_TENSORS) return Instance::of(host).services().tensors_table;
+  const auto& others = Instance::of(host).context().extensions;
+  if (const auto found = others.find(wanted); found != others.end()) return found->second;
   return provided_extension(host, or_empty(id));
 }
 

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "base/console.hpp"
+#include "base/errors.hpp"
+#include "base/logging.hpp"
 #include "host/plugins/options.hpp"
-#include "host/runtime/console.hpp"
 
 namespace trainhost {
 
@@ -11,14 +13,14 @@ Json InstanceSpec::public_options() const {
   return trainhost::public_options(library->options, options);
 }
 
-Instance::Instance(InstanceSpec spec, Services& services)
+Instance::Instance(InstanceSpec spec, HostContext& context)
     : spec_(std::move(spec)),
-      services_(&services),
+      context_(&context),
       options_(spec_.options),
       table_(make_host_table()) {
   table_.host_data = this;
   table_.instance_name = spec_.name.c_str();
-  table_.state = &services.state;
+  table_.state = &context.state;
   for (uint32_t type = 0; type < handlers.size(); ++type) handlers[type] = library().handler(type);
   if (const auto create = library().plugin.create) {
     call("create", [&] { return create(&table_, &self_); });
@@ -35,9 +37,9 @@ Instance::~Instance() {
   console::set_status(this, "");
 }
 
-void Instance::refuse_lack(const std::string& what) const {
-  throw InputError(fmt::format("the plugin {} lacks {}, which it was picked for. Choose another",
-                               library().path.string(), what));
+void Instance::refuse_missing(const std::string& what) const {
+  throw input_error("the plugin {} lacks {}, which it was picked for. Choose another",
+                    library().path.string(), what);
 }
 
 trainhost_status Instance::fail(trainhost_status status, std::string message) {
@@ -51,11 +53,11 @@ std::string Instance::error(const char* activity) const {
 }
 
 bool Instance::is_on_training_thread(const char* function) const {
-  if (std::this_thread::get_id() == services_->training_thread) return true;
-  console::warn(
-      fmt::format("{}: {} was called from a thread of the plugin's own, and works only on "
-                  "the training thread",
-                  name(), function));
+  if (std::this_thread::get_id() == context_->training_thread) return true;
+  logging::warn(
+      "{}: {} was called from a thread of the plugin's own, and works only on "
+      "the training thread",
+      name(), function);
   return false;
 }
 

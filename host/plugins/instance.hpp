@@ -7,9 +7,9 @@
 #include <string>
 #include <trainhost/cpp/error.hpp>
 
+#include "host/plugins/host_context.hpp"
 #include "host/plugins/library.hpp"
-#include "host/plugins/services.hpp"
-#include "host/runtime/signals.hpp"
+#include "host/plugins/signals.hpp"
 
 namespace trainhost {
 
@@ -30,7 +30,7 @@ struct InstanceSpec {
 class Instance {
  public:
   /// Calls create. Throws what `call` does.
-  Instance(InstanceSpec spec, Services& services);
+  Instance(InstanceSpec spec, HostContext& context);
   ~Instance();
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
@@ -43,7 +43,7 @@ class Instance {
   [[nodiscard]] const std::string& name() const { return spec_.name; }
   [[nodiscard]] const Library& library() const { return *spec_.library; }
   [[nodiscard]] void* self() const { return self_; }
-  [[nodiscard]] Services& services() const { return *services_; }
+  [[nodiscard]] HostContext& context() const { return *context_; }
   [[nodiscard]] const ValueTree& options() const { return options_; }
 
   /// Runs `body`, which calls the plugin and returns its status. An exception that escapes a faulty
@@ -70,10 +70,10 @@ class Instance {
   template <class Table>
   [[nodiscard]] const Table& require(const char* id, uint32_t least_size) const {
     const auto* table = library().extension<Table>(id, least_size);
-    if (table == nullptr) refuse_lack(id);
+    if (table == nullptr) refuse_missing(id);
     return *table;
   }
-  [[noreturn]] void refuse_lack(const std::string& what) const;
+  [[noreturn]] void refuse_missing(const std::string& what) const;
 
   /// Sets the error message and returns `status`.
   trainhost_status fail(trainhost_status status, std::string message);
@@ -87,7 +87,7 @@ class Instance {
   trainhost_status note_exception();
 
   InstanceSpec spec_;
-  Services* services_;
+  HostContext* context_;
   ValueTree options_;
   trainhost_host table_;
   void* self_ = &table_;

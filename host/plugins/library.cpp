@@ -13,9 +13,10 @@
 #include <list>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
 #include "base/wording.hpp"
-#include "host/runtime/signals.hpp"
+#include "host/plugins/signals.hpp"
 
 namespace trainhost {
 namespace {
@@ -38,7 +39,7 @@ std::list<Loaded>& loaded_libraries() {
 }
 
 [[noreturn]] void refuse(const fs::path& path, const std::string& cause) {
-  throw InputError(fmt::format("cannot load the plugin {}: {}", path.string(), cause));
+  throw input_error("cannot load the plugin {}: {}", path.string(), cause);
 }
 
 std::string explain_loader_error(std::string reason) {
@@ -234,10 +235,10 @@ bool is_plugin_name(std::string_view name) {
 
 void refuse_if_world_writable(const fs::path& path) {
   if ((fs::status(path).permissions() & fs::perms::others_write) == fs::perms::none) return;
-  throw InputError(
-      fmt::format("any user can write to {0}, so trainhost will not run code from it. "
-                  "Move the plugin, or run: chmod o-w {1}",
-                  path.string(), shell_word(path.string())));
+  throw input_error(
+      "any user can write to {0}, so trainhost will not run code from it. "
+      "Move the plugin, or run: chmod o-w {1}",
+      path.string(), shell_word(path.string()));
 }
 
 }  // namespace trainhost

@@ -41,7 +41,7 @@ struct Library {
   [[nodiscard]] const void* find_extension(const char* extension_id, uint32_t least_size) const;
 };
 
-/// "wandb" for a/libwandb.so.
+/// "NAME" for a/libNAME.so.
 std::string library_stem(const std::filesystem::path& path);
 
 /// Whether a plugin or an instance may have this name.

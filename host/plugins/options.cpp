@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "base/value_types.hpp"
 #include "base/wording.hpp"
-#include "host/config/typed.hpp"
 
 namespace trainhost {
 namespace {
@@ -21,7 +22,7 @@ void refuse_unknown(std::span<const trainhost_option> declared, const Json& give
     if (std::ranges::count(names, name) > 0) continue;
     std::string advice = suggest(name, names);
     if (advice.empty()) advice = names.empty() ? ". It has no options" : ". It has: " + join(names);
-    throw InputError(fmt::format("{}: unknown option \"{}\"{}", owner, name, advice));
+    throw input_error("{}: unknown option \"{}\"{}", owner, name, advice);
   }
 }
 
@@ -51,16 +52,15 @@ Json resolve_options(std::span<const trainhost_option> declared, const Json& giv
       value = value_from_text(option.default_value, option.type);
     }
     if (value.is_null() && (option.flags & TRAINHOST_OPTION_REQUIRED) != 0) {
-      throw InputError(
-          fmt::format("{}: the option {} must be set. {}", owner, option.name, option.help));
+      throw input_error("{}: the option {} must be set. {}", owner, option.name, option.help);
     }
     if (const std::string problem = check_type(value, option.type, option.choices);
         !problem.empty()) {
       const bool shows_value =
           (option.flags & TRAINHOST_OPTION_SECRET) == 0 && value.is_primitive();
       remove_credentials(value);
-      throw InputError(fmt::format("{}: the option {} {}{}", owner, option.name, problem,
-                                   shows_value ? ", not " + dump_json(value) : ""));
+      throw input_error("{}: the option {} {}{}", owner, option.name, problem,
+                        shows_value ? ", not " + dump_json(value) : "");
     }
     resolved[option.name] = std::move(value);
   }

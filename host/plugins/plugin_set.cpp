@@ -9,8 +9,8 @@
 #include <ctime>
 
 #include "base/files.hpp"
+#include "base/logging.hpp"
 #include "base/text.hpp"
-#include "host/runtime/console.hpp"
 
 namespace trainhost {
 namespace {
@@ -29,7 +29,7 @@ const trainhost_state_ext* state_extension(const Instance& instance) {
   const auto* table =
       instance.library().extension<trainhost_state_ext>(TRAINHOST_EXT_STATE, least_state_ext_size);
   if (table != nullptr && (table->save == nullptr || table->load == nullptr)) {
-    instance.refuse_lack("save or load in its " TRAINHOST_EXT_STATE);
+    instance.refuse_missing("save or load in its " TRAINHOST_EXT_STATE);
   }
   return table;
 }
@@ -51,13 +51,13 @@ PluginSet::~PluginSet() {
 }
 
 Instance& PluginSet::add(InstanceSpec spec) {
-  auto instance = std::make_unique<Instance>(std::move(spec), services);
+  auto instance = create(std::move(spec));
   state_extension(*instance);  // refuses a faulty table now, not at the first checkpoint
   return *members_.emplace_back(std::move(instance)).instance;
 }
 
 void PluginSet::add_callback(InstanceSpec spec) {
-  if (services.state.rank == 0 || spec.library->has_flag(TRAINHOST_PLUGIN_EVERY_RANK))
+  if (context.state.rank == 0 || spec.library->has_flag(TRAINHOST_PLUGIN_EVERY_RANK))
     add(std::move(spec));
 }
 
@@ -71,7 +71,7 @@ trainhost_event PluginSet::blank_event(uint32_t type) const {
   return {.struct_size = TRAINHOST_EVENT_STRUCT_SIZE,
           .type = type,
           .name = event_name(type),
-          .state = &services.state,
+          .state = &context.state,
           .metric_prefix = "",
           .checkpoint_dir = "",
           .exit_message = ""};
@@ -83,20 +83,20 @@ void PluginSet::start() {
     member.is_started = true;
     deliver(member, blank_event(TRAINHOST_EVENT_INIT_END));
   }
-  services.listeners_changed = true;
+  context.listeners_changed = true;
   settle_detachments();
 }
 
 bool PluginSet::start_late() {
   Member& member = members_.back();
   if (std::exchange(member.is_started, true)) return false;  // the newcomer is for another rank
-  services.listeners_changed = true;
+  context.listeners_changed = true;
   std::optional<Error> earlier = std::exchange(failure, std::nullopt);
   const bool has_started = deliver(member, blank_event(TRAINHOST_EVENT_INIT_END)) &&
                            deliver(member, blank_event(TRAINHOST_EVENT_TRAIN_BEGIN));
   if (!has_started) member.detach_reason = "it could not start";
   settle_detachments();
-  if (failure) console::warn(failure->what());
+  if (failure) logging::warn(failure->what());
   failure = std::move(earlier);
   return has_started;
 }
@@ -110,11 +110,11 @@ void PluginSet::list_listeners() {
       }
     }
   }
-  services.listeners_changed = false;
+  context.listeners_changed = false;
 }
 
 bool PluginSet::has_listener(uint32_t type) {
-  if (services.listeners_changed) list_listeners();
+  if (context.listeners_changed) list_listeners();
   return !listeners_[type].empty();
 }
 
@@ -135,10 +135,10 @@ bool PluginSet::deliver(Member& member, const trainhost_event& event) {
   if (handler == nullptr || (member.has_failed_the_run && event.type != TRAINHOST_EVENT_EXIT))
     return true;
   trainhost_control answer{.struct_size = TRAINHOST_CONTROL_STRUCT_SIZE};
-  services.event = event.type;
+  context.event = event.type;
   trainhost_status status =
       instance.attempt(event.name, [&] { return handler(instance.self(), &event, &answer); });
-  services.event = no_event;
+  context.event = no_event;
   if (status == TRAINHOST_OK && (answer.request | answer.veto) != 0)
     status = accept(member, event.type, answer);
   if (status != TRAINHOST_OK) handle_failure(member, event.name, status);
@@ -164,7 +164,7 @@ trainhost_status PluginSet::accept(Member& member, uint32_t type, const trainhos
     member.detach_reason = "it asked to be detached";
     has_detachments_ = true;
   }
-  if ((answer.request & TRAINHOST_STOP_TRAINING) != 0) services.request_stop(instance.name(), "");
+  if ((answer.request & TRAINHOST_STOP_TRAINING) != 0) context.stop.offer({instance.name(), ""});
   control.merge({answer.request & ~TRAINHOST_DETACH, answer.veto});
   return TRAINHOST_OK;
 }
@@ -173,13 +173,13 @@ void PluginSet::handle_failure(Member& member, const char* activity, trainhost_s
   const Instance& instance = *member.instance;
   const std::string message =
       fmt::format("{} failed during {} at step {}: {}", instance.name(), activity,
-                  services.state.global_step, instance.error(activity));
+                  context.state.global_step, instance.error(activity));
   ++member.failures;
   switch (instance.spec().on_error) {
     case OnError::fail:
       member.has_failed_the_run = true;
       if (failure) {
-        console::error(message);
+        logging::error(message);
       } else {
         failure.emplace(message, status);
       }
@@ -187,13 +187,13 @@ void PluginSet::handle_failure(Member& member, const char* activity, trainhost_s
     case OnError::warn:
       // A plugin that fails at every step must not drown the log.
       if (member.is_ended || member.failures <= 3) {
-        console::warn(message);
+        logging::warn(message);
       } else if ((member.failures & (member.failures - 1)) == 0) {
-        console::warn(fmt::format("{} (failure {}; not all are shown)", message, member.failures));
+        logging::warn("{} (failure {}; not all are shown)", message, member.failures);
       }
       break;
     case OnError::disable:
-      console::warn(message + ". It is disabled for the rest of this run");
+      logging::warn(message + ". It is disabled for the rest of this run");
       member.detach_reason = "it failed, and its on_error is disable";
       has_detachments_ = true;
       break;
@@ -202,7 +202,7 @@ void PluginSet::handle_failure(Member& member, const char* activity, trainhost_s
 
 void PluginSet::send_exit(Member& member, const Ending& ending) {
   if (!member.is_started || std::exchange(member.is_ended, true)) return;
-  services.listeners_changed = true;
+  context.listeners_changed = true;
   trainhost_event event = blank_event(TRAINHOST_EVENT_EXIT);
   event.exit_reason = ending.reason;
   event.exit_code = ending.exit_code;
@@ -221,7 +221,7 @@ void PluginSet::destroy_all_but_models_and_data() {
         (find(TRAINHOST_EXT_MODEL) == nullptr && find(TRAINHOST_EXT_DATA) == nullptr))
       member = members_.erase(member);
   }
-  services.listeners_changed = true;
+  context.listeners_changed = true;
 }
 
 void PluginSet::settle_detachments() {
@@ -229,7 +229,7 @@ void PluginSet::settle_detachments() {
     if (const char* reason = std::exchange(member->detach_reason, nullptr);
         reason != nullptr && !member->is_ended) {
       send_exit(*member, {TRAINHOST_EXIT_DETACHED, 0, reason});
-      console::info(fmt::format("Detached {}: {}", member->instance->name(), reason));
+      logging::info("Detached {}: {}", member->instance->name(), reason);
       // A model or an optimizer stops hearing events, but the run still needs it.
       if (!member->instance->library().is_provider()) {
         departed_nanoseconds_[member->instance->name()] += member->nanoseconds;
@@ -280,8 +280,7 @@ void PluginSet::load_states(const SavedStates& states) {
     if (table == nullptr) continue;
     const auto found = states.find(instance->name());
     if (found == states.end() || found->second.plugin_id != instance->library().id()) {
-      console::info(
-          fmt::format("The checkpoint has no state for {}, so it starts afresh", instance->name()));
+      logging::info("The checkpoint has no state for {}, so it starts afresh", instance->name());
       continue;
     }
     const SavedState& state = found->second;
@@ -291,7 +290,7 @@ void PluginSet::load_states(const SavedStates& states) {
     unclaimed.erase(instance->name());
   }
   for (const auto& [name, state] : unclaimed) {
-    console::info(fmt::format("The checkpoint has state for {}, which is not loaded now", name));
+    logging::info("The checkpoint has state for {}, which is not loaded now", name);
   }
 }
 
@@ -304,11 +303,11 @@ void PluginSet::report_timing() const {
     const double seconds = nanoseconds * 1e-9;
     if (seconds >= 0.05) parts.push_back(fmt::format("{} {:.2f} s", name, seconds));
     if (seconds >= 0.5 && seconds >= 0.1 * run_seconds) {
-      console::warn(fmt::format("the plugin {} is slow: it took {:.1f} s, {:.0f}% of the run", name,
-                                seconds, 100 * seconds / run_seconds));
+      logging::warn("the plugin {} is slow: it took {:.1f} s, {:.0f}% of the run", name, seconds,
+                    100 * seconds / run_seconds);
     }
   }
-  if (!parts.empty()) console::info("Time in plugins: " + join(parts));
+  if (!parts.empty()) logging::info("Time in plugins: " + join(parts));
 }
 
 }  // namespace trainhost

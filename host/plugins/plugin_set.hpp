@@ -36,7 +36,11 @@ class PluginSet {
 
   /// Creates an instance, which gets events from `start` on.
   Instance& add(InstanceSpec spec);
-  /// The same, unless the callback does not run on this rank.
+  /// Creates one that gets no events, and that the caller owns.
+  [[nodiscard]] std::unique_ptr<Instance> create(InstanceSpec spec) {
+    return std::make_unique<Instance>(std::move(spec), context);
+  }
+  /// `add`, unless the callback does not run on this rank.
   void add_callback(InstanceSpec spec);
   [[nodiscard]] std::vector<Instance*> instances() const;
 
@@ -65,7 +69,10 @@ class PluginSet {
   /// Says how long each plugin took, and warns of one that slowed the run.
   void report_timing() const;
 
-  Services services;
+  [[nodiscard]] trainhost_state& state() { return context.state; }
+  [[nodiscard]] PluginMetrics& metrics() { return context.metrics; }
+
+  HostContext context;
   Control control;
   std::optional<Error> failure;
 

@@ -32,17 +32,17 @@ Json Record::to_json() const {
   return numbers;
 }
 
-std::span<const trainhost_metric* const> Record::lend() {
-  lent_.clear();
-  lent_pointers_.clear();
+std::span<const trainhost_metric* const> Record::abi_metrics() {
+  abi_metrics_.clear();
+  abi_pointers_.clear();
   for (Entry& entry : entries_) {
     entry.histogram.counts = entry.counts.data();
     const bool is_histogram = entry.kind == TRAINHOST_METRIC_HISTOGRAM;
-    lent_.push_back({TRAINHOST_METRIC_STRUCT_SIZE, entry.kind, entry.name.c_str(), entry.value,
-                     is_histogram ? &entry.histogram : nullptr});
+    abi_metrics_.push_back({TRAINHOST_METRIC_STRUCT_SIZE, entry.kind, entry.name.c_str(),
+                            entry.value, is_histogram ? &entry.histogram : nullptr});
   }
-  for (const trainhost_metric& metric : lent_) lent_pointers_.push_back(&metric);
-  return lent_pointers_;
+  for (const trainhost_metric& metric : abi_metrics_) abi_pointers_.push_back(&metric);
+  return abi_pointers_;
 }
 
 }  // namespace trainhost

@@ -39,12 +39,12 @@ class Record {
   /// The numbers as an object.
   [[nodiscard]] Json to_json() const;
   /// For an event; valid until the record changes.
-  [[nodiscard]] std::span<const trainhost_metric* const> lend();
+  [[nodiscard]] std::span<const trainhost_metric* const> abi_metrics();
 
  private:
   std::vector<Entry> entries_;
-  std::vector<trainhost_metric> lent_;
-  std::vector<const trainhost_metric*> lent_pointers_;
+  std::vector<trainhost_metric> abi_metrics_;
+  std::vector<const trainhost_metric*> abi_pointers_;
 };
 
 }  // namespace trainhost

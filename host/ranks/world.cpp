@@ -8,18 +8,17 @@
 #include <cstdlib>
 
 #include "base/files.hpp"
-#include "host/runtime/console.hpp"
 
 namespace trainhost {
 namespace {
 
-struct Sign {
-  const char* variable = "";
+struct Variable {
+  const char* name = "";
   long value = 0;
 };
 
-Sign largest_of(std::initializer_list<const char*> variables) {
-  Sign largest;
+Variable largest_of(std::initializer_list<const char*> variables) {
+  Variable largest;
   for (const char* name : variables) {
     const long value = std::strtol(environment(name).c_str(), nullptr, 10);
     if (value > largest.value) largest = {name, value};
@@ -29,9 +28,9 @@ Sign largest_of(std::initializer_list<const char*> variables) {
 
 /// What in the environment says that this process has peers; no variable if nothing does.
 /// SLURM_NTASKS is left out: a batch script has it too, and there a single process is fine.
-Sign sign_of_peers() {
-  const Sign size = largest_of({"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
-                                "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"});
+Variable evidence_of_peers() {
+  const Variable size = largest_of({"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE",
+                                    "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"});
   if (size.value > 1) return size;
   return largest_of({"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"});
 }
@@ -49,38 +48,32 @@ bool can_mpi_join() {
                              [](const char* name) { return !environment(name).empty(); });
 }
 
-[[noreturn]] void refuse_launcher(const Sign& peers) {
-  throw InputError(fmt::format(
+[[noreturn]] void refuse_launcher(const Variable& peers) {
+  throw input_error(
       "{0} is {1}, but no other rank is found by MPI, so each copy would train alone into one "
       "folder. Start the run with MPICH's mpirun, or srun --mpi=pmi2, in place of torchrun or "
       "another launcher. For runs that are meant to be separate, unset {0}",
-      peers.variable, peers.value));
+      peers.name, peers.value);
 }
 
 }  // namespace
 
-World::World(const Settings& settings, Roster& roster, Services& services) {
-  const Sign peers = sign_of_peers();
+World::World(const TextSetting& collective, PluginRegistry& registry, PluginSet& plugins) {
+  const Variable peers = evidence_of_peers();
   if (peers.value == 0 && !has_launcher_of_unknown_size()) return;
-  const std::string name = settings.text("collective");
-  if (name == "mpi" && !can_mpi_join()) refuse_launcher(peers);
-
-  std::optional<InstanceSpec> spec = roster.find_provider("collective", name, "collective");
+  if (collective() == "mpi" && !can_mpi_join()) refuse_launcher(peers);
+  std::optional<InstanceSpec> spec = registry.find_provider("collective", collective(), collective);
   if (!spec)
-    settings.refuse("collective",
-                    fmt::format("is {}, and no plugin provides that. Build or load one", name));
-  instance_ = std::make_unique<Instance>(std::move(*spec), services);
+    collective.refuse("is {}, and no plugin provides that. Build or load one", collective());
+  instance_ = plugins.create(std::move(*spec));
   table_ = &instance_->require<trainhost_collective_ext>(
       TRAINHOST_EXT_COLLECTIVE, TRAINHOST_SIZE_THROUGH(trainhost_collective_ext, abort));
   instance_->call("join", [&] { return table_->join(instance_->self(), &place_); });
   if (peers.value > 0 && size() == 1) refuse_launcher(peers);
-
   words_.resize(size());
-  services.state.rank = rank();
-  services.state.local_rank = local_rank();
-  services.state.world_size = size();
-  console::set_rank(rank());
-  if (!is_main()) console::configure(settings.text("log_level_replica"), false);
+  plugins.state().rank = rank();
+  plugins.state().local_rank = local_rank();
+  plugins.state().world_size = size();
 }
 
 void World::start_sum(const DLTensor& tensor) {

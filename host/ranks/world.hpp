@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "host/plugins/instance.hpp"
-#include "host/plugins/roster.hpp"
+#include "host/plugins/plugin_set.hpp"
+#include "host/plugins/registry.hpp"
 
 namespace trainhost {
 
@@ -17,7 +17,7 @@ class World {
  public:
   /// Joins the other ranks if a launcher started this process. Refuses a launcher that the
   /// collective plugin cannot use, under which each copy would train alone.
-  World(const Settings& settings, Roster& roster, Services& services);
+  World(const TextSetting& collective, PluginRegistry& registry, PluginSet& plugins);
 
   [[nodiscard]] int rank() const { return place_.rank; }
   [[nodiscard]] int size() const { return place_.size; }

@@ -44,13 +44,13 @@ def test_it_passes_check_plugin(trainhost, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_it_exports_only_its_entry_and_links_libtorch_only_as_a_model(name):
+def test_it_exports_only_its_entry_and_links_libtorch_only_for_tensors(name):
     library = BUNDLED / f"lib{name}.so"
     symbols = [line.split() for line in call(READELF, "--dyn-syms", "--wide", library).splitlines()]
     exported = [row[7] for row in symbols if len(row) > 7 and row[6].isdigit() and row[4] != "LOCAL"]
     assert exported == ["trainhost_plugin_entry"]
     links_torch = bool(re.search(r"NEEDED.*lib(torch|c10)", call(READELF, "--dynamic", library)))
-    assert links_torch == (ROOT / "plugins/models" / name).is_dir()
+    assert links_torch == ((ROOT / "plugins/models" / name).is_dir() or name in ("pretrained", "scoring"))
 
 
 class Descriptor(ctypes.Structure):

@@ -124,7 +124,10 @@ def test_a_model_is_downloaded_once_and_huggingface_hub_finds_it(trainhost, hub,
     from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, scan_cache_dir, try_to_load_from_cache
 
     local = trainhost.run(RUN, model_name_or_path=str(MODEL)).weights
-    assert trainhost.run(RUN, env=hub.env).weights == local
+    downloaded = trainhost.run(RUN, env=hub.env)
+    assert downloaded.weights == local
+    commit = (cache / "models--acme--tiny/refs/main").read_text()
+    assert f"# Hub: model_name_or_path acme/tiny at commit {commit}\n" in (downloaded.out / "train.log").read_text()
     assert [path.rsplit("/", 1)[1] for path in hub.downloads] == ["config.json", "model.safetensors"]
 
     hub.site.seen.clear()

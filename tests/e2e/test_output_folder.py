@@ -35,6 +35,7 @@ def test_a_finished_model_without_checkpoints_is_left_alone(trainhost, how):
 
 def test_a_replaced_model_is_kept_until_its_successor_has_finished(trainhost):
     before = contents(trainhost.run(RUN).out)
+    del before["train.log"]  # it stays, and each run appends to it
     for _ in range(2):
         failed = trainhost.run(RUN, code=1, overwrite_output_dir=True, **DIVERGING)
         assert contents(failed.out / "set-aside/replaced") == before
@@ -59,6 +60,7 @@ def test_nothing_of_the_old_model_stays_beside_the_new(trainhost):
         "model.safetensors",
         "notes.txt",
         "run_ending.json",
+        "train.log",
         "train_results.json",
         "trainer_state.json",
     ]
@@ -177,7 +179,11 @@ def test_closed_standard_streams_put_no_line_into_a_file(trainhost, closed):
     command = ["sh", "-c", f'exec "$@" {closed}', "sh", BINARY, "whole.json", "--output_dir", "out"]
     subprocess.run(command, cwd=trainhost.folder, env=trainhost.env, capture_output=True, check=True)
     files = [path for path in (trainhost.folder / "out").rglob("*") if path.is_file()]
-    assert not [path for path in files if b"  grad_norm " in path.read_bytes()]
+    assert [path.name for path in files if b"  grad_norm " in path.read_bytes()] == ["train.log"]
+    logged = (trainhost.folder / "out/train.log").read_text().splitlines()
+    assert (
+        sum("  grad_norm " in line for line in logged) == sum(" progress: step " in line for line in logged) - 1 == 3000
+    )
     assert (trainhost.folder / "out/.lock").read_bytes() == b""
     assert_same_run(trainhost.run(run, *AUTO), whole)
 

@@ -51,7 +51,7 @@ def test_all_bad_keys_are_reported_at_once(trainhost):
     text = trainhost.run(
         ROWS, "--lerning_rate", 1, "--max_steps", "many", code=2, epochs=2, fsdp="full_shard", seed=-1
     ).text
-    assert "5 settings need mending" in text
+    assert "5 settings have errors" in text
     for words in ("--lerning_rate", "max_steps must be", '"epochs"', "fsdp is not", "seed must be"):
         assert words in text
 

@@ -141,6 +141,8 @@ void check_extensions(const PluginUnderTest& tested) {
   }
   for (const std::string& entry : split(library.plugin.provides, " ")) {
     const size_t colon = entry.find(':');
+    if (entry.starts_with("extension:") || entry.starts_with("interface:"))
+      served[entry.substr(0, colon)] = library.extension<void>(&entry[colon + 1], 0) != nullptr;
     if (colon == std::string::npos || !served[entry.substr(0, colon)]) {
       throw Error(
           fmt::format("it provides \"{}\", but has no table for such a KIND:PATTERN", entry));

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "host/config/keys.hpp"
-#include "host/config/typed.hpp"
+#include "base/value_types.hpp"
+#include "host/config/settings.hpp"
 #include "host/plugins/options.hpp"
 
 namespace trainhost {
@@ -35,7 +35,7 @@ Json PluginUnderTest::options() const {
         text = working_dir / text;
       }
     }
-    given[name] = typed_later(text);
+    given[name] = as_untyped(text);
   }
   return resolve_options(library().options, given, "--set");
 }
@@ -47,25 +47,21 @@ Json PluginUnderTest::arguments() const {
                  {"save_strategy", "steps"},
                  {"metric_for_best_model", "eval_loss"},
                  {"greater_is_better", false}};
-  for (const KeyGroup& group : key_groups()) {
-    for (const Key& key : group.keys) {
-      values.emplace(key.name, key.default_value == nullptr
-                                   ? Json()
-                                   : value_from_text(key.default_value, key.type));
-    }
-  }
+  const Settings settings;
+  for (const Setting* key : settings.all()) values.emplace(key->name, key->json());
   for (const std::string& assignment : request.arguments) {
     const auto [name, text] = name_and_value("--argument", assignment);
-    const Key* key = find_key(name);
+    const Setting* key = settings.find(name);
     if (key == nullptr || name == "output_dir") {
       throw InputError(fmt::format(
           "--argument cannot set \"{}\". It takes the keys of trainhost --help, but for output_dir",
           name));
     }
-    const bool is_local = (key->traits & input_path) != 0 && exists(working_dir / text);
+    const bool is_local = key->has(input_path) && exists(working_dir / text);
     Json& value = values[name] =
         value_from_text(is_local ? (working_dir / text).string() : text, key->type);
-    if (const std::string problem = check_type(value, key->type, key->choices); !problem.empty()) {
+    if (const std::string problem = check_type(value, key->type, key->choices.c_str());
+        !problem.empty()) {
       throw InputError(fmt::format("--argument {} {}", name, problem));
     }
   }

@@ -13,8 +13,8 @@
 #include <cstring>
 
 #include "base/files.hpp"
+#include "base/install_paths.hpp"
 #include "base/text.hpp"
-#include "host/runtime/install_paths.hpp"
 #include "tools/check_plugin/checks.hpp"
 
 namespace trainhost {

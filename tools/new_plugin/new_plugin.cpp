@@ -5,8 +5,8 @@
 #include <trainhost/cpp/error.hpp>
 
 #include "base/files.hpp"
+#include "base/install_paths.hpp"
 #include "host/plugins/library.hpp"
-#include "host/runtime/install_paths.hpp"
 #include "tools/commands.hpp"
 #include "tools/parse_arguments.hpp"
 

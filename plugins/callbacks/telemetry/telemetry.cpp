@@ -146,6 +146,6 @@ TRAINHOST_PLUGIN(
      .flags = TRAINHOST_PLUGIN_LOGGER,
      .options = {
          trainhost::option("every_steps", TRAINHOST_TYPE_INT, "0",
-                           "LogFunction at multiples of this step; 1 is each step, and 0 "
+                           "Report at multiples of this step; 1 is each step, and 0 "
                            "is whenever the loss is logged"),
      }})

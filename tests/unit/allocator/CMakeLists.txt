@@ -1,1 +1,1 @@
-add_unit_test(allocator TORCH SOURCES allocator_test.cpp ${PROJECT_SOURCE_DIR}/host/runtime/allocator.cpp)
+add_unit_test(allocator TORCH SOURCES allocator_test.cpp ${PROJECT_SOURCE_DIR}/host/model/allocator.cpp)

@@ -1,4 +1,4 @@
-#include "host/runtime/allocator.hpp"
+#include "host/model/allocator.hpp"
 
 #include <c10/core/CPUAllocator.h>
 #include <gtest/gtest.h>

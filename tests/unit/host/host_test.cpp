@@ -8,12 +8,8 @@
 
 #include "base/manifest.hpp"
 #include "base/safetensors.hpp"
-#include "base/text.hpp"
-#include "host/config/keys.hpp"
-#include "host/config/typed.hpp"
 #include "host/loop/history.hpp"
 #include "host/loop/progress.hpp"
-#include "host/optim/schedule.hpp"
 #include "host/plugins/control.hpp"
 
 namespace trainhost {
@@ -38,56 +34,6 @@ TEST(Control, MergeIsTheFormulaInAnyOrder) {
         RC_ASSERT(merged.wants(flag) == ((requests & ~vetoes & flag) != 0));
       order == 0 ? std::reverse(answers.begin(), answers.end())
                  : std::sort(answers.begin(), answers.end());
-    }
-  }));
-}
-
-ScheduleShape any_shape() {
-  ScheduleShape shape{*rc::gen::elementOf(split(find_key("lr_scheduler_type")->choices, "|")),
-                      nullptr, 0.5};
-  shape.total_steps = *inRange(2, 200);
-  shape.warmup_steps = *inRange<int64_t>(0, shape.total_steps);
-  if (shape.type.ends_with("_with_min_lr")) shape.kwargs = {{"min_lr_rate", 0.1}};
-  if (shape.type == "greedy") shape.kwargs = {{"patience", 0}, {"smooth", true}, {"cooldown", 1}};
-  if (shape.type == "warmup_stable_decay")
-    shape.kwargs = {
-        {"num_decay_steps", *inRange<int64_t>(0, shape.total_steps - shape.warmup_steps)}};
-  return shape;
-}
-
-TEST(Schedule, RisesToThePeakAndNeverAfter) {
-  EXPECT_TRUE(rc::check([] {
-    const ScheduleShape shape = any_shape();
-    Schedule schedule(shape, "");
-    double previous = 0;
-    const int64_t lead = shape.type == "cosine_warmup_with_min_lr" ? 1 : 0;
-    for (int64_t step = lead; step <= shape.total_steps; ++step, schedule.advance()) {
-      const double rate = schedule.rate();
-      RC_ASSERT(rate >= 0 && rate <= shape.peak_rate);
-      RC_ASSERT((step <= std::max(shape.warmup_steps, lead) ? rate >= previous : rate <= previous));
-      if (step == shape.warmup_steps) RC_ASSERT(std::abs(rate - shape.peak_rate) < 1e-12);
-      previous = rate;
-    }
-  }));
-}
-
-TEST(Schedule, RestoredThroughTextItGoesOnTheSame) {
-  EXPECT_TRUE(rc::check([] {
-    const ScheduleShape shape = any_shape();
-    Schedule unbroken(shape, "");
-    Schedule resumed(shape, "");
-    for (int64_t step = 0; step < shape.total_steps; ++step) {
-      const double metric = *inRange(0, 4);
-      const bool sets_rate = *inRange(0, 30) == 0;
-      for (Schedule* each : {&unbroken, &resumed}) {
-        each->advance();
-        each->observe(metric);
-        if (sets_rate) each->set_rate(0.1);
-      }
-      const Json saved = Json::parse(dump_json(resumed.save()));
-      resumed = Schedule(shape, "");
-      resumed.restore(saved);
-      RC_ASSERT(resumed.rate() == unbroken.rate());
     }
   }));
 }
@@ -149,19 +95,6 @@ TEST(History, IsWholeAfterSpillingAndASnapshotStaysAsItWas) {
   const Json state = Json::parse(snapshot.bytes());
   ASSERT_EQ(state["log_history"].size(), 50'000U);
   for (int step = 0; step < 50'000; ++step) ASSERT_EQ(state["log_history"][step]["step"], step);
-}
-
-TEST(Keys, EveryDefaultFitsItsOwnRules) {
-  for (const KeyGroup& group : key_groups()) {
-    for (const Key& key : group.keys) {
-      EXPECT_EQ(find_key(key.name), &key) << key.name << " is defined twice";
-      EXPECT_EQ(find_foreign_key(key.name), nullptr) << key.name;
-      if (key.default_value == nullptr) continue;
-      Json value = value_from_text(key.default_value, key.type);
-      EXPECT_EQ(check_type(value, key.type, key.choices), "") << key.name;
-      EXPECT_TRUE(!value.is_number() || (value >= key.minimum && value <= key.maximum)) << key.name;
-    }
-  }
 }
 
 TEST(Json, NamesThePlaceAndNeverQuotesTheInput) {

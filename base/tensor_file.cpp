@@ -1,0 +1,61 @@
+#include "base/tensor_file.hpp"
+
+#include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/errors.hpp"
+#include "base/tensor_types.hpp"
+
+namespace trainhost {
+
+OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, bool copies,
+                         const std::map<std::string, std::string>& metadata) {
+  // Widest elements first, which keeps every tensor aligned for readers that map the file.
+  std::ranges::stable_sort(tensors, std::greater(),
+                           [](const NamedTensor& each) { return each.tensor.element_size(); });
+  std::vector<StoredTensor> stored;
+  for (auto& [tensor_name, tensor] : tensors) {
+    tensor = tensor.detach().to(at::kCPU, tensor.scalar_type(), false, copies).contiguous();
+    stored.push_back({tensor_name, std::string(element_type_of(tensor).safetensors),
+                      tensor.sizes().vec(), bytes_of(tensor)});
+  }
+  return {std::move(name), [header = safetensors_header(stored, metadata),
+                            tensors = std::move(tensors)](const OutputFile::Sink& sink) {
+            sink(header);
+            for (const NamedTensor& each : tensors) sink(bytes_of(each.tensor));
+          }};
+}
+
+at::Tensor to_tensor(const StoredTensor& stored) {
+  const ElementType& type =
+      find_element_type([&](const ElementType& each) { return each.safetensors == stored.dtype; });
+  at::Tensor tensor = at::empty(stored.shape, type.torch);
+  std::ranges::copy(stored.bytes, static_cast<char*>(tensor.data_ptr()));
+  return tensor;
+}
+
+void TensorFile::copy_to(const StoredTensor& stored, const at::Tensor& target) const {
+  if (target.sizes() != at::IntArrayRef(stored.shape)) {
+    throw input_error(
+        "{}: {} has the shape {}, and the model's has {}. Check that the file belongs "
+        "to this model and config",
+        path_.string(), stored.name, stored.shape, target.sizes().vec());
+  }
+  const at::NoGradGuard no_grad;
+  // In pieces, so that loading a large model needs no second copy of it.
+  constexpr int64_t piece = 1 << 18;
+  const size_t width = safetensors_element_size(stored.dtype);
+  const at::Tensor flat = target.detach().view(-1);
+  for (int64_t first = 0; first < flat.numel(); first += piece) {
+    const int64_t count = std::min(piece, flat.numel() - first);
+    const std::string_view bytes = stored.bytes.substr(first * width, count * width);
+    flat.narrow(0, first, count).copy_(to_tensor({"", stored.dtype, {count}, bytes}));
+    file_.evict(bytes);
+  }
+}
+
+}  // namespace trainhost

@@ -1,0 +1,57 @@
+// Saves a run's parts as checkpoints, and restores them.
+#pragma once
+
+#include "host/checkpoint/run_outputs.hpp"
+#include "host/checkpoint/saved_part.hpp"
+#include "host/checkpoint/store.hpp"
+
+namespace trainhost {
+
+/// Every rank calls each function, unless it says otherwise.
+class Checkpointer {
+ public:
+  Checkpointer(const Settings& settings, const RunFolder& run_folder, World& world,
+               std::vector<SavedPart> parts)
+      : folder(run_folder), settings_(settings), world_(world), parts_(std::move(parts)) {}
+
+  /// Nothing on disk changes.
+  void restore(const fs::path& checkpoint);
+  /// Makes output_dir this run's. False if the weights of `best_step` are lost; it is -1 if the run
+  /// needs none.
+  [[nodiscard]] bool take_over_folder(const RunOutputs& outputs, const Holds& holds,
+                                      int64_t best_step);
+  /// `checkpoint` comes without files.
+  void save(Checkpoint checkpoint, bool may_write_in_background);
+
+  // These are for any rank, at any time.
+
+  /// Throws if a checkpoint being written in the background has failed.
+  void poll() {
+    if (store_) store_->poll();
+  }
+  void wait() {
+    if (store_) store_->wait();
+  }
+  /// Deletes what is over save_total_limit and no longer held.
+  void rotate(int64_t best_step, bool is_over) {
+    if (store_) store_->rotate(best_step, is_over && store_->has(best_step));
+  }
+  // Both are empty on other ranks than 0.
+  [[nodiscard]] fs::path checkpoint_of(int64_t step) {
+    return store_ && store_->has(step) ? folder.checkpoint(step) : fs::path();
+  }
+  [[nodiscard]] fs::path best_weights(int64_t step) {
+    return store_ ? store_->best_weights(step) : fs::path();
+  }
+
+  const RunFolder& folder;
+
+ private:
+  const Settings& settings_;
+  World& world_;
+  std::vector<SavedPart> parts_;
+  fs::path resumed_from_;
+  std::optional<CheckpointStore> store_;  ///< on rank 0
+};
+
+}  // namespace trainhost

@@ -1,0 +1,115 @@
+#include "host/checkpoint/parts.hpp"
+
+namespace trainhost {
+namespace {
+
+std::string rank_prefix(int rank) { return fmt::format("rank{}/", rank); }
+
+size_t total_bytes(const std::vector<NamedTensor>& tensors) {
+  size_t bytes = 0;
+  for (const NamedTensor& each : tensors) bytes += each.tensor.nbytes();
+  return bytes;
+}
+
+}  // namespace
+
+void CheckpointWriter::add_rank_tensors(std::string file_name, std::vector<NamedTensor> own) {
+  std::vector<NamedTensor> all;
+  int rank = 0;
+  for (const std::string& part : world.all_gather(tensor_output("", std::move(own)).bytes())) {
+    for (const StoredTensor& stored : parse_safetensors(part, "a rank's state"))
+      all.push_back({rank_prefix(rank) + stored.name, to_tensor(stored)});
+    ++rank;
+  }
+  files.push_back(tensor_output(std::move(file_name), std::move(all)));
+}
+
+std::vector<NamedTensor> CheckpointReader::rank_tensors(const std::string& file_name,
+                                                        int rank) const {
+  const std::string prefix = rank_prefix(rank);
+  const TensorFile file(folder / file_name);
+  std::vector<NamedTensor> own;
+  for (const StoredTensor& stored : file.tensors()) {
+    if (stored.name.starts_with(prefix))
+      own.push_back({stored.name.substr(prefix.size()), to_tensor(stored)});
+  }
+  return own;
+}
+
+SavedPart model_part(const Network& network, const ModelFiles& files) {
+  const auto save = [&](CheckpointWriter& writer) {
+    network.broadcast_buffers(writer.world);
+    if (writer.world.is_main())
+      std::ranges::move(files.export_files(true, writer.copies), std::back_inserter(writer.files));
+  };
+  return {"the model", save, [&](const CheckpointReader& reader) { files.load(reader.folder); },
+          total_bytes(network.saved_tensors())};
+}
+
+SavedPart optimizer_part(const Optimizer& optimizer, const Setting& key) {
+  static constexpr const char* file_name = "optimizer.safetensors";
+  const auto save = [&](CheckpointWriter& writer) {
+    if (!writer.world.is_main()) return;
+    writer.files.push_back(tensor_output(file_name, optimizer.state(), writer.copies));
+    // Without these two, Trainer resumes with a new optimizer and says nothing. torch.load reads
+    // the text as a reference to a global ("c"), refuses it, and quotes its name.
+    for (const char* name : {"optimizer.pt", "scheduler.pt"})
+      writer.files.push_back(
+          OutputFile::of_text(name, "ctrainhost\nonly_trainhost_can_resume_this_checkpoint\n"));
+  };
+  const auto restore = [&](const CheckpointReader& reader) {
+    const TensorFile file(reader.folder / file_name);
+    std::map<std::string, const StoredTensor*> saved;
+    for (const StoredTensor& stored : file.tensors()) saved[stored.name] = &stored;
+    for (const auto& [name, tensor] : optimizer.state()) {
+      if (!saved.contains(name)) {
+        key.refuse("now needs the state {}, which {} lacks. Put its kwargs back as they were", name,
+                   reader.folder.string());
+      }
+      file.copy_to(*saved[name], tensor);
+    }
+  };
+  return {"the optimizer", save, restore, total_bytes(optimizer.state())};
+}
+
+/// Each state is stored as "<instance>/<plugin id>/<format version>".
+SavedPart plugins_part(PluginSet& plugins) {
+  static constexpr const char* file_name = "plugin_state.safetensors";
+  const auto save = [&](CheckpointWriter& writer) {
+    std::vector<NamedTensor> tensors;
+    for (const auto& [name, state] : plugins.save_states()) {
+      tensors.push_back({fmt::format("{}/{}/{}", name, state.plugin_id, state.version),
+                         to_tensor({"", "U8", {std::ssize(state.bytes)}, state.bytes})});
+    }
+    writer.add_rank_tensors(file_name, std::move(tensors));
+  };
+  const auto restore = [&](const CheckpointReader& reader) {
+    SavedStates states;
+    for (const int rank : {0, plugins.state().rank}) {  // a new rank starts from rank 0's
+      for (const auto& [stored_name, bytes] : reader.rank_tensors(file_name, rank)) {
+        const fs::path name = stored_name;
+        states[name.parent_path().parent_path()] = {
+            name.parent_path().filename(), static_cast<uint32_t>(std::stoul(name.filename())),
+            std::string(bytes_of(bytes))};
+      }
+    }
+    plugins.load_states(states);
+  };
+  return {"the plugins", save, restore};
+}
+
+SavedPart random_part(const Device& device, int64_t seed, int rank) {
+  static constexpr const char* file_name = "rng_state.safetensors";
+  const auto restore = [&device, seed, rank](const CheckpointReader& reader) {
+    const std::vector<NamedTensor> states = reader.rank_tensors(file_name, rank);
+    // A new rank must not repeat the draws of the run's first steps.
+    if (states.empty()) at::manual_seed(seed + rank + (reader.step << 20));
+    device.set_random_state(states);
+  };
+  return {
+      "the random state",
+      [&](CheckpointWriter& writer) { writer.add_rank_tensors(file_name, device.random_state()); },
+      restore};
+}
+
+}  // namespace trainhost

@@ -1,0 +1,15 @@
+// The saved parts for what lies below the loop. They refer to their arguments.
+#pragma once
+
+#include "host/checkpoint/saved_part.hpp"
+#include "host/model/model_files.hpp"
+#include "host/optim/optimizer.hpp"
+
+namespace trainhost {
+
+SavedPart model_part(const Network& network, const ModelFiles& files);
+SavedPart optimizer_part(const Optimizer& optimizer, const Setting& key);
+SavedPart plugins_part(PluginSet& plugins);
+SavedPart random_part(const Device& device, int64_t seed, int rank);
+
+}  // namespace trainhost

@@ -1,0 +1,56 @@
+// The training batches. Their order is a function of the seed and the epoch, so resuming needs no
+// replay.
+#pragma once
+
+#include <ATen/CPUGeneratorImpl.h>
+
+#include <numeric>
+
+#include "host/config/settings.hpp"
+#include "host/data/dataset.hpp"
+
+namespace trainhost {
+
+/// torch.randperm(count) under a new generator with this seed. It is all of a run's memory that
+/// grows with streamed data, so it takes 4 bytes a row where that is enough.
+inline at::Tensor shuffled_order(int64_t count, uint64_t seed) {
+  return at::randperm(count, at::detail::createCPUGenerator(seed),
+                      count <= INT32_MAX ? at::kInt : at::kLong);
+}
+
+class DataLoader {
+ public:
+  DataLoader(const DataSplit& split, const DataSettings& settings, int64_t batch_size, int64_t seed)
+      : split_(split),
+        batch_size_(batch_size),
+        seed_(settings.data_seed.is_set() ? settings.data_seed() : seed),
+        shuffles_(settings.train_sampling_strategy() == "random") {}
+
+  [[nodiscard]] Batch read(int64_t epoch, int64_t batch) {
+    const int64_t first = batch * batch_size_;
+    rows_.resize(std::min(batch_size_, split_.size() - first));
+    if (shuffles_ && std::exchange(epoch_, epoch) != epoch) {
+      order_.reset();  // before the next one takes its memory
+      order_ = shuffled_order(split_.size(), seed_ + epoch);
+    }
+    if (!shuffles_) {
+      std::iota(rows_.begin(), rows_.end(), first);
+    } else if (order_.scalar_type() == at::kInt) {
+      std::copy_n(order_.const_data_ptr<int32_t>() + first, rows_.size(), rows_.begin());
+    } else {
+      std::copy_n(order_.const_data_ptr<int64_t>() + first, rows_.size(), rows_.begin());
+    }
+    return split_.read(rows_);
+  }
+
+ private:
+  const DataSplit& split_;
+  int64_t batch_size_;
+  uint64_t seed_;
+  bool shuffles_;
+  int64_t epoch_ = -1;
+  at::Tensor order_;  ///< of the rows in `epoch_`
+  std::vector<int64_t> rows_;
+};
+
+}  // namespace trainhost

@@ -1,0 +1,61 @@
+// The host's side of ext/data.h.
+#pragma once
+
+#include <trainhost/ext/data.h>
+
+#include <trainhost/torch/model.hpp>
+
+#include "base/schema.hpp"
+#include "host/plugins/instance.hpp"
+
+namespace trainhost {
+
+/// One data set of a data plugin, from open to close.
+class Dataset {
+ public:
+  Dataset(Instance& reader, const trainhost_data_request& request);
+  ~Dataset();
+  Dataset(const Dataset&) = delete;
+  Dataset& operator=(const Dataset&) = delete;
+
+  [[nodiscard]] Batch read(std::span<const int64_t> indices) const;
+
+  std::string path;
+  int64_t size = 0;
+  Schema schema;
+  /// The file_identity of the file, and a list of those of the others that its reader read.
+  Json identity, also_reads = Json::array();
+
+ private:
+  Instance& reader_;
+  const trainhost_data_ext& table_;
+  void* handle_ = nullptr;
+};
+
+/// Some or all of the rows of one data set.
+class DataSplit {
+ public:
+  DataSplit(std::string name, std::shared_ptr<Dataset> dataset)
+      : name_(std::move(name)), dataset_(std::move(dataset)), size_(dataset_->size) {}
+
+  [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] const Dataset& dataset() const { return *dataset_; }
+  /// `lines` gets the rows' lines in the file, if the reader gives them.
+  [[nodiscard]] Batch read(std::span<const int64_t> indices, at::Tensor* lines = nullptr) const;
+  /// As a model sees it while it is built.
+  [[nodiscard]] Split view() const;
+
+  void keep_first(int64_t count) { size_ = std::min(size_, count); }
+  void keep_rows(std::vector<int64_t> rows) {
+    rows_ = std::move(rows);
+    size_ = std::ssize(rows_);
+  }
+
+ private:
+  std::string name_;
+  std::shared_ptr<Dataset> dataset_;
+  std::vector<int64_t> rows_;  ///< empty: the data set's own
+  int64_t size_;
+};
+
+}  // namespace trainhost

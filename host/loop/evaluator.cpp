@@ -1,0 +1,230 @@
+#include "host/loop/evaluator.hpp"
+
+#include <c10/core/GradMode.h>
+
+#include <chrono>
+#include <numeric>
+
+#include "base/tensor_file.hpp"
+#include "base/text.hpp"
+
+namespace trainhost {
+namespace {
+
+enum SumIndex : uint8_t { row_losses, scored_rows, first_of_scorer };
+
+/// Undefined if the batch lacks it.
+at::Tensor column(const Batch& batch, const char* name) {
+  return batch.find(name) == nullptr ? at::Tensor() : batch.at(name);
+}
+
+std::vector<Batch> gather(World& world, Batch own, bool keeps_outputs) {
+  if (world.size() == 1) return {std::move(own)};
+  std::vector<Batch> all(world.size());
+  if (!keeps_outputs) return all;
+  const std::vector<std::string> parts = world.all_gather(tensor_output("", own.columns).bytes());
+  for (size_t rank = 0; rank < all.size(); ++rank) {
+    for (const StoredTensor& stored :
+         parse_safetensors(parts[rank], "another rank's predictions")) {
+      all[rank].columns.push_back({stored.name, to_tensor(stored)});
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+/// Returns the columns for plugins and for the predictions file, if they are wanted.
+Batch Evaluator::run_batch(const DataSplit& split, int64_t index, bool keeps_outputs,
+                           Sums& sums) const {
+  const int64_t batch_size = settings_.per_device_eval_batch_size();
+  std::vector<int64_t> rows(std::clamp<int64_t>(split.size() - index * batch_size, 0, batch_size));
+  if (rows.empty()) return {};
+  std::iota(rows.begin(), rows.end(), index * batch_size);
+  at::Tensor lines;
+  const Batch batch = split.read(rows, &lines);
+  const Pass pass{false, keeps_outputs || scorer_.sum_count() > 0, label_smoothing_};
+  const c10::NoGradGuard no_grad;
+  const Output output = network_.call("evaluation", [&](Model& model) {
+    const Autocast autocast(network_.device());
+    return model.forward(network_.device().move(batch), pass);
+  });
+  const auto count = [&](Model& model) { return model.count_targets(batch); };
+  if (const int64_t targets =
+          output.loss_sum.defined() ? network_.call("counting targets", count) : 0;
+      targets > 0) {
+    sums[row_losses] += output.loss_sum.item<double>() / targets * batch.rows();
+    sums[scored_rows] += batch.rows();
+  }
+  if (!pass.wants_predictions || !output.predictions.defined()) return {};
+  // float32 would round a prediction such as a timestamp.
+  const auto type = output.predictions.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
+  const at::Tensor predictions = output.predictions.to(at::kCPU, type).contiguous();
+  if (scorer_.sum_count() > 0)
+    scorer_.accumulate(predictions.to(at::kFloat), batch, std::span(sums).subspan(first_of_scorer));
+  if (!keeps_outputs) return {};
+  Batch outputs{{{"predictions", predictions},
+                 {"line", lines},
+                 {"labels", column(batch, "labels")},
+                 {"attention_mask", column(batch, "attention_mask")}}};
+  std::erase_if(outputs.columns, [](const NamedTensor& each) { return !each.tensor.defined(); });
+  return outputs;
+}
+
+/// Batches go to the ranks in turn, and every rank fires prediction_step for each. False if a
+/// signal came.
+bool Evaluator::run_batches(const DataSplit& split, trainhost_event event, const Viewer& viewer,
+                            Sums& sums) {
+  const bool plugins_look = std::ranges::any_of(plugins_.instances(), [](const Instance* each) {
+    return each->library().has_flag(TRAINHOST_PLUGIN_READS_PREDICTIONS);
+  });
+  const bool keeps_outputs = world_.bitwise_or(plugins_look || viewer) != 0;
+  for (event.batch_index = 0;;) {
+    Batch own;
+    coordinator_.defer_errors(
+        [&] { own = run_batch(split, event.batch_index + world_.rank(), keeps_outputs, sums); });
+    coordinator_.sync();  // no plugin sees a round that has failed somewhere
+    if (event.batch_index == event.batch_count) break;
+    if (coordinator_.interrupt() != 0) return false;
+    for (const Batch& outputs : gather(world_, std::move(own), keeps_outputs)) {
+      if (event.batch_index == event.batch_count) break;
+      const at::Tensor predictions = column(outputs, "predictions");
+      tensors_.predictions = predictions.defined() ? predictions.to(at::kFloat) : predictions;
+      tensors_.labels = column(outputs, "labels");
+      if (viewer) viewer(outputs);
+      events_.fire(event);
+      ++event.batch_index;
+    }
+    tensors_.predictions.reset();
+  }
+  world_.sum(sums);
+  return true;
+}
+
+std::optional<Record> Evaluator::measure(const DataSplit& split, const char* prefix,
+                                         Optimizer* optimizer, const Viewer& viewer) {
+  const auto start = std::chrono::steady_clock::now();
+  events_.log_added_metrics();
+  network_.broadcast_buffers(world_);
+  if (optimizer != nullptr) optimizer->before_evaluation();
+  // Training must draw the same numbers whether or not, and however far, an evaluation ran.
+  const std::vector<NamedTensor> random_state = network_.device().random_state();
+  const int64_t batch_size = settings_.per_device_eval_batch_size();
+  const int64_t batch_count = (split.size() + batch_size - 1) / batch_size;
+  const auto event_of = [&](uint32_t type) {
+    trainhost_event event = plugins_.blank_event(type);
+    event.metric_prefix = prefix;
+    event.batch_count = batch_count;
+    return event;
+  };
+  PluginMetrics& from_plugins = plugins_.metrics();
+  from_plugins.prefix = prefix;
+  Sums sums(first_of_scorer + scorer_.sum_count());
+  bool is_complete = false;
+  const auto clean_up = [&] {
+    network_.device().set_random_state(random_state);
+    if (optimizer != nullptr) optimizer->after_evaluation();
+    if (is_complete) return;
+    from_plugins.prefix = "";
+    from_plugins.added = {};
+  };
+  try {
+    events_.fire(event_of(TRAINHOST_EVENT_EVALUATE_BEGIN));
+    is_complete = run_batches(split, event_of(TRAINHOST_EVENT_PREDICTION_STEP), viewer, sums);
+  } catch (...) {
+    clean_up();  // the last whole step is still to be saved
+    throw;
+  }
+  clean_up();
+  if (!is_complete) return std::nullopt;
+
+  const double seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  Record record;
+  const auto add = [&](const std::string& name, double value) {
+    record.add(prefix + ("_" + name), value);
+  };
+  std::optional<double> loss;
+  if (sums[scored_rows] > 0) add("loss", loss.emplace(sums[row_losses] / sums[scored_rows]));
+  for (const auto& [name, value] : scorer_.metrics(loss, std::span(sums).subspan(first_of_scorer)))
+    add(name, value);
+  add("runtime", seconds);
+  add("samples_per_second", split.size() / seconds);
+  add("steps_per_second", batch_count / seconds);
+  record.take(from_plugins.added);
+  return record;
+}
+
+std::optional<Record> Evaluator::evaluate(const DataSplit& split, Optimizer* optimizer) {
+  std::optional<Record> record = measure(split, "eval", optimizer, nullptr);
+  if (!record) return record;
+  plugins_.control.clear(TRAINHOST_LOG);
+  events_.log(*record, "eval");
+  plugins_.metrics().prefix = "";
+  plugins_.control.clear(TRAINHOST_EVALUATE);
+  events_.fire_with(TRAINHOST_EVENT_EVALUATE, *record, "eval");
+  events_.log_added_metrics();
+  return record;
+}
+
+std::optional<Record> Evaluator::predict(const DataSplit& split, const fs::path& file) {
+  std::optional<Record> record;
+  int64_t row = 0;
+  const auto write_lines = [&](FileWriter& writer) {
+    record = measure(split, "test", nullptr, [&](const Batch& outputs) {
+      if (outputs.find("predictions") == nullptr) {
+        throw InputError(
+            "do_predict: the model returns only its loss. Export it so that it returns logits too");
+      }
+      const at::Tensor mask = column(outputs, "attention_mask");
+      std::string text;
+      for (int64_t i = 0; i < outputs.at("predictions").size(0); ++i) {
+        Json line =
+            scorer_.prediction(outputs.at("predictions")[i], mask.defined() ? mask[i] : mask);
+        line["index"] = row++;
+        if (const at::Tensor* lines = outputs.find("line"))
+          line["line"] = (*lines)[i].item<int64_t>();
+        text += dump_json(line) + "\n";
+      }
+      writer.write(text);
+    });
+    if (!record) throw Interrupted{};  // keeps a partial file from being published
+  };
+  try {
+    if (world_.is_main()) write_file_atomically(file, write_lines);
+    if (!world_.is_main()) record = measure(split, "test", nullptr, nullptr);
+  } catch (const Interrupted&) {
+    return std::nullopt;
+  }
+  if (!record) return record;
+  plugins_.metrics().prefix = "";
+  events_.fire_with(TRAINHOST_EVENT_PREDICT, *record, "test");
+  events_.log_added_metrics();
+  return record;
+}
+
+void Evaluator::check_best_metric() const {
+  const TextSetting& metric = settings_.metric_for_best_model;
+  if (!metric.is_set()) return;
+  std::vector<std::string> known = scorer_.metric_names();
+  known.insert(known.begin(), "loss");
+  known.insert(known.end(), {"runtime", "samples_per_second", "steps_per_second"});
+  for (const Instance* instance : plugins_.instances()) {
+    const std::vector<std::string> declared = split(instance->library().plugin.metrics, " ");
+    known.insert(known.end(), declared.begin(), declared.end());
+    const bool could_add_any = declared.empty() &&
+                               !instance->library().has_flag(TRAINHOST_PLUGIN_LOGGER) &&
+                               (instance->handlers[TRAINHOST_EVENT_PREDICTION_STEP] != nullptr ||
+                                instance->handlers[TRAINHOST_EVENT_EVALUATE_BEGIN] != nullptr ||
+                                instance->handlers[TRAINHOST_EVENT_LOG] != nullptr);
+    if (could_add_any) return;
+  }
+  for (std::string& name : known)
+    name.insert(0, name.find('/') == std::string::npos ? "eval_" : "");
+  if (std::ranges::count(known, metric()) > 0) return;
+  metric.refuse(
+      "is {}, and an evaluation here gives: {}. Choose one, or load a plugin that adds it",
+      metric(), join(known));
+}
+
+}  // namespace trainhost

@@ -1,0 +1,54 @@
+// Passes over the validation and test data.
+#pragma once
+
+#include "base/interfaces/scorer.hpp"
+#include "host/data/dataset.hpp"
+#include "host/loop/events.hpp"
+#include "host/loop/tensor_extension.hpp"
+#include "host/optim/optimizer.hpp"
+
+namespace trainhost {
+
+/// A pass returns its metrics, with those that plugins added; nullopt if a signal cut it short.
+class Evaluator {
+ public:
+  Evaluator(const Settings& settings, const Network& network, const Scorer& scorer,
+            TensorExtension& tensors, Events& events, Coordinator& coordinator)
+      : settings_(settings.evaluation),
+        label_smoothing_(settings.training.label_smoothing_factor()),
+        network_(network),
+        scorer_(scorer),
+        tensors_(tensors),
+        events_(events),
+        coordinator_(coordinator) {}
+
+  /// EVAL of plugin.h. `optimizer`, if there is one, may swap the weights for the pass.
+  std::optional<Record> evaluate(const DataSplit& split, Optimizer* optimizer);
+  /// PREDICT of plugin.h. Rank 0 writes a line for each row to the file.
+  std::optional<Record> predict(const DataSplit& split, const fs::path& file);
+
+  /// Refuses a metric_for_best_model that no evaluation can have, if that can be known.
+  void check_best_metric() const;
+
+ private:
+  using Viewer = std::function<void(const Batch& outputs)>;
+  /// Summed over batches and ranks: the loss of each row, the rows that have one, and the scorer's.
+  using Sums = std::vector<double>;
+
+  Batch run_batch(const DataSplit& split, int64_t index, bool keeps_outputs, Sums& sums) const;
+  bool run_batches(const DataSplit& split, trainhost_event event, const Viewer& viewer, Sums& sums);
+  std::optional<Record> measure(const DataSplit& split, const char* prefix, Optimizer* optimizer,
+                                const Viewer& viewer);
+
+  const EvaluationSettings& settings_;
+  double label_smoothing_;
+  const Network& network_;
+  const Scorer& scorer_;
+  TensorExtension& tensors_;
+  Events& events_;
+  PluginSet& plugins_ = events_.plugins;
+  Coordinator& coordinator_;
+  World& world_ = coordinator_.world;
+};
+
+}  // namespace trainhost

@@ -1,0 +1,71 @@
+#include "host/loop/saver.hpp"
+
+#include "base/logging.hpp"
+#include "host/plugins/fetch.hpp"
+
+namespace trainhost {
+
+void Saver::save_checkpoint(bool keep, bool rotates) const {
+  const Progress& progress = state.progress;
+  // A listener to the save event is promised a checkpoint that is on disk.
+  const bool has_listener =
+      coordinator.world.bitwise_or(events.plugins.has_listener(TRAINHOST_EVENT_SAVE)) != 0;
+  checkpointer.wait();
+  optimizer.before_save();
+  checkpointer.save(
+      {progress.global_step, keep, progress.best_step, settings.load_best_model_at_end(), rotates},
+      !has_listener && coordinator.interrupt() == 0);
+  optimizer.after_save();
+  if (!has_listener) return;
+  coordinator.sync();  // the other ranks wait here until it is published
+  const fs::path folder = checkpointer.folder.checkpoint(progress.global_step);
+  trainhost_event event = events.plugins.blank_event(TRAINHOST_EVENT_SAVE);
+  event.checkpoint_dir = folder.c_str();
+  events.fire(event);
+  events.log_added_metrics();
+}
+
+bool Saver::has_backup() const {
+  const auto fetches = [](const Instance* each) { return fetch_extension(*each) != nullptr; };
+  return coordinator.world.bitwise_or(std::ranges::any_of(events.plugins.instances(), fetches)) !=
+         0;
+}
+
+void Saver::export_model() {
+  for (const OutputFile& file : model_files.export_files(false, false))
+    file.write_into(checkpointer.folder.path());
+  const Progress& progress = state.progress;
+  final_model_summary =
+      state.step_to_keep() >= 0
+          ? fmt::format("Kept the best weights: {} {:.4g} at step {}",
+                        settings.metric_for_best_model(), progress.best_metric, progress.best_step)
+          : fmt::format("Kept the last weights, of step {}", progress.global_step);
+}
+
+void Saver::save_final_model() {
+  checkpointer.wait();
+  network.broadcast_buffers(coordinator.world);
+  optimizer.before_save();  // training is over, so the weights that it puts in place stay there
+  if (const int64_t step = state.step_to_keep(); step >= 0)
+    model_files.load(coordinator.world.broadcast(checkpointer.best_weights(step).string()));
+  if (coordinator.world.is_main()) export_model();
+}
+
+void Saver::rescue_best_model() noexcept {
+  try {
+    checkpointer.wait();
+    if (!coordinator.world.is_main() || state.step_to_keep() < 0) return;
+    model_files.load(checkpointer.best_weights(state.step_to_keep()));
+    export_model();
+  } catch (const std::exception& error) {
+    logging::warn(message_of(error));
+  }
+}
+
+void Saver::save_trainer_state() const {
+  if (!coordinator.world.is_main()) return;
+  state.trainer_state_json(checkpointer.checkpoint_of(state.progress.best_step))
+      .write_into(checkpointer.folder.path());
+}
+
+}  // namespace trainhost

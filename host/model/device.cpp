@@ -1,0 +1,90 @@
+#include "host/model/device.hpp"
+
+#include <ATen/ATen.h>
+#include <ATen/DeviceAccelerator.h>
+#include <ATen/Parallel.h>
+#include <ATen/autocast_mode.h>
+#include <fmt/format.h>
+
+#include "base/files.hpp"
+#include "base/logging.hpp"
+#include "host/model/allocator.hpp"
+
+namespace trainhost {
+
+Device Device::set_up(const HardwareSettings& settings, int64_t seed, World& world) {
+  Device device;
+  const auto gpu_count = static_cast<int>(settings.use_cpu() ? 0 : at::getNumGPUs());
+  if (gpu_count > 0) {
+    device.where =
+        at::Device(at::kCUDA, static_cast<at::DeviceIndex>(world.local_rank() % gpu_count));
+    at::globalContext().lazyInitDevice(at::kCUDA);
+    at::accelerator::setDeviceIndex(device.where.index());
+    at::globalContext().setAllowTF32CuBLAS(settings.tf32());
+  } else if (settings.tf32()) {
+    logging::warn("tf32 has no effect, because this run is on the CPU");
+  }
+  if (settings.bf16()) device.compute_type = at::kBFloat16;
+  if (settings.fp16()) device.compute_type = at::kHalf;
+  device.is_tuned = device.where.is_cpu() && settings.tuned_kernels();
+  if (device.is_tuned) install_caching_allocator();
+
+  const int share = world.share_of_cores();
+  if (settings.num_threads.is_set()) {
+    at::set_num_threads(static_cast<int>(settings.num_threads()));
+  } else if (environment("OMP_NUM_THREADS").empty() && share < at::get_num_threads()) {
+    at::set_num_threads(share);
+  }
+  at::manual_seed(seed);
+  return device;
+}
+
+std::string Device::describe() const {
+  const int threads = at::get_num_threads();
+  std::string text = where.is_cpu()
+                         ? fmt::format("the CPU with {} thread{}", threads, threads == 1 ? "" : "s")
+                         : where.str();
+  if (compute_type != at::kFloat) text += compute_type == at::kHalf ? ", in fp16" : ", in bf16";
+  return text;
+}
+
+Batch Device::move(Batch batch) const {
+  if (where.is_cpu()) return batch;
+  for (NamedTensor& column : batch.columns) column.tensor = column.tensor.to(where);
+  return batch;
+}
+
+void Device::synchronize() const {
+  if (!where.is_cpu()) at::accelerator::synchronizeDevice(where.index());
+}
+
+std::vector<NamedTensor> Device::random_state() const {
+  std::vector<NamedTensor> states{
+      {"cpu", at::globalContext().defaultGenerator(at::kCPU).get_state()}};
+  if (!where.is_cpu())
+    states.push_back({"device", at::globalContext().defaultGenerator(where).get_state()});
+  return states;
+}
+
+void Device::set_random_state(const std::vector<NamedTensor>& states) const {
+  for (const auto& [name, state] : states) {
+    if (name != "cpu" && where.is_cpu()) continue;
+    at::Generator generator =
+        at::globalContext().defaultGenerator(name == "cpu" ? at::Device(at::kCPU) : where);
+    generator.set_state(state);
+  }
+}
+
+Autocast::Autocast(const Device& device) : device_(&device) {
+  if (device.compute_type == at::kFloat) return;
+  at::autocast::set_autocast_dtype(device.where.type(), device.compute_type);
+  at::autocast::set_autocast_enabled(device.where.type(), true);
+}
+
+Autocast::~Autocast() {
+  if (device_->compute_type == at::kFloat) return;
+  at::autocast::set_autocast_enabled(device_->where.type(), false);
+  at::autocast::clear_cache();  // it holds 16-bit copies of weights that are about to change
+}
+
+}  // namespace trainhost

@@ -1,0 +1,15 @@
+// The metrics and the predictions of each task.
+#pragma once
+
+#include "base/interfaces/scorer.hpp"
+
+namespace trainhost {
+
+struct ScoringOptions {
+  bool prediction_loss_only = false;
+  std::string metric_for_best_model;
+};
+
+std::unique_ptr<Scorer> make_scorer(const Scorer::Request& request, const ScoringOptions& options);
+
+}  // namespace trainhost

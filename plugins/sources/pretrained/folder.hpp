@@ -1,0 +1,43 @@
+// The files of a from_pretrained folder.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "base/interfaces/pretrained.hpp"
+
+namespace trainhost {
+
+inline constexpr const char* shard_index_name = "model.safetensors.index.json";
+inline constexpr const char* generation_config_name = "generation_config.json";
+/// Files, and one folder.
+inline constexpr const char* tokenizer_names[] = {"tokenizer.json",
+                                                  "tokenizer_config.json",
+                                                  "special_tokens_map.json",
+                                                  "added_tokens.json",
+                                                  "vocab.json",
+                                                  "vocab.txt",
+                                                  "merges.txt",
+                                                  "tokenizer.model",
+                                                  "chat_template.jinja",
+                                                  "additional_chat_templates"};
+
+using Files = Pretrained::Files;
+
+Files read_tokenizer_files(const fs::path& folder);
+
+/// For a checkpoint, which has no subfolders: several chat templates go into tokenizer_config.json,
+/// where from_pretrained finds them too.
+Files without_subfolders(Files files);
+
+/// tokenizer_config.json over special_tokens_map.json, without chat templates.
+Json tokenizer_settings(const Files& files);
+
+/// The file itself, or a folder's model.safetensors or shards. Empty for a folder with neither.
+std::set<fs::path> weight_files(const fs::path& place);
+
+/// One of the files as a JSON object; empty if there is no such file.
+Json parse_object(const Files& files, const std::string& name);
+
+}  // namespace trainhost

@@ -1,0 +1,249 @@
+// Finds the model that a run names, and describes the folder that from_pretrained loads.
+#include <trainhost/ext/fetch.h>
+
+#include <algorithm>
+
+#include "base/errors.hpp"
+#include "base/interfaces/object.hpp"
+#include "base/manifest.hpp"
+#include "base/safetensors.hpp"
+#include "base/schema.hpp"
+#include "base/text.hpp"
+#include "base/value_types.hpp"
+#include "plugins/sources/pretrained/config_fitting.hpp"
+
+namespace trainhost {
+namespace {
+
+bool looks_like_hub_id(const std::string& name) {
+  constexpr std::string_view file_endings[] = {".json", ".safetensors", ".pt2", ".pt",
+                                               ".pth",  ".torchscript", ".ts",  ".so"};
+  return !name.starts_with('/') && !name.starts_with('.') && !name.starts_with('~') &&
+         !name.ends_with('/') && std::ranges::count(name, '/') <= 1 &&
+         std::ranges::none_of(file_endings,
+                              [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
+/// Null if `weights` has no schema in its metadata.
+Json schema_in_metadata(fs::path weights) {
+  if (fs::is_directory(weights)) weights /= weights_name;
+  if (!fs::is_regular_file(weights)) return nullptr;
+  const std::string text =
+      safetensors_metadata(MappedFile(weights).bytes(), weights.string(), "data_schema");
+  return text.empty() ? Json() : parse_json(text, weights.string() + " (data_schema)");
+}
+
+class TransformersFolder final : public Pretrained {
+ public:
+  TransformersFolder(Host host, Request request) : host_(host), request_(std::move(request)) {}
+
+  [[nodiscard]] std::vector<std::string> weights_names() const override {
+    return {weights_name, shard_index_name, "pytorch_model.bin"};
+  }
+
+  [[nodiscard]] std::vector<std::string> companion_names() const override {
+    std::vector<std::string> names{generation_config_name};
+    if (!has_tokenizer_in_output_dir())
+      names.insert(names.end(), std::begin(tokenizer_names), std::end(tokenizer_names));
+    return names;
+  }
+
+  [[nodiscard]] std::vector<fs::path> files_read(const std::string& key,
+                                                 const fs::path& folder) const override {
+    if (key == "tokenizer_name") return {folder / "tokenizer.json"};
+    if (key == "config_name") return {folder / "config.json"};
+    return {folder / weights_name, folder / shard_index_name, folder / "config.json"};
+  }
+
+  [[nodiscard]] std::set<fs::path> weight_files(const fs::path& place,
+                                                bool required) const override {
+    std::set<fs::path> files = trainhost::weight_files(place);
+    if (!files.empty() || !required) return files;
+    throw input_error(
+        "{} has no model.safetensors. {}", place.string(),
+        fs::exists(place / "pytorch_model.bin")
+            ? "trainhost unpickles nothing: convert pytorch_model.bin with save_pretrained"
+            : "To start from random weights, name the folder in config_name");
+  }
+
+  [[nodiscard]] bool is_embedding(const std::string& parameter) const override {
+    const auto mentions = [&](const char* part) {
+      return parameter.find(part) != std::string::npos;
+    };
+    return mentions("embed") || mentions(".wte.") || mentions(".wpe.");
+  }
+
+  [[nodiscard]] ModelSource resolve(const fs::path& own_weights) override {
+    const fs::path model = localize("model_name_or_path", TRAINHOST_FETCH_MODEL);
+    source_.is_file = !model.empty() && !fs::is_directory(model);
+    const fs::path model_folder = source_.is_file ? fs::path() : model;
+    fs::path config = localize("config_name", TRAINHOST_FETCH_CONFIG);
+    const fs::path weights = localize("model_weights", TRAINHOST_FETCH_MODEL);
+    source_.initial_weights = weights.empty() ? model_folder : weights;
+    source_.weights = own_weights.empty() ? source_.initial_weights : own_weights;
+    const TrainedModel own = request_.read_trained(own_weights);
+    const TrainedModel initial = request_.read_trained(source_.initial_weights);
+    const TrainedModel& trained = own.exists() ? own : initial;
+
+    // Trained weights come with their config. Only a run that trains may name another.
+    const bool prefers_trained = request_.setting("do_train") == true
+                                     ? config.empty() && model_folder.empty() && initial.exists()
+                                     : own.exists() || (config.empty() && initial.exists());
+    if (prefers_trained) config = trained.folder;
+    if (config.empty()) config = model_folder;
+    source_.config = read_config(config);
+    if (!config.empty() && !fs::is_directory(config)) config = fs::absolute(config).parent_path();
+    source_.path = source_.is_file ? model : config;
+    source_.schema = trained.exists() ? trained.schema : schema_of_foreign_weights();
+    read_companions(model, config);
+    if (!source_.is_file && source_.config.is_object()) {  // a model file's shape is fixed
+      untie_head(host_, source_, own);
+      special_ids_ = fit_to_tokenizer(host_, source_, own, companions_);
+    }
+    return source_;
+  }
+
+  void require_same_tokenizer(const fs::path& folder, bool has_same_file,
+                              const std::string& ending) const override {
+    if (!has_same_file) request_.refuse("tokenizer_name", "gives another tokenizer.json" + ending);
+    if (!source_.tokenizer_file.empty() &&
+        tokenizer_settings(read_tokenizer_files(folder)) != tokenizer_settings(companions_)) {
+      request_.refuse("tokenizer_name",
+                      "gives another tokenizer_config.json or special_tokens_map.json" + ending);
+    }
+  }
+
+  /// Only what is saved gets the tokenizer's ids: as in Trainer, a new pad token still learns.
+  [[nodiscard]] Json saved_config(Json config) const override {
+    return with_special_ids(std::move(config), special_ids_);
+  }
+
+  [[nodiscard]] Files companion_files(bool for_checkpoint) const override {
+    if (for_checkpoint) return without_subfolders(companions_);
+    Files files = companions_;
+    if (has_tokenizer_in_output_dir())
+      std::erase_if(files, [](const auto& file) { return file.first != generation_config_name; });
+    return files;
+  }
+
+  /// Columns' and classes' names go into the weights file too, since it may be copied away alone.
+  [[nodiscard]] std::map<std::string, std::string> weights_metadata(
+      const Json& config) const override {
+    constexpr size_t most_bytes = 10'000'000;  // a tenth of what a header may have
+    Schema schema = Schema::from_json(config.value("data_schema", Json()));
+    schema.extra.erase("held_out");  // equal weights make equal files, whatever form the data had
+    const std::string text = dump_json(schema.to_json());
+    if (!schema.has_names() || text.size() > most_bytes) return {};
+    return {{"data_schema", text}};
+  }
+
+ private:
+  [[nodiscard]] std::string text_of(const char* key) const {
+    const Json value = request_.setting(key);
+    return value.is_null() ? "" : value.get<std::string>();
+  }
+
+  [[nodiscard]] bool has_tokenizer_in_output_dir() const {
+    std::error_code missing;
+    const fs::path named = text_of("tokenizer_name");
+    const fs::path output_dir = text_of("output_dir");
+    return fs::equivalent(named, output_dir, missing) ||
+           fs::equivalent(named, output_dir / "tokenizer.json", missing);
+  }
+
+  /// The local file or folder that a key names; empty if the key is not set.
+  fs::path localize(const char* key, uint32_t what) {
+    const std::string name = text_of(key);
+    if (name.empty() || fs::exists(name)) return name;
+    fs::path folder = looks_like_hub_id(name) ? request_.download(key, what) : fs::path();
+    if (folder.empty()) {
+      request_.refuse(
+          key,
+          name +
+              " does not exist, beside the run file or in the working directory. Check the path");
+    }
+    // The Hub's cache names a snapshot by its commit.
+    source_.downloads.push_back(
+        fmt::format("{} {} at commit {}", key, name, folder.filename().string()));
+    return folder;
+  }
+
+  /// With config_overrides. Null if `place` is empty.
+  [[nodiscard]] Json read_config(const fs::path& place) const {
+    const std::string overrides = text_of("config_overrides");
+    if (place.empty() && !overrides.empty()) {
+      request_.refuse("config_overrides",
+                      "has no config to change. Set config_name, or use the model's options");
+    }
+    if (place.empty()) return nullptr;
+    const fs::path file = fs::is_directory(place) ? place / "config.json" : place;
+    Json config = read_json_file(file);
+    if (!config.is_object())
+      throw InputError(file.string() +
+                       " must hold a JSON object. Check that it is a model's config");
+    for (const std::string& change : split(overrides, ",")) {
+      const size_t equals = change.find('=');
+      const std::string name(trim(std::string_view(change).substr(0, equals)));
+      if (equals == std::string::npos || !config.contains(name)) {
+        request_.refuse(
+            "config_overrides",
+            fmt::format("has \"{}\". Write KEY=VALUE, with a key of {}", change, file.string()));
+      }
+      const uint32_t type = config[name].is_boolean() ? TRAINHOST_TYPE_BOOL : TRAINHOST_TYPE_NULL;
+      config[name] = value_from_text(trim(std::string_view(change).substr(equals + 1)), type);
+    }
+    return config;
+  }
+
+  /// Weights that were copied away from their run still need the columns that they were trained on.
+  [[nodiscard]] Json schema_of_foreign_weights() const {
+    Json schema = schema_in_metadata(source_.weights);
+    if (!schema.is_null() || !source_.config.contains("data_schema")) return schema;
+    schema = source_.config["data_schema"];
+    if (schema.is_object()) schema.erase("held_out");
+    return schema;
+  }
+
+  void read_companions(const fs::path& model, const fs::path& config) {
+    fs::path tokenizer = localize("tokenizer_name", TRAINHOST_FETCH_TOKENIZER);
+    if (!tokenizer.empty() && !fs::is_directory(tokenizer)) {
+      if (tokenizer.filename() != "tokenizer.json")
+        request_.refuse("tokenizer_name", "must name tokenizer.json or its folder");
+      tokenizer = fs::absolute(tokenizer).parent_path();
+    }
+    for (const fs::path& folder : {model, config}) {
+      if (tokenizer.empty() && !folder.empty() && fs::exists(folder / "tokenizer.json"))
+        tokenizer = folder;
+    }
+    if (!tokenizer.empty()) source_.tokenizer_file = tokenizer / "tokenizer.json";
+    companions_ = read_tokenizer_files(tokenizer.empty() ? config : tokenizer);
+    if (!config.empty() && fs::exists(config / generation_config_name))
+      companions_[generation_config_name] = read_file(config / generation_config_name);
+  }
+
+  Host host_;
+  Request request_;
+  ModelSource source_;
+  Files companions_;  ///< tokenizer and generation files
+  Json special_ids_ = Json::object();
+};
+
+struct PretrainedPlugin {
+  Host host;
+
+  [[nodiscard]] std::unique_ptr<Pretrained> make(const Pretrained::Request& request) const {
+    return std::make_unique<TransformersFolder>(host, request);
+  }
+  static const void* extension(std::string_view id) {
+    return object_extension<PretrainedPlugin, Pretrained>(id);
+  }
+};
+
+}  // namespace
+}  // namespace trainhost
+
+TRAINHOST_PLUGIN(trainhost::PretrainedPlugin,
+                 {.id = "pretrained",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Reads and describes the folder that from_pretrained loads",
+                  .provides = "interface:pretrained"})

@@ -1,0 +1,1 @@
+add_bundled_plugin(scoring TORCH SOURCES scoring.cpp LIBRARIES trainhost_scoring PROVIDES interface:scorer)
