@@ -1,11 +1,11 @@
 #include "lib/nn/causal_lm.hpp"
 
 #include <c10/core/GradMode.h>
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <span>
 
+#include "base/errors.hpp"
 #include "lib/tasks/loss/splits.hpp"
 
 namespace trainhost::nn {
@@ -14,29 +14,29 @@ namespace {
 at::Tensor read_ids(const Batch& batch, std::string_view name) {
   const at::Tensor& column = batch.at(name);
   if (column.dim() != 2 || column.size(1) == 0 || column.is_floating_point()) {
-    throw InputError(fmt::format(
+    throw input_error(
         "a language model needs a row of whole numbers as each sample's {}, but a batch of them is "
         "{} of shape {}. Train it on text or token ids",
-        name, c10::toString(column.scalar_type()), column.sizes().vec()));
+        name, c10::toString(column.scalar_type()), column.sizes().vec());
   }
   return column.to(at::kLong).contiguous();
 }
 
 void check_same_shape(const at::Tensor& column, std::string_view name, const at::Tensor& ids) {
   if (column.sizes() == ids.sizes()) return;
-  throw InputError(fmt::format(
+  throw input_error(
       "a batch's {} have the shape {} and its input_ids {}. Give one value for each token", name,
-      column.sizes().vec(), ids.sizes().vec()));
+      column.sizes().vec(), ids.sizes().vec());
 }
 
 void check_vocabulary(const at::Tensor& column, std::string_view name, int64_t vocabulary) {
   const bool may_ignore = name == "labels";
   for (const int64_t id : std::span(column.const_data_ptr<int64_t>(), column.numel())) {
     if ((id >= 0 && id < vocabulary) || (may_ignore && id == ignored_label)) continue;
-    throw InputError(
-        fmt::format("{} holds {}, and the model's vocab_size allows 0 to {}. Tokenize the data "
-                    "with this model's tokenizer",
-                    name, id, vocabulary - 1));
+    throw input_error(
+        "{} holds {}, and the model's vocab_size allows 0 to {}. Tokenize the data with this "
+        "model's tokenizer",
+        name, id, vocabulary - 1);
   }
 }
 
@@ -55,9 +55,9 @@ Tokens read_tokens(const Batch& batch, const Embedding& embedding) {
   const at::Tensor ids = read_ids(batch, "input_ids");
   const int64_t length = ids.size(1);
   if (embedding.positions.defined() && length > embedding.positions.size(0)) {
-    throw InputError(fmt::format(
+    throw input_error(
         "a row has {} tokens, and the model's n_positions is {}. Shorten the rows or block_size",
-        length, embedding.positions.size(0)));
+        length, embedding.positions.size(0));
   }
   const bool has_labels = batch.find("labels") != nullptr;
   at::Tensor labels = has_labels ? read_ids(batch, "labels") : ids;
@@ -85,7 +85,7 @@ void check_rows(const Split& split, const Embedding& embedding) {
     try {
       read_tokens(read_rows(split, row, 1), embedding);
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", describe_row(split, row), error.what()));
+      throw input_error("{}: {}", describe_row(split, row), error.what());
     }
   };
   if (split.size == 0) return;

@@ -1,11 +1,9 @@
 #include "lib/nn/config.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <filesystem>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 
 namespace trainhost::nn {
@@ -20,9 +18,6 @@ bool is_positive(const Json& value) { return value.is_number() && value.get<doub
 
 }  // namespace
 
-ModelConfig::ModelConfig(Json values, std::string origin, std::string key_prefix)
-    : values_(std::move(values)), origin_(std::move(origin)), key_prefix_(std::move(key_prefix)) {}
-
 ModelConfig ModelConfig::parse(const std::string& text, const std::string& folder) {
   const std::string origin = (std::filesystem::path(folder) / "config.json").string();
   Json values = text.empty() ? Json::object() : parse_json(text, origin);
@@ -30,18 +25,6 @@ ModelConfig ModelConfig::parse(const std::string& text, const std::string& folde
     throw InputError(origin + " must hold a JSON object. Check that it is a model's config");
   }
   return {std::move(values), origin};
-}
-
-bool ModelConfig::has(const std::string& key) const {
-  return values_.contains(key) && !is_null(key);
-}
-
-bool ModelConfig::is_null(const std::string& key) const {
-  return values_.contains(key) && values_.at(key).is_null();
-}
-
-Json ModelConfig::value(const std::string& key, const Json& fallback) const {
-  return has(key) ? values_.at(key) : fallback;
 }
 
 int64_t ModelConfig::integer(const std::string& key, std::optional<int64_t> fallback, int64_t least,
@@ -52,10 +35,6 @@ int64_t ModelConfig::integer(const std::string& key, std::optional<int64_t> fall
     refuse(key, fmt::format("it must be a whole number from {} to {}", least, most));
   }
   return found.get<int64_t>();
-}
-
-int64_t ModelConfig::size(const std::string& key, std::optional<int64_t> fallback) const {
-  return integer(key, fallback, 1, max_size);
 }
 
 double ModelConfig::positive(const std::string& key, std::optional<double> fallback) const {
@@ -114,8 +93,7 @@ void ModelConfig::forbid(const std::string& key, std::string_view feature) const
 
 void ModelConfig::refuse(const std::string& key, std::string_view cause) const {
   const std::string given = has(key) ? dump_json(values_.at(key)) : "not given";
-  throw InputError(
-      fmt::format("{}: {}{} is {:.200}, but {}", origin_, key_prefix_, key, given, cause));
+  throw input_error("{}: {}{} is {:.200}, but {}", origin_, key_prefix_, key, given, cause);
 }
 
 }  // namespace trainhost::nn

@@ -18,19 +18,28 @@ class ModelConfig {
   static constexpr int64_t max_size = 1 << 24;
   static constexpr int64_t max_layers = 4096;
 
-  ModelConfig(Json values, std::string origin, std::string key_prefix = "");
+  ModelConfig(Json values, std::string origin, std::string key_prefix = "")
+      : values_(std::move(values)),
+        origin_(std::move(origin)),
+        key_prefix_(std::move(key_prefix)) {}
   /// `text` came from the config.json in `folder`; either may be empty.
   static ModelConfig parse(const std::string& text, const std::string& folder);
 
   [[nodiscard]] const Json& values() const { return values_; }
-  [[nodiscard]] bool has(const std::string& key) const;
+  [[nodiscard]] bool has(const std::string& key) const {
+    return !values_.value(key, Json()).is_null();
+  }
   /// For the few keys where null turns off what a missing key turns on.
-  [[nodiscard]] bool is_null(const std::string& key) const;
+  [[nodiscard]] bool is_null(const std::string& key) const {
+    return values_.contains(key) && !has(key);
+  }
 
   // Without a fallback the key is required.
   [[nodiscard]] int64_t integer(const std::string& key, std::optional<int64_t> fallback,
                                 int64_t least, int64_t most) const;
-  [[nodiscard]] int64_t size(const std::string& key, std::optional<int64_t> fallback = {}) const;
+  [[nodiscard]] int64_t size(const std::string& key, std::optional<int64_t> fallback = {}) const {
+    return integer(key, fallback, 1, max_size);
+  }
   [[nodiscard]] double positive(const std::string& key, std::optional<double> fallback = {}) const;
   [[nodiscard]] double non_negative(const std::string& key, double fallback) const;
   [[nodiscard]] double probability(const std::string& key, double fallback) const;
@@ -47,7 +56,9 @@ class ModelConfig {
   [[noreturn]] void refuse(const std::string& key, std::string_view cause) const;
 
  private:
-  [[nodiscard]] Json value(const std::string& key, const Json& fallback) const;
+  [[nodiscard]] Json value(const std::string& key, const Json& fallback) const {
+    return has(key) ? values_.at(key) : fallback;
+  }
 
   Json values_;
   std::string origin_;

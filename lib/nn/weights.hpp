@@ -1,15 +1,22 @@
 // Makes layers, and keeps their parameters in order under their names in transformers.
 #pragma once
 
+#include <unistd.h>
+
 #include <functional>
 #include <string>
 #include <trainhost/torch/model.hpp>
 #include <vector>
 
+#include "base/errors.hpp"
 #include "lib/nn/linear.hpp"
 #include "lib/nn/norm.hpp"
 
 namespace trainhost::nn {
+
+inline double machine_memory() {
+  return static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
 
 /// The order of the calls is that of the parameters, which decides their initial values. Make
 /// several in a braced list, because a function's arguments are evaluated in any order.
@@ -22,18 +29,62 @@ class Weights {
   std::function<LinearPtr(const std::string& name, LinearPtr layer)> wrap_linear;
 
   at::Tensor parameter(const std::string& name, at::IntArrayRef shape, double mean,
-                       double deviation);
-  at::Tensor embedding(const std::string& name, int64_t count, int64_t width);
-  LinearPtr linear(const std::string& name, int64_t inputs, int64_t outputs, bool has_bias);
+                       double deviation) {
+    bytes_ += static_cast<double>(c10::multiply_integers(shape)) * sizeof(float);
+    if (bytes_ > machine_memory()) {
+      throw input_error(
+          "the model's float32 weights pass this machine's {:.1f} GB of memory at {}. Check the "
+          "sizes in its config.json, or use a smaller model",
+          machine_memory() / 1e9, name);
+    }
+    at::Tensor tensor = at::empty(shape, at::kFloat).requires_grad_();
+    weights_.push_back({.name = name, .tensor = tensor, .decays = shape.size() > 1});
+    distributions_.push_back({mean, deviation});
+    return tensor;
+  }
+
+  at::Tensor embedding(const std::string& name, int64_t count, int64_t width) {
+    return parameter(name + ".weight", {count, width}, 0, deviation_);
+  }
+
+  LinearPtr linear(const std::string& name, int64_t inputs, int64_t outputs, bool has_bias) {
+    return wrap(name, Dense{parameter(name + ".weight", {outputs, inputs}, 0, deviation_),
+                            has_bias ? parameter(name + ".bias", {outputs}, 0, 0) : at::Tensor()});
+  }
+
   /// GPT-2's linear layer. `gain` scales the deviation.
-  LinearPtr conv1d(const std::string& name, int64_t inputs, int64_t outputs, double gain = 1);
+  LinearPtr conv1d(const std::string& name, int64_t inputs, int64_t outputs, double gain = 1) {
+    return wrap(name, Dense{parameter(name + ".weight", {inputs, outputs}, 0, deviation_ * gain),
+                            parameter(name + ".bias", {outputs}, 0, 0), /*inputs_first=*/true});
+  }
+
   /// The output layer, which shares the token embedding's matrix if it is tied.
-  LinearPtr head(const at::Tensor& token_embedding, bool is_tied);
-  Norm layer_norm(const std::string& name, int64_t width, double epsilon);
-  Norm rms_norm(const std::string& name, int64_t width, double epsilon);
+  LinearPtr head(const at::Tensor& token_embedding, bool is_tied) {
+    if (is_tied) return wrap("lm_head", Dense(token_embedding));
+    return linear("lm_head", token_embedding.size(1), token_embedding.size(0), /*has_bias=*/false);
+  }
+
+  Norm layer_norm(const std::string& name, int64_t width, double epsilon) {
+    return {parameter(name + ".weight", {width}, 1, 0), parameter(name + ".bias", {width}, 0, 0),
+            epsilon};
+  }
+
+  Norm rms_norm(const std::string& name, int64_t width, double epsilon) {
+    return {parameter(name + ".weight", {width}, 1, 0), at::Tensor(), epsilon};
+  }
 
   /// Until this is called, the tensors hold no values and take no memory.
-  void initialize() const;
+  void initialize() const {
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      const auto [mean, deviation] = distributions_[i];
+      if (deviation > 0) {
+        weights_[i].tensor.detach().normal_(mean, deviation);
+      } else {
+        weights_[i].tensor.detach().fill_(mean);
+      }
+    }
+  }
+
   [[nodiscard]] const std::vector<Weight>& list() const { return weights_; }
 
  private:
@@ -41,7 +92,10 @@ class Weights {
     double mean, deviation;
   };
 
-  [[nodiscard]] LinearPtr wrap(const std::string& name, Dense layer) const;
+  [[nodiscard]] LinearPtr wrap(const std::string& name, Dense layer) const {
+    LinearPtr made = std::make_shared<Dense>(std::move(layer));
+    return wrap_linear ? wrap_linear(name, std::move(made)) : made;
+  }
 
   double deviation_;
   double bytes_ = 0;

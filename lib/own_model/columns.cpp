@@ -1,11 +1,12 @@
 #include "lib/own_model/columns.hpp"
 
 #include <ATen/ATen.h>
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ranges>
+
+#include "base/errors.hpp"
 
 namespace trainhost {
 namespace {
@@ -93,11 +94,11 @@ void ColumnMatch::pair_what_is_left(const Batch& sample) {
 }
 
 void ColumnMatch::refuse(const std::string& problem, const Batch& sample) const {
-  throw InputError(fmt::format(
+  throw input_error(
       "{}: forward takes ({}) and the data has the columns {}. Rename the argument or the column, "
       R"(or pair them in the run file: "model": {{"columns": {{"ARGUMENT": "COLUMN"}}}})",
       problem, fmt::join(std::views::transform(arguments_, &Argument::name), ", "),
-      fmt::join(std::views::transform(sample.columns, &NamedTensor::name), ", ")));
+      fmt::join(std::views::transform(sample.columns, &NamedTensor::name), ", "));
 }
 
 }  // namespace trainhost

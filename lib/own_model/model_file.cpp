@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "base/files.hpp"
+#include "base/tensor_file.hpp"
+#include "lib/tasks/loss/splits.hpp"
 
 namespace trainhost {
 namespace {
@@ -30,6 +32,20 @@ std::string graph_alone(std::string_view text) {
   return dump_json(Json::parse(text, keeps).at("graph_module").at("graph"));
 }
 
+std::string model_file_path(const Host& host, const ModelContext& context) {
+  const Value saved = host.model_config()["model_name_or_path"];
+  if (!context.path.empty() && !fs::is_directory(context.path)) return context.path;
+  if (!saved.is_set()) {
+    throw InputError("a model of the type " + context.type +
+                     " comes from a file. Set model_name_or_path to it");
+  }
+  if (!fs::exists(saved.text())) {
+    throw InputError(context.path + " holds weights for " + saved.text() + ", which is gone. Set " +
+                     "model_name_or_path to that file, and model_weights to this folder");
+  }
+  return saved.text();
+}
+
 }  // namespace
 
 void expect_model_file(const std::string& path, ModelFile expected) {
@@ -50,38 +66,22 @@ void expect_model_file(const std::string& path, ModelFile expected) {
                    "or something else. Copy it again, or save it again with PyTorch 2.14");
 }
 
-std::string model_file_path(const Host& host, const ModelContext& context) {
-  const Value saved = host.model_config()["model_name_or_path"];
-  if (!context.path.empty() && !fs::is_directory(context.path)) return context.path;
-  if (!saved.is_set()) {
-    throw InputError("a model of the type " + context.type +
-                     " comes from a file. Set model_name_or_path to it");
-  }
-  if (!fs::exists(saved.text())) {
-    throw InputError(context.path + " holds weights for " + saved.text() + ", which is gone. Set " +
-                     "model_name_or_path to that file, and model_weights to this folder");
-  }
-  return saved.text();
-}
-
 Value option_or_saved(const Host& host, const char* name, const char* saved_name) {
   return host.option(name).is_set() ? host.option(name) : host.model_config()[saved_name];
 }
 
-Value chosen_columns(const Host& host) { return option_or_saved(host, "columns", "columns"); }
-
-Json model_file_config(const Host& host, const char* type, const std::string& path) {
-  Json config{{"model_type", type}, {"model_name_or_path", fs::absolute(path).string()}};
-  if (chosen_columns(host).is_set()) config["columns"] = Json::parse(chosen_columns(host).json());
-  return config;
+FileModel::FileModel(const Host& host, const ModelContext& context, const char* type)
+    : WrappedModel(host, context),
+      path_(model_file_path(host, context)),
+      chosen_columns_(option_or_saved(host, "columns", "columns")),
+      first_row_(read_rows(first_split(context), 0, 1)),
+      trains_(first_split(context).name == "train"),
+      evaluates_(context.splits.back().name != "train") {
+  config_ = {{"model_type", type}, {"model_name_or_path", fs::absolute(path_).string()}};
+  if (chosen_columns_.is_set()) config_["columns"] = Json::parse(chosen_columns_.json());
 }
 
-bool run_evaluates(const ModelContext& context) {
-  return std::ranges::any_of(context.splits,
-                             [](const Split& each) { return each.name != "train"; });
-}
-
-void GraphChecksum::add_file(const std::string& path) {
+void FileModel::add_graph(const std::string& path) {
   caffe2::serialize::PyTorchStreamReader zip(path);
   std::vector<std::string> names = zip.getAllRecords();
   std::ranges::sort(names);
@@ -91,13 +91,15 @@ void GraphChecksum::add_file(const std::string& path) {
       continue;
     const auto [bytes, size] = zip.getRecord(name);
     const std::string_view record(static_cast<const char*>(bytes.get()), size);
-    fingerprint_.extend(is_graph ? graph_alone(record) : std::string(record));
+    checksum_.extend(is_graph ? graph_alone(record) : std::string(record));
   }
+  config_["graph_checksum"] = checksum_.crc32c;
 }
 
-void GraphChecksum::add_constant(const at::Tensor& tensor) {
-  const at::Tensor dense = tensor.detach().contiguous();
-  fingerprint_.extend({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
+void FileModel::add_constant(const at::Tensor& tensor) {
+  constants_.push_back(tensor);
+  checksum_.extend(bytes_of(tensor.detach().contiguous()));
+  config_["graph_checksum"] = checksum_.crc32c;
 }
 
 }  // namespace trainhost

@@ -2,10 +2,12 @@
 
 #include <ATen/ATen.h>
 #include <c10/core/GradMode.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/tasks/loss/splits.hpp"
 
@@ -75,10 +77,15 @@ Output WrappedModel::forward(const Batch& batch, const Pass& pass) {
   return output;
 }
 
+void WrappedModel::moved_to(at::Device device) {
+  for (const at::Tensor& tensor : constants_) tensor.set_data(tensor.to(device));
+}
+
 void WrappedModel::try_on_data(const Host& host, const ModelContext& context, Trial trial) {
   const c10::NoGradGuard no_grad;
   trial_ = std::move(trial);
-  state_to_restore_ = state();
+  state_to_restore_ = constants_;
+  for (const Weight& buffer : buffers()) state_to_restore_.push_back(buffer.tensor);
   const Split& split = first_split(context);
   const Batch sample = read_rows(split, 0, trial_.rows);
   const std::vector<NamedTensor> results = evaluate_or_refuse(sample, split.path);
@@ -88,6 +95,8 @@ void WrappedModel::try_on_data(const Host& host, const ModelContext& context, Tr
   choose_loss(host, context, sample);
 
   if (uses_own_loss_) {
+    if (objective_.has_classes_second() && loss_normalizes_last_axis(sample))
+      objective_.set_classes_last();
     objective_.check_task(logits, sample, trial_.takes_labels);
   } else {
     objective_.check_labels(context, objective_.score(logits, sample, {}).predictions.size(-1));
@@ -101,13 +110,12 @@ void WrappedModel::try_on_data(const Host& host, const ModelContext& context, Tr
 /// Undoes what the pass writes to buffers, so that evaluating cannot change the training.
 std::vector<NamedTensor> WrappedModel::evaluate(const Batch& batch) {
   std::vector<std::pair<at::Tensor, int64_t>> before;
-  before.reserve(state_to_restore_.size());
   for (const at::Tensor& each : state_to_restore_)
     before.emplace_back(each.clone(), each._version());
   std::vector<NamedTensor> results = run(batch, false);
   for (size_t i = 0; i < state_to_restore_.size(); ++i) {
     if (state_to_restore_[i]._version() == before[i].second) continue;
-    state_to_restore_[i].copy_(before[i].first);
+    state_to_restore_[i].detach().copy_(before[i].first.detach());
     evaluation_writes_state_ = true;
   }
   // Most models write to none, and then need no copies.
@@ -117,16 +125,12 @@ std::vector<NamedTensor> WrappedModel::evaluate(const Batch& batch) {
 
 std::vector<NamedTensor> WrappedModel::evaluate_or_refuse(const Batch& batch,
                                                           const std::string& rows_name) {
-  const std::string problem = trial_.model_name + " cannot take " + rows_name + ": ";
-  const char* advice = ". Change the model or the data so that they fit";
   try {
     return evaluate(batch);
-  } catch (const InputError& error) {
-    throw InputError(problem + error.what());
-  } catch (const c10::Error& error) {
-    throw InputError(problem + error.what_without_backtrace() + advice);
   } catch (const std::exception& error) {
-    throw InputError(problem + error.what() + advice);
+    const bool has_advice = dynamic_cast<const InputError*>(&error) != nullptr;
+    throw input_error("{} cannot take {}: {}{}", trial_.model_name, rows_name, message_of(error),
+                      has_advice ? "" : ". Change the model or the data so that they fit");
   }
 }
 
@@ -165,6 +169,22 @@ void WrappedModel::find_class_axis(const Split& split, const Batch& sample,
         evaluate_or_refuse(batch, describe_row(split, row))[*logits_at_].tensor;
     if (objective_.find_class_axis(other, batch)) return;
   }
+}
+
+/// CTC's labels have a length of their own. If that is the number of classes, the sizes suggest the
+/// second axis. But the gradient of a loss that takes a softmax sums to zero over the classes.
+bool WrappedModel::loss_normalizes_last_axis(const Batch& sample) try {
+  if (!logits_at_) return false;
+  const c10::AutoGradMode with_grad(true);
+  const std::vector<NamedTensor> results = evaluate(sample);
+  const at::Tensor gradient =
+      torch::autograd::grad({results[*loss_at_].tensor}, {results[*logits_at_].tensor})[0];
+  const auto sums_to_zero = [&](int64_t axis) {
+    return (gradient.sum(axis).norm() < gradient.norm() / 100).item<bool>();
+  };
+  return sums_to_zero(-1) && !sums_to_zero(1);
+} catch (const std::exception&) {
+  return false;  // the loss has no gradient by these logits, so only the sizes can tell
 }
 
 void WrappedModel::choose_loss(const Host& host, const ModelContext& context, const Batch& sample) {

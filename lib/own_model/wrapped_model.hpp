@@ -24,6 +24,7 @@ class WrappedModel : public Model {
   [[nodiscard]] std::string config() const final;
   [[nodiscard]] int64_t count_targets(const Batch& batch) const final;
   [[nodiscard]] Output forward(const Batch& batch, const Pass& pass) final;
+  void moved_to(at::Device device) override;
 
  protected:
   struct Trial {
@@ -38,21 +39,20 @@ class WrappedModel : public Model {
   /// The tensors that forward returns, named by their keys where they have any.
   [[nodiscard]] virtual std::vector<NamedTensor> run(const Batch& batch, bool training) = 0;
 
-  /// The tensors that evaluation must leave as it found them.
-  [[nodiscard]] virtual std::vector<at::Tensor> state() = 0;
-
   /// Runs the model on the first rows and on the most extreme ones, so that what does not fit is
   /// refused before training.
   void try_on_data(const Host& host, const ModelContext& context, Trial trial);
 
   Objective objective_;
-  Json config_;  ///< config.json, less the objective's keys
+  Json config_;                        ///< config.json, less the objective's keys
+  std::vector<at::Tensor> constants_;  ///< tensors that are neither parameters nor saved buffers
 
  private:
   std::vector<NamedTensor> evaluate(const Batch& batch);
   std::vector<NamedTensor> evaluate_or_refuse(const Batch& batch, const std::string& rows_name);
   void find_outputs(const std::vector<NamedTensor>& results, const Batch& sample);
   void find_class_axis(const Split& split, const Batch& sample, const at::Tensor& logits);
+  bool loss_normalizes_last_axis(const Batch& sample);
   void choose_loss(const Host& host, const ModelContext& context, const Batch& sample);
   bool learns_to_copy(const Batch& sample);
 

@@ -257,6 +257,18 @@ def test_segmentation_logits_have_their_classes_on_the_second_axis(trainhost, tm
     assert predicted(result) == model(validation["inputs"]).argmax(1).tolist()
 
 
+def test_a_segmentation_loss_of_the_models_own_leaves_the_classes_second(trainhost, tmp_path):
+    def forward(self, x, labels):
+        logits = self.head(x)
+        return logits, F.cross_entropy(logits, labels)
+
+    train, _ = write_data(tmp_path, lambda n: own.images(n) | {"labels": torch.randint(3, (n, 8, 8))})
+    model = module(forward, head=nn.Conv2d(1, 3, 3, padding=1))
+    result = trainhost.run(export(model, tmp_path / "model.pt2", train["inputs"][:2], train["labels"][:2]))
+    assert result.json("config.json")["class_axis"] == 1
+    assert "eval_accuracy" in result.json("eval_results.json")
+
+
 def test_rows_as_long_as_there_are_classes_do_not_swap_the_axes(trainhost, tmp_path):
     def loss_of(model, batch):
         return F.cross_entropy(model(batch["input_ids"]), batch["labels"])
@@ -272,8 +284,9 @@ def test_rows_as_long_as_there_are_classes_do_not_swap_the_axes(trainhost, tmp_p
     check_against_pytorch(trainhost, model, settings, train, validation, loss_of)
 
 
-def test_ctc_labels_which_fit_neither_axis_leave_the_classes_last(trainhost, tmp_path):
-    frames, classes, letters = 6, 4, 2
+@pytest.mark.parametrize("letters", [2, 4], ids=["fit_neither_axis", "as_many_as_classes"])
+def test_ctc_labels_leave_the_classes_last(trainhost, tmp_path, letters):
+    frames, classes = 12, 4
 
     def forward(self, x, labels):
         logits = self.head(x)

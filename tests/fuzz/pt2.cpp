@@ -1,7 +1,6 @@
 // The input is read as each of a .pt2 archive's texts: a graph, a list of tensors and a guard.
-#include "plugins/models/pt2/evaluation.hpp"
 #include "plugins/models/pt2/expression.hpp"
-#include "plugins/models/pt2/sizes.hpp"
+#include "plugins/models/pt2/program.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace trainhost;

@@ -1,13 +1,13 @@
 // Fully connected layers, initialised and named as PyTorch's are.
 #pragma once
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <cmath>
 #include <trainhost/torch/model.hpp>
 #include <vector>
 
+#include "base/errors.hpp"
 #include "lib/nn/activation.hpp"
 #include "lib/nn/feedforward/settings.hpp"
 
@@ -21,9 +21,9 @@ struct Layer {
     double count = 1;
     for (const int64_t extent : weight_shape) count *= static_cast<double>(extent);
     if (count > max_layer_weights) {
-      throw InputError(
-          fmt::format("a layer of shape {} has more than the limit of {} weights. Make it narrower",
-                      weight_shape, max_layer_weights));
+      throw input_error(
+          "a layer of shape {} has more than the limit of {} weights. Make it narrower",
+          weight_shape, max_layer_weights);
     }
     const double bound = 1 / std::sqrt(count / static_cast<double>(weight_shape[0]));
     weight = at::empty(weight_shape).uniform_(-bound, bound).set_requires_grad(true);

@@ -1,9 +1,9 @@
 #include "lib/nn/feedforward/network.hpp"
 
 #include <ATen/ATen.h>
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/errors.hpp"
 #include "lib/rows/float64_columns.hpp"
 #include "lib/tasks/loss/splits.hpp"
 
@@ -33,9 +33,9 @@ std::vector<int64_t> find_input_shape(Settings& settings, Host host, const Model
     const std::vector<int64_t> shape = inputs.sizes().slice(1).vec();
     settings.set_default("input_shape", shape);
     if (!is_same_layout(shape, settings.sizes("input_shape"))) {
-      throw InputError(fmt::format(
+      throw input_error(
           "{} has samples of shape {}, and the model takes {}. Prepare it as the training data was",
-          split.path, shape, settings.sizes("input_shape")));
+          split.path, shape, settings.sizes("input_shape"));
     }
     for (const NamedTensor& column : sample.columns) {
       if (!may_be_inputs(column) || &column.tensor == &inputs) continue;
@@ -52,10 +52,10 @@ std::vector<int64_t> find_input_shape(Settings& settings, Host host, const Model
 void check_cross_entropy_labels(const Split& split, const at::Tensor& labels) {
   if (labels.is_floating_point() ? labels.dim() == 2 && labels.numel() > 1 : labels.numel() == 1)
     return;
-  throw InputError(fmt::format(
+  throw input_error(
       "{}: cross_entropy needs one integer class a row, or a probability for each class, and these "
       "labels are {} {} a row. Store them so, or set loss to mse or bce",
-      split.path, labels.numel(), labels.is_floating_point() ? "float" : "integers"));
+      split.path, labels.numel(), labels.is_floating_point() ? "float" : "integers");
 }
 
 int64_t find_outputs(Settings& settings, const Objective& objective, const ModelContext& context) {
@@ -69,17 +69,16 @@ int64_t find_outputs(Settings& settings, const Objective& objective, const Model
     const int64_t needed = objective.count_outputs(split);
     const bool are_classes = loss == Loss::cross_entropy && !labels->is_floating_point();
     if (are_classes && needed == 1 && !settings.has("num_outputs")) {
-      throw InputError(
-          fmt::format("{} has only one class, so there is nothing to learn. Check "
-                      "the labels and label_column",
-                      split.path));
+      throw input_error(
+          "{} has only one class, so there is nothing to learn. Check the labels and label_column",
+          split.path);
     }
     settings.set_default("num_outputs", needed);
     if (!are_classes && needed != settings.size("num_outputs")) {
-      throw InputError(
-          fmt::format("{} has {} targets a row, and the model has {} outputs. Prepare it as the "
-                      "training data was",
-                      split.path, needed, settings.size("num_outputs")));
+      throw input_error(
+          "{} has {} targets a row, and the model has {} outputs. Prepare it as the training data "
+          "was",
+          split.path, needed, settings.size("num_outputs"));
     }
   }
   if (!settings.has("num_outputs")) {
@@ -115,8 +114,8 @@ Network::Network(const std::vector<Setting>& settings, Host host, const ModelCon
   const Loss loss = objective_.loss();
   settings_.set_default("loss", loss_name(loss));
   if (settings_.all()["loss"] != loss_name(loss)) {
-    throw InputError(fmt::format("the model in {} was trained with the loss {}. Set loss to that",
-                                 context.path, dump_json(settings_.all()["loss"])));
+    throw input_error("the model in {} was trained with the loss {}. Set loss to that",
+                      context.path, dump_json(settings_.all()["loss"]));
   }
   outputs_ = find_outputs(settings_, objective_, context);
   objective_.check_labels(context, outputs_);

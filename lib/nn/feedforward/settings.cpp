@@ -1,10 +1,9 @@
 #include "lib/nn/feedforward/settings.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <deque>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 
 namespace trainhost::feedforward {
@@ -20,10 +19,10 @@ bool is_size(const Json& value) {
 
 }  // namespace
 
-std::vector<Setting> with_shared_settings(std::vector<Setting> own, const char* default_hidden) {
+std::vector<Setting> with_shared_settings(std::vector<Setting> own) {
   own.insert(
       own.end(),
-      {{"hidden", TRAINHOST_TYPE_LIST, default_hidden, "The widths of the hidden dense layers"},
+      {{"hidden", TRAINHOST_TYPE_LIST, "[128]", "The widths of the hidden dense layers"},
        {"activation", TRAINHOST_TYPE_STRING, R"("relu")", "What follows each hidden layer",
         "relu|gelu|silu|tanh"},
        {"dropout", TRAINHOST_TYPE_FLOAT, "0.0",
@@ -59,16 +58,16 @@ Settings::Settings(const std::vector<Setting>& settings, Host host, const ModelC
   values_["model_type"] = context.type;
   set_default("format", config_format);
   if (size("format") > config_format) {
-    throw InputError(fmt::format("{} is from a newer trainhost. Use that version", config_path_));
+    throw input_error("{} is from a newer trainhost. Use that version", config_path_);
   }
   for (const Setting& setting : settings) {
     if (const Value option = host.option(setting.name); option.is_set()) {
       const Json& value = given_[setting.name] = parse_json(option.json(), setting.name);
       if (context.loads_weights && !setting.may_change && has(setting.name) &&
           values_[setting.name] != value) {
-        throw InputError(fmt::format(
+        throw input_error(
             "model.{} is {}, but the weights in {} were trained with {}. Leave the option out",
-            setting.name, dump_json(value), context.path, dump_json(values_[setting.name])));
+            setting.name, dump_json(value), context.path, dump_json(values_[setting.name]));
       }
       values_[setting.name] = value;
     }
@@ -114,8 +113,8 @@ void Settings::set_default(const char* name, const Json& value) {
 
 void Settings::refuse(const char* name, std::string_view need) const {
   const bool is_saved = !was_given(name) && config_path_ != "/config.json";
-  throw InputError(fmt::format("{}{} must be {}, not {}", is_saved ? config_path_ + ": " : "model.",
-                               name, need, dump_json(values_[name])));
+  throw input_error("{}{} must be {}, not {}", is_saved ? config_path_ + ": " : "model.", name,
+                    need, dump_json(values_[name]));
 }
 
 }  // namespace trainhost::feedforward

@@ -19,7 +19,7 @@ struct Setting {
 };
 
 /// `own`, and then the settings of the dense layers and the scaling, which both models have.
-std::vector<Setting> with_shared_settings(std::vector<Setting> own, const char* default_hidden);
+std::vector<Setting> with_shared_settings(std::vector<Setting> own);
 
 /// Declared without defaults, so that an option that is set is one that the user gave. Call it
 /// once.

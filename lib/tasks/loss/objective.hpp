@@ -45,6 +45,8 @@ class Objective {
 
   /// Learns from a labelled batch which axis has the classes. False if its sizes allow both.
   bool find_class_axis(const at::Tensor& logits, const Batch& batch);
+  [[nodiscard]] bool has_classes_second() const { return class_axis_ == 1; }
+  void set_classes_last() { class_axis_ = -1; }
 
   /// For a model that computes its own loss: unless its logits, which may be undefined, match the
   /// labels, no metric can be taken from them and the task becomes `other`.

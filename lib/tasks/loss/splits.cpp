@@ -86,7 +86,6 @@ std::vector<ExtremeRow> find_extreme_rows(const ModelContext& context, bool with
     });
   }
   std::vector<ExtremeRow> rows;
-  rows.reserve(found.size());
   for (const auto& [what, row] : found) rows.push_back(row);
   return rows;
 }

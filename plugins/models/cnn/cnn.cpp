@@ -1,8 +1,8 @@
 // A convolutional network: blocks of convolution, batch norm, activation and pooling, then dense
 // layers.
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/errors.hpp"
 #include "lib/nn/feedforward/dense.hpp"
 #include "lib/nn/feedforward/network.hpp"
 #include "lib/nn/model_plugin.hpp"
@@ -19,10 +19,10 @@ struct ImageShape {
 ImageShape read_image_shape(const Settings& settings, const std::vector<int64_t>& stored) {
   const std::vector<int64_t> shape = settings.has("shape") ? settings.sizes("shape") : stored;
   if (shape.size() != 2 && shape.size() != 3) {
-    throw InputError(fmt::format(
+    throw input_error(
         "an image is [height, width] or [channels, height, width], and here a sample is {}. Set "
         "model.shape to one of those, such as [28, 28]",
-        shape));
+        shape);
   }
   if (!is_same_layout(shape, stored)) {
     settings.refuse("shape", fmt::format("a layout of the data's samples, which are {}", stored));
@@ -32,10 +32,10 @@ ImageShape read_image_shape(const Settings& settings, const std::vector<int64_t>
   if (settings.has("channels_last")) {
     if (settings.flag("channels_last")) return {shape[2], shape[0], shape[1]};
   } else if (shape[2] <= most_colours && shape[0] > most_colours) {
-    throw InputError(
-        fmt::format("images of shape {} look like [height, width, channels]. Set "
-                    "model.channels_last to true, or to false if the channels do come first",
-                    shape));
+    throw input_error(
+        "images of shape {} look like [height, width, channels]. Set model.channels_last to true, "
+        "or to false if the channels do come first",
+        shape);
   }
   return {shape[0], shape[1], shape[2]};
 }
@@ -73,8 +73,7 @@ class Cnn final : public Network {
          {"shape", TRAINHOST_TYPE_LIST, nullptr,
           "For flat rows, an image's [height, width] or [channels, height, width]"},
          {"channels_last", TRAINHOST_TYPE_BOOL, nullptr,
-          "Whether images are stored as [height, width, channels]"}},
-        "[128]");
+          "Whether images are stored as [height, width, channels]"}});
   }
 
   Cnn(Host host, const ModelContext& context)

@@ -1,10 +1,9 @@
 // Llama, Mistral and Qwen2: rotary positions, RMSNorm, grouped-query attention and a gated MLP.
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "base/errors.hpp"
 #include "lib/nn/attention.hpp"
 #include "lib/nn/causal_lm.hpp"
 #include "lib/nn/mlp.hpp"
@@ -28,7 +27,7 @@ const Defaults& find_defaults(const std::string& type) {
   }};
   const auto* family = std::ranges::find(families, type, &Defaults::type);
   if (family == families.end()) {
-    throw InputError(fmt::format("the model type \"{}\" must be llama, mistral or qwen2", type));
+    throw input_error("the model type \"{}\" must be llama, mistral or qwen2", type);
   }
   return *family;
 }

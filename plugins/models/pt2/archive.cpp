@@ -2,11 +2,12 @@
 
 #include <ATen/ATen.h>
 #include <caffe2/serialize/inline_container.h>
-#include <fmt/format.h>
 
 #include <array>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
+#include "base/tensor_file.hpp"
 #include "lib/own_model/model_file.hpp"
 
 namespace trainhost::pt2 {
@@ -30,11 +31,7 @@ class Records {
     return bytes;
   }
 
-  std::string text(const std::string& name) {
-    const at::Tensor record = bytes(name);
-    if (record.numel() == 0) return "";
-    return {static_cast<const char*>(record.data_ptr()), record.nbytes()};
-  }
+  std::string text(const std::string& name) { return std::string(bytes_of(bytes(name))); }
 
  private:
   std::string path_;
@@ -49,10 +46,9 @@ class TensorFolder {
       : records_(&records), folder_("data/" + kind + "/"), path_(path) {
     const std::string index = fmt::format("{}model_{}_config.json", folder_, kind);
     if (!records.has(index)) {
-      throw InputError(
-          fmt::format("{} has no {}, so its {} are pickled or missing. Export it "
-                      "again with PyTorch 2.14",
-                      path, index, kind));
+      throw input_error(
+          "{} has no {}, so its {} are pickled or missing. Export it again with PyTorch 2.14", path,
+          index, kind);
     }
     layouts_ = parse_tensor_layouts(records.text(index), path);
   }
@@ -64,19 +60,19 @@ class TensorFolder {
     const TensorLayout& layout = layouts_.at(name);
     const std::optional<at::ScalarType> type = scalar_type(layout.dtype);
     if (!type) {
-      throw InputError(
-          fmt::format("{}: {} has a type that trainhost cannot train with. Convert "
-                      "it to float32, and export again",
-                      path_, name));
+      throw input_error(
+          "{}: {} has a type that trainhost cannot train with. Convert it to float32, and export "
+          "again",
+          path_, name);
     }
     if (layout.element_count == 0) return at::empty(layout.sizes, *type);
     at::Tensor& record = loaded_[layout.record];
     if (!record.defined()) record = records_->bytes(folder_ + layout.record);
     if (layout.end > record.numel() / static_cast<int64_t>(c10::elementSize(*type))) {
-      throw InputError(fmt::format(
-          "{}: {} reaches beyond the bytes that were saved for it. Move the model to the CPU, "
-          "with real weights, and export again",
-          path_, name));
+      throw input_error(
+          "{}: {} reaches beyond the bytes that were saved for it. Move the model to the CPU, with "
+          "real weights, and export again",
+          path_, name);
     }
     return at::empty({0}, *type)
         .set_(record.storage(), layout.offset, layout.sizes, layout.strides);
@@ -101,10 +97,10 @@ class TensorFolder {
 
  private:
   [[noreturn]] void refuse_overlap(const std::string& name, const std::string& other) const {
-    throw InputError(fmt::format(
+    throw input_error(
         "{}: {} shares part of its memory with {}, which training would not keep up. Tie whole "
         "parameters (a.weight = b.weight), or give it memory of its own with .clone()",
-        path_, name, other));
+        path_, name, other);
   }
 
   Records* records_;
@@ -115,7 +111,10 @@ class TensorFolder {
   std::map<std::string, std::vector<NamedTensor>> weights_;  ///< by record
 };
 
-Archive read_records(const std::string& path) {
+}  // namespace
+
+Archive read_archive(const std::string& path) try {
+  expect_model_file(path, ModelFile::exported);
   Records records(path);
   if (!records.has("models/model.json")) {
     throw InputError(path +
@@ -145,17 +144,8 @@ Archive read_records(const std::string& path) {
     }
   }
   return archive;
-}
-
-}  // namespace
-
-Archive read_archive(const std::string& path) {
-  expect_model_file(path, ModelFile::exported);
-  try {
-    return read_records(path);
-  } catch (const c10::Error& error) {
-    refuse_damaged(path, error.what_without_backtrace());
-  }
+} catch (const c10::Error& error) {
+  refuse_damaged(path, error.what_without_backtrace());
 }
 
 std::optional<at::ScalarType> scalar_type(int64_t code) {

@@ -1,8 +1,8 @@
-#include "evaluation.hpp"
-
+// Export records the mode that the module was in. This makes the graph that eval() would give.
 #include <algorithm>
 
 #include "lib/own_model/training_mode.hpp"
+#include "program.hpp"
 
 namespace trainhost::pt2 {
 namespace {

@@ -1,10 +1,8 @@
 #include "program.hpp"
 
-#include <fmt/format.h>
-
 #include <stdexcept>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/json.hpp"
 #include "graph_reader.hpp"
 
@@ -97,25 +95,25 @@ std::vector<Operand> read_inputs(const Json& module, const std::vector<Leaf>& le
   std::vector<Operand> operands;
   size_t next_leaf = 0;
   for (const Json& entry : as_array(module.at("signature").at("input_specs"))) {
-    const auto [kind, spec] = Choice(entry);
+    const auto [kind, spec] = read_choice(entry);
     const int64_t slot = operands.emplace_back(reader.new_slot()).number;
     if (const auto key = name_keys.find(kind); key != name_keys.end()) {
       program.state.push_back({spec.at(key->second).get<std::string>(), slot});
     } else if (kind == "constant_input") {
       ++next_leaf;  // its value is already part of the graph
     } else if (kind != "user_input") {
-      throw InputError(
-          fmt::format("{} has an input of the kind {}, which needs Python or a custom "
-                      "class. Export the model without it",
-                      origin, kind));
+      throw input_error(
+          "{} has an input of the kind {}, which needs Python or a custom class. Export the model "
+          "without it",
+          origin, kind);
     } else if (const Leaf& leaf = leaves.at(next_leaf++); spec.at("arg").contains("as_tensor")) {
       const auto name = spec["arg"]["as_tensor"].at("name").get<std::string>();
       program.inputs.push_back(read_input(module.at("graph"), name, leaf, slot));
-    } else if (Choice(spec["arg"]).tag.starts_with("as_sym_")) {
-      throw InputError(
-          fmt::format("{}: the argument {} is a dynamic number, and data columns are "
-                      "tensors. Compute it inside forward",
-                      origin, leaf.key));
+    } else if (read_choice(spec["arg"]).first.starts_with("as_sym_")) {
+      throw input_error(
+          "{}: the argument {} is a dynamic number, and data columns are tensors. Compute it "
+          "inside forward",
+          origin, leaf.key);
     }
   }
   return operands;
@@ -127,7 +125,7 @@ void read_outputs(const Json& module, const std::vector<Leaf>& leaves,
   const Json::array_t& specs = as_array(module.at("signature").at("output_specs"));
   size_t next_leaf = 0;
   for (size_t i = 0; i < specs.size(); ++i) {
-    const auto [kind, spec] = Choice(specs[i]);
+    const auto [kind, spec] = read_choice(specs[i]);
     const Operand& output = outputs.at(i);
     const bool is_slot = output.kind == Operand::Kind::slot;
     if (kind == "user_output") {
@@ -137,10 +135,9 @@ void read_outputs(const Json& module, const std::vector<Leaf>& leaves,
       const char* key = kind == "buffer_mutation" ? "buffer_name" : "parameter_name";
       program.mutations.push_back({spec.at(key).get<std::string>(), output.number});
     } else if (kind != "user_input_mutation") {
-      throw InputError(
-          fmt::format("{} has an output of the kind {}. Export forward alone, with "
-                      "torch.export.export",
-                      origin, kind));
+      throw input_error(
+          "{} has an output of the kind {}. Export forward alone, with torch.export.export", origin,
+          kind);
     }
   }
 }
@@ -148,10 +145,10 @@ void read_outputs(const Json& module, const std::vector<Leaf>& leaves,
 Program read_program(const Json& document, const std::string& origin) {
   if (const int64_t major = as_integer(document.at("schema_version").at("major"));
       major != schema_major) {
-    throw InputError(fmt::format(
+    throw input_error(
         "{} was written by PyTorch {} in version {} of the export format, and trainhost reads "
         "version {}. Export it again with PyTorch 2.14",
-        origin, document.value("torch_version", "?"), major, schema_major));
+        origin, document.value("torch_version", "?"), major, schema_major);
   }
   Program program;
   GraphReader reader(program);
@@ -217,8 +214,7 @@ auto read_document(std::string_view json, const std::string& origin, Read read) 
 }  // namespace
 
 void refuse_damaged(const std::string& origin, std::string_view cause) {
-  throw InputError(
-      fmt::format("{} is damaged: {}. Save it again with torch.export.save", origin, cause));
+  throw input_error("{} is damaged: {}. Save it again with torch.export.save", origin, cause);
 }
 
 Program parse_program(std::string_view json, const std::string& origin) {
@@ -232,10 +228,10 @@ std::map<std::string, TensorLayout> parse_tensor_layouts(std::string_view json,
     for (const auto& [name, entry] : document.at("config").items()) {
       if (entry.at("use_pickle").get<bool>() ||
           entry.at("tensor_meta").at("layout") != strided_layout) {
-        throw InputError(fmt::format(
+        throw input_error(
             "{}: {} is not a plain dense tensor, and trainhost unpickles nothing. Replace it with "
             "an ordinary tensor, and export again",
-            origin, name));
+            origin, name);
       }
       layouts[name] = read_layout(entry);
     }

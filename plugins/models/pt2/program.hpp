@@ -1,4 +1,5 @@
-// The JSON documents of a .pt2 archive, read into plain data. Nothing here needs LibTorch.
+// The JSON documents of a .pt2 archive as plain data, and what can be told from them. Nothing here
+// needs LibTorch.
 #pragma once
 
 #include <cstdint>
@@ -117,5 +118,22 @@ std::map<std::string, TensorLayout> parse_tensor_layouts(std::string_view json,
 
 /// Throws the InputError for an archive that torch.export.save cannot have written.
 [[noreturn]] void refuse_damaged(const std::string& origin, std::string_view cause);
+
+using Shape = std::vector<int64_t>;
+
+/// Why these shapes, one for each of the program's inputs, do not fit; nullopt if they do.
+/// It tests the fixed axes, the dynamic ones' ranges and relations, and the export's guards.
+std::optional<std::string> find_misfit(const Program& program, const std::vector<Shape>& shapes);
+
+/// The program without dropout and stochastic depth, and with norm layers on their running
+/// statistics.
+Program for_evaluation(Program program);
+
+/// What the dropout and norm layers show; `either` if there are none.
+enum class RecordedMode : uint8_t { either, training, evaluation };
+RecordedMode recorded_mode(const Program& program);
+
+/// Whether a norm layer learns its running statistics from the batch.
+bool updates_statistics(const Program& program);
 
 }  // namespace trainhost::pt2

@@ -1,15 +1,12 @@
 // Trains a model that was saved with torch.export.save.
-#include <fmt/format.h>
-
 #include "archive.hpp"
-#include "evaluation.hpp"
+#include "base/errors.hpp"
 #include "feed.hpp"
 #include "interpreter.hpp"
 #include "lib/nn/model_plugin.hpp"
 #include "lib/own_model/columns.hpp"
 #include "lib/own_model/model_file.hpp"
 #include "lib/own_model/training_mode.hpp"
-#include "lib/own_model/wrapped_model.hpp"
 #include "lib/tasks/loss/splits.hpp"
 
 namespace trainhost::pt2 {
@@ -33,38 +30,30 @@ bool returns_the_same(const Program& training, const Program& evaluation) {
   return ends.in2 == evaluation.results.end();
 }
 
-class ExportedModel final : public WrappedModel {
+class ExportedModel final : public FileModel {
  public:
   ExportedModel(Host host, const ModelContext& context)
-      : WrappedModel(host, context),
-        path_(model_file_path(host, context)),
-        archive_(read_archive(path_)) {
-    config_ = model_file_config(host, "pt2", path_);
-    const Split& first = first_split(context);
-    const Batch sample = read_rows(first, 0, 1);
-    const Value columns = chosen_columns(host);
-    training_.emplace(archive_.program, archive_.tensors, path_, sample, columns);
-    training_->feed.columns().report(host, sample);
-    if (first.name == "train" && recorded_mode(archive_.program) == RecordedMode::evaluation) {
+      : FileModel(host, context, "pt2"), archive_(read_archive(path_)) {
+    training_.emplace(archive_.program, archive_.tensors, path_, first_row_, chosen_columns_);
+    training_->feed.columns().report(host, first_row_);
+    if (trains_ && recorded_mode(archive_.program) == RecordedMode::evaluation) {
       host.warn(path_ + recorded_in_evaluation_mode);
     }
-    if (first.name == "train" && archive_.program.is_decomposed) {
+    if (trains_ && archive_.program.is_decomposed) {
       host.warn(path_ + " went through run_decompositions(), which forgets where no_grad " +
                 "and detach stop gradients. If the model uses either, export it without that call");
     }
-    GraphChecksum checksum;
-    checksum.add_file(path_);
+    add_graph(path_);
     if (const Value file = option_or_saved(host, "eval_file", "eval_name_or_path"); file.is_set()) {
       config_["eval_name_or_path"] = fs::absolute(file.text()).string();
-      load_evaluation(host, file.text(), sample, columns);
-      checksum.add_file(file.text());
+      load_evaluation(host, file.text());
+      add_graph(file.text());
     } else {
-      evaluation_.emplace(for_evaluation(archive_.program), archive_.tensors, path_, sample,
-                          columns);
-      if (run_evaluates(context)) refuse_random_evaluation();
+      evaluation_.emplace(for_evaluation(archive_.program), archive_.tensors, path_, first_row_,
+                          chosen_columns_);
+      if (evaluates_) refuse_random_evaluation();
     }
-    for (const at::Tensor& constant : archive_.constants) checksum.add_constant(constant);
-    config_["graph_checksum"] = checksum.value();
+    for (const at::Tensor& constant : archive_.constants) add_constant(constant);
     for (const Split& split : context.splits) {
       (split.name == "train" ? training_ : evaluation_)->feed.check_batch_sizes(host, split);
     }
@@ -74,7 +63,7 @@ class ExportedModel final : public WrappedModel {
                  .takes_labels = feed.columns().reads("labels"),
                  .rows = fewest_rows(),
                  .needs_equal_lengths = feed.has_fixed_length()});
-    if (first.name == "train") check_batch_of_one(host, first);
+    if (trains_) check_batch_of_one(host, first_split(context));
   }
 
   [[nodiscard]] std::vector<Weight> parameters() override {
@@ -84,7 +73,7 @@ class ExportedModel final : public WrappedModel {
 
   void moved_to(at::Device device) override {
     device_ = device;
-    for (const at::Tensor& tensor : archive_.constants) tensor.set_data(tensor.to(device));
+    FileModel::moved_to(device);
   }
 
  private:
@@ -93,34 +82,26 @@ class ExportedModel final : public WrappedModel {
     return graph.interpreter.run(graph.feed.inputs(batch), device_);
   }
 
-  [[nodiscard]] std::vector<at::Tensor> state() override {
-    std::vector<at::Tensor> tensors = archive_.constants;
-    for (const NamedTensor& buffer : archive_.buffers) tensors.push_back(buffer.tensor);
-    return tensors;
-  }
-
   /// A second export of the same module, run on the weights of the first.
-  void load_evaluation(const Host& host, const std::string& path, const Batch& sample,
-                       const Value& columns) {
+  void load_evaluation(const Host& host, const std::string& path) {
     Archive other = read_archive(path);
     for (const auto* list : {&other.parameters, &other.buffers}) {
       for (const auto& [name, tensor] : *list) {
         const auto own = archive_.tensors.find(name);
         if (own == archive_.tensors.end() || own->second.sizes() != tensor.sizes()) {
-          throw InputError(
-              fmt::format("{} has a weight {} that {} lacks in that shape. Export both "
-                          "from the same module",
-                          path, name, path_));
+          throw input_error(
+              "{} has a weight {} that {} lacks in that shape. Export both from the same module",
+              path, name, path_);
         }
         other.tensors[name] = own->second;
       }
     }
     std::ranges::copy(other.constants, std::back_inserter(archive_.constants));
     if (!returns_the_same(archive_.program, other.program)) {
-      throw InputError(
-          fmt::format("{} returns other things than {}. In evaluation, return the same "
-                      "values as in training, or the first of them",
-                      path, path_));
+      throw input_error(
+          "{} returns other things than {}. In evaluation, return the same values as in training, "
+          "or the first of them",
+          path, path_);
     }
     if (updates_statistics(other.program)) {
       throw InputError(path +
@@ -130,16 +111,16 @@ class ExportedModel final : public WrappedModel {
       host.warn(path +
                 " has dropout on. Unless you mean that, call model.eval() and export it again");
     }
-    evaluation_.emplace(std::move(other.program), other.tensors, path, sample, columns);
+    evaluation_.emplace(std::move(other.program), other.tensors, path, first_row_, chosen_columns_);
   }
 
   void refuse_random_evaluation() const {
     const std::string step = evaluation_->interpreter.find_random_step();
     if (step.empty()) return;
-    throw InputError(fmt::format(
+    throw input_error(
         "{} draws random numbers ({}), and does not show whether it would after model.eval(). "
         R"(Export it once more in that mode, and set "model": {{"eval_file": "eval.pt2"}})",
-        path_, step));
+        path_, step);
   }
 
   /// The smallest batch that the graph takes, though not 1 if that can be avoided: a batch of one
@@ -163,16 +144,15 @@ class ExportedModel final : public WrappedModel {
     const c10::NoGradGuard no_grad;
     try {
       const Interpreter trial(archive_.program, copies, path_);
-      std::ignore = trial.run(training_->feed.inputs(read_rows(split, 0, 1)), at::kCPU);
+      std::ignore = trial.run(training_->feed.inputs(first_row_), at::kCPU);
     } catch (const Error& error) {
-      throw InputError(
-          fmt::format("{} cannot train on the batch of 1 row that {} ends with: {}. Set "
-                      "dataloader_drop_last, or another per_device_train_batch_size",
-                      path_, split.path, error.what()));
+      throw input_error(
+          "{} cannot train on the batch of 1 row that {} ends with: {}. Set dataloader_drop_last, "
+          "or another per_device_train_batch_size",
+          path_, split.path, error.what());
     }
   }
 
-  std::string path_;
   Archive archive_;
   std::optional<Graph> training_;
   std::optional<Graph> evaluation_;

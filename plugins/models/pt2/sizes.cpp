@@ -1,11 +1,11 @@
-#include "sizes.hpp"
-
+// Whether inputs have sizes that the exported graph is valid for.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <map>
 
 #include "expression.hpp"
+#include "program.hpp"
 
 namespace trainhost::pt2 {
 namespace {
@@ -37,46 +37,38 @@ std::optional<Line> as_line(const std::string& expression) {
   return line;
 }
 
-class AxisCheck {
- public:
-  explicit AxisCheck(const Program& program) : program_(&program) {}
-
-  /// What the axis must be, if `size` is not that.
-  std::optional<std::string> demand(const Axis& axis, int64_t size) {
-    if (axis.expression.empty()) {
-      return size == axis.size ? std::nullopt : std::optional(fmt::format("exactly {}", axis.size));
-    }
-    const std::optional<Line> line = as_line(axis.expression);
-    if (!line) return std::nullopt;
-    if ((size - line->offset) % line->factor != 0) {
-      return fmt::format("a multiple of {}{}", line->factor,
-                         line->offset == 0 ? "" : fmt::format(" plus {}", line->offset));
-    }
-    const int64_t value = (size - line->offset) / line->factor;
-    const auto size_for = [&](int64_t symbol) {
-      return (static_cast<double>(symbol) * line->factor) + line->offset;
-    };
-    if (const int64_t bound = symbols_.emplace(line->symbol, value).first->second; bound != value) {
-      return fmt::format("{}, to match an earlier axis", size_for(bound));
-    }
-    const auto range = program_->ranges.find(line->symbol);
-    if (range == program_->ranges.end()) return std::nullopt;
-    const auto [min, max] = range->second;
-    if (value > max) return fmt::format("at most {}", size_for(max));
-    // Export assumes 2 or more of every dynamic size, and PyTorch runs such a graph on 1 as well.
-    if (value < min && min > 2) return fmt::format("at least {}", size_for(min));
-    return std::nullopt;
+/// What the axis must be, if `size` is not that. `symbols` has the values that earlier axes gave.
+std::optional<std::string> check_axis(const Program& program, const Axis& axis, int64_t size,
+                                      std::map<std::string, int64_t>& symbols) {
+  if (axis.expression.empty()) {
+    return size == axis.size ? std::nullopt : std::optional(fmt::format("exactly {}", axis.size));
   }
-
- private:
-  const Program* program_;
-  std::map<std::string, int64_t> symbols_;
-};
+  const std::optional<Line> line = as_line(axis.expression);
+  if (!line) return std::nullopt;
+  if ((size - line->offset) % line->factor != 0) {
+    return fmt::format("a multiple of {}{}", line->factor,
+                       line->offset == 0 ? "" : fmt::format(" plus {}", line->offset));
+  }
+  const int64_t value = (size - line->offset) / line->factor;
+  const auto size_for = [&](int64_t symbol) {
+    return (static_cast<double>(symbol) * line->factor) + line->offset;
+  };
+  if (const int64_t bound = symbols.emplace(line->symbol, value).first->second; bound != value) {
+    return fmt::format("{}, to match an earlier axis", size_for(bound));
+  }
+  const auto range = program.ranges.find(line->symbol);
+  if (range == program.ranges.end()) return std::nullopt;
+  const auto [min, max] = range->second;
+  if (value > max) return fmt::format("at most {}", size_for(max));
+  // Export assumes 2 or more of every dynamic size, and PyTorch runs such a graph on 1 as well.
+  if (value < min && min > 2) return fmt::format("at least {}", size_for(min));
+  return std::nullopt;
+}
 
 }  // namespace
 
 std::optional<std::string> find_misfit(const Program& program, const std::vector<Shape>& shapes) {
-  AxisCheck check(program);
+  std::map<std::string, int64_t> symbols;
   std::map<std::string, int64_t, std::less<>> sizes;
   for (size_t i = 0; i < shapes.size(); ++i) {
     const Input& input = program.inputs[i];
@@ -88,7 +80,7 @@ std::optional<std::string> find_misfit(const Program& program, const std::vector
                          example);
     }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (const auto demand = check.demand(input.axes[axis], shape[axis])) {
+      if (const auto demand = check_axis(program, input.axes[axis], shape[axis], symbols)) {
         return fmt::format("{} has the shape {}, and the export needs axis {} to be {}", input.name,
                            shape, axis, *demand);
       }

@@ -76,12 +76,6 @@ class ModuleModel final : public WrappedModel {
     return {{"", module_->forward(batch, input, training)}};
   }
 
-  [[nodiscard]] std::vector<at::Tensor> state() override {
-    std::vector<at::Tensor> tensors;
-    for (const NamedTensor& buffer : module_->buffers()) tensors.push_back(buffer.tensor);
-    return tensors;
-  }
-
   std::unique_ptr<detail::AnyModule> module_;
   std::optional<ColumnMatch> input_;
 };

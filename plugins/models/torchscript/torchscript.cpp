@@ -1,17 +1,16 @@
 // Trains a model that was saved with torch.jit.save, whether scripted or traced.
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/jit/api/function_impl.h>
 #include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
 #include <torch/csrc/jit/serialization/import.h>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/nn/model_plugin.hpp"
 #include "lib/own_model/columns.hpp"
 #include "lib/own_model/model_file.hpp"
 #include "lib/own_model/training_mode.hpp"
-#include "lib/own_model/wrapped_model.hpp"
 #include "lib/tasks/loss/splits.hpp"
 #include "recording.hpp"
 
@@ -20,10 +19,8 @@ namespace {
 
 /// The cause alone, without the interpreter's listing of the code around it.
 std::string cause_of(const std::exception& error) {
-  const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
-  std::string_view text =
-      torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
-  text = text.substr(0, text.find("\nException raised from"));
+  const std::string message = message_of(error);
+  std::string_view text = message;
   constexpr std::string_view marker = "Error: ";
   if (const size_t last = text.rfind(marker); last != std::string_view::npos) {
     text.remove_prefix(last + marker.size());
@@ -38,10 +35,10 @@ torch::jit::Module load_module(const std::string& path) {
     if (!module.find_method("forward")) throw Error("it has no forward method");
     return module;
   } catch (const std::exception& error) {
-    throw InputError(
-        fmt::format("cannot load {} with LibTorch {}: {}. Save it again, without "
-                    "operators from other libraries",
-                    path, TORCH_VERSION, cause_of(error)));
+    throw input_error(
+        "cannot load {} with LibTorch {}: {}. Save it again, without operators from other "
+        "libraries",
+        path, TORCH_VERSION, cause_of(error));
   }
 }
 
@@ -68,25 +65,21 @@ bool is_tensor(const c10::Argument& argument) {
   return argument.type()->isSubtypeOf(*c10::OptionalType::ofTensor());
 }
 
-class ScriptedModel final : public WrappedModel {
+class ScriptedModel final : public FileModel {
  public:
   ScriptedModel(Host host, const ModelContext& context)
-      : WrappedModel(host, context),
-        path_(model_file_path(host, context)),
+      : FileModel(host, context, "torchscript"),
         module_(load_module(path_)),
         graph_(module_.get_method("forward").graph()->copy()) {
-    config_ = model_file_config(host, "torchscript", path_);
     torch::jit::Inline(*graph_);
     const Findings found = inspect(*graph_);
-    report(found, host, context);
-    checksum_.add_file(path_);
+    report(found, host);
+    add_graph(path_);
     find_held_tensors(found.assigned_attributes);
-    config_["graph_checksum"] = checksum_.value();
     compile();
 
-    const Batch sample = read_rows(first_split(context), 0, 1);
-    columns_.emplace(tensor_arguments(), sample, chosen_columns(host));
-    columns_->report(host, sample);
+    columns_.emplace(tensor_arguments(), first_row_, chosen_columns_);
+    columns_->report(host, first_row_);
     const Batch labelled = labelled_sample(context);
     blank_label_ = labelled.columns.empty() ? at::zeros({}, at::kLong)
                                             : at::zeros_like(labelled.at("labels")[0]);
@@ -105,7 +98,7 @@ class ScriptedModel final : public WrappedModel {
   }
 
   void moved_to(at::Device device) override {
-    for (const at::Tensor& tensor : state()) tensor.set_data(tensor.to(device));
+    FileModel::moved_to(device);
     move_constants(*graph_, device);
     compile();
   }
@@ -145,31 +138,28 @@ class ScriptedModel final : public WrappedModel {
       if (is_tensor(formal)) {
         arguments.push_back({formal.name(), has_default});
       } else if (!has_default) {
-        throw InputError(
-            fmt::format("{}: the argument {} of forward is a {}, and data columns are "
-                        "tensors. Make it one, or give it a default",
-                        path_, formal.name(), formal.type()->annotation_str()));
+        throw input_error(
+            "{}: the argument {} of forward is a {}, and data columns are tensors. Make it one, or "
+            "give it a default",
+            path_, formal.name(), formal.type()->annotation_str());
       }
     }
     return arguments;
   }
 
-  void report(const Findings& found, const Host& host, const ModelContext& context) const {
+  void report(const Findings& found, const Host& host) const {
     if (!found.file_operators.empty()) {
-      throw InputError(
-          fmt::format("{} uses {}, and a model may not reach files. Take that out of "
-                      "forward",
-                      path_, fmt::join(found.file_operators, " and ")));
+      throw input_error("{} uses {}, and a model may not reach files. Take that out of forward",
+                        path_, fmt::join(found.file_operators, " and "));
     }
-    const bool trains = first_split(context).name == "train";
-    if (trains && module_.parameters().size() == 0) {
+    if (trains_ && module_.parameters().size() == 0) {
       throw InputError(path_ + " has no parameters. If it was frozen or optimized for inference, " +
                        "save it again without that");
     }
-    if (trains && found.has_switches_off && !found.has_switches_on) {
+    if (trains_ && found.has_switches_off && !found.has_switches_on) {
       host.warn(path_ + recorded_in_evaluation_mode);
     }
-    if (!run_evaluates(context)) return;
+    if (!evaluates_) return;
     if (found.has_switches_on) {
       host.info(path_ + " was recorded in training mode; evaluation turns its dropout and batch " +
                 "norm off, but cannot undo other code that tested self.training");
@@ -188,10 +178,11 @@ class ScriptedModel final : public WrappedModel {
       const c10::ClassTypePtr type = module.type();
       for (size_t slot = 0; slot < module.num_slots(); ++slot) {
         if (!owner->getSlot(slot).isTensor() || type->is_parameter(slot)) continue;
-        held_.push_back(owner->getSlot(slot).toTensor());
-        if (!type->is_buffer(slot)) checksum_.add_constant(held_.back());
-        if (type->is_buffer(slot) && assigned_names.contains(type->getAttributeName(slot))) {
-          assigned_.push_back({owner, slot, held_.back()});
+        const at::Tensor& tensor = owner->getSlot(slot).toTensor();
+        if (!type->is_buffer(slot)) {
+          add_constant(tensor);
+        } else if (assigned_names.contains(type->getAttributeName(slot))) {
+          assigned_.push_back({owner, slot, tensor});
         }
       }
     }
@@ -247,16 +238,11 @@ class ScriptedModel final : public WrappedModel {
     return results;
   }
 
-  [[nodiscard]] std::vector<at::Tensor> state() override { return held_; }
-
-  std::string path_;
   torch::jit::Module module_;
   std::shared_ptr<torch::jit::Graph> graph_;
   torch::jit::Code training_;
   torch::jit::Code evaluation_;
-  std::vector<at::Tensor> held_;  ///< buffers, and tensors that are plain attributes
   std::vector<AssignedBuffer> assigned_;
-  GraphChecksum checksum_;
   std::optional<ColumnMatch> columns_;
   at::Tensor blank_label_;  ///< one row's, for predicting with a model that takes labels
 };
