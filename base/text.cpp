@@ -1,6 +1,6 @@
 #include "base/text.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <iconv.h>
 
 #include <algorithm>
@@ -9,16 +9,17 @@
 #include <memory>
 #include <numeric>
 #include <random>
-#include <trainhost/cpp/error.hpp>
 #include <type_traits>
+
+#include "base/errors.hpp"
 
 namespace trainhost {
 namespace {
 
 [[noreturn]] void refuse_encoding(std::string_view origin, std::string_view text_before,
                                   std::string_view cause) {
-  throw InputError(fmt::format("{}, line {}: {}. Save the file as UTF-8", origin,
-                               std::ranges::count(text_before, '\n') + 1, cause));
+  throw input_error("{}, line {}: {}. Save the file as UTF-8", origin,
+                    std::ranges::count(text_before, '\n') + 1, cause);
 }
 
 std::string decode_utf16(std::string_view bytes, bool big_endian, std::string_view origin) {
@@ -127,12 +128,7 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) text += separator;
-    text += part;
-  }
-  return text;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::string random_hex(size_t digits) {

@@ -1,6 +1,5 @@
 #include "lib/rows/array.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,7 +8,8 @@
 #include <cfloat>
 #include <cmath>
 #include <cstring>
-#include <trainhost/cpp/error.hpp>
+
+#include "base/errors.hpp"
 
 namespace trainhost::rows {
 namespace {
@@ -37,7 +37,7 @@ void convert(const char* __restrict from, Out* __restrict to, size_t count) {
     Stored value;
     std::memcpy(&value, from + i * sizeof value, sizeof value);
     if constexpr (std::is_class_v<Stored>) {
-      to[i] = static_cast<float>(value);
+      to[i] = static_cast<Out>(static_cast<float>(value));
     } else {
       to[i] = static_cast<Out>(value);  // NOLINT(bugprone-signed-char-misuse): int8 is a number
     }
@@ -67,6 +67,10 @@ void Array::copy_to(size_t first, std::span<double> out) const {
   converter<double>(type)(bytes.data() + first * type.size(), out.data(), out.size());
 }
 
+void Array::copy_to(size_t first, std::span<int64_t> out) const {
+  converter<int64_t>(type)(bytes.data() + first * type.size(), out.data(), out.size());
+}
+
 std::string Array::place(size_t element) const {
   std::string text = fmt::format("{}, row {}", origin, element / row_length());
   if (shape.size() > 1) text += fmt::format(", column {}", element % row_length());
@@ -93,10 +97,10 @@ void swap_byte_order(Array& array) {
 
 void require_rows(const Array& array) {
   if (!array.shape.empty() && array.count() > 0) return;
-  throw InputError(
-      fmt::format("{} has the shape {}, so it holds no samples. Save one sample for each index of "
-                  "the first axis",
-                  array.origin, array.shape));
+  throw input_error(
+      "{} has the shape {}, so it holds no samples. Save one sample for each index of the first "
+      "axis",
+      array.origin, array.shape);
 }
 
 void require_finite(const Array& array) {
@@ -114,7 +118,7 @@ void require_range(const Array& array, double least, double most,
     array.copy_to(first, values);
     for (size_t i = 0; i < values.size(); ++i) {
       if (std::isnan(values[i]) || values[i] < least || values[i] > most) {
-        throw InputError(fmt::format("{}: {}", array.place(first + i), explain(values[i])));
+        throw input_error("{}: {}", array.place(first + i), explain(values[i]));
       }
     }
   }

@@ -41,6 +41,7 @@ struct Array {
   /// Converts the elements from `first` on.
   void copy_to(size_t first, std::span<float> out) const;
   void copy_to(size_t first, std::span<double> out) const;
+  void copy_to(size_t first, std::span<int64_t> out) const;
 
   /// "FILE, row R, column C" of an element, counted from 0 as an array is indexed.
   [[nodiscard]] std::string place(size_t element) const;

@@ -1,12 +1,12 @@
 #include "lib/rows/data_file.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "base/manifest.hpp"
 
 namespace trainhost {
@@ -100,9 +100,9 @@ bool DataFile::has_same_bytes() {
 void DataFile::require_unchanged() {
   if (is_lost_ == 0 && !has_same_bytes()) is_lost_ = 1;
   if (is_lost_ == 0) return;
-  throw InputError(fmt::format(
+  throw input_error(
       "{} was rewritten or cut short while the run was reading it. Put it back, and run again",
-      path_.string()));
+      path_.string());
 }
 
 namespace {

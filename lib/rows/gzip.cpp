@@ -1,12 +1,11 @@
 #include "lib/rows/gzip.hpp"
 
-#include <fmt/format.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
 
 namespace trainhost::rows {
@@ -23,11 +22,10 @@ bool ByteReader::append_to(std::string& out, size_t most) {
   const int count = gzread(file_.get(), out.data() + before, out.size() - before);
   int status = Z_OK;
   std::string_view cause = gzerror(file_.get(), &status);
-  if (status == Z_ERRNO) throw InputError(fmt::format("cannot read {}", cause));
+  if (status == Z_ERRNO) throw input_error("cannot read {}", cause);
   if (status != Z_OK) {
     if (cause.starts_with(path_)) cause.remove_prefix(path_.size() + 2);
-    throw InputError(
-        fmt::format("{} is not a whole gzip file: {}. Copy or download it again", path_, cause));
+    throw input_error("{} is not a whole gzip file: {}. Copy or download it again", path_, cause);
   }
   out.resize(before + count);
   return count > 0;
@@ -57,8 +55,8 @@ std::string gunzip(const std::string& path, uint64_t most, uint64_t limit) {
     is_measured = true;
     const uint64_t size = unpacked_size(path, std::min(most, limit + 1));
     if (size > limit) {
-      throw InputError(fmt::format(
-          "{} unpacks to more than {:.3g} GiB. Unpack it with gunzip first", path, limit / 0x1p30));
+      throw input_error("{} unpacks to more than {:.3g} GiB. Unpack it with gunzip first", path,
+                        limit / 0x1p30);
     }
     most = std::min(most, size + 1);
     content.reserve(most);

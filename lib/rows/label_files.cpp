@@ -1,10 +1,9 @@
 #include "lib/rows/label_files.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cctype>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "lib/rows/spelling.hpp"
@@ -26,15 +25,6 @@ size_t find_word(const std::string& name, std::string_view word) {
 
 std::string without_gz(const std::string& name) {
   return name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name;
-}
-
-void refuse_unused_options(Host host) {
-  for (const std::string split : {"train", "validation", "test"}) {
-    if (host.option((split + "_labels").c_str()).is_set() &&
-        !host.argument((split + "_file").c_str()).is_set()) {
-      throw InputError(fmt::format("data.{0}_labels is set, and {0}_file is not. Set both", split));
-    }
-  }
 }
 
 }  // namespace
@@ -74,7 +64,12 @@ std::vector<std::string> label_file_names(const std::string& name) {
 
 std::optional<fs::path> find_label_file(Host host, const trainhost_data_request& request,
                                         std::string_view other_advice) {
-  refuse_unused_options(host);
+  for (const std::string each : {"train", "validation", "test"}) {
+    if (host.option((each + "_labels").c_str()).is_set() &&
+        !host.argument((each + "_file").c_str()).is_set()) {
+      throw input_error("data.{0}_labels is set, and {0}_file is not. Set both", each);
+    }
+  }
   const std::string split = request.split;
   const std::string option_name = split + "_labels";
   if (const Value named = host.option(option_name.c_str()); named.is_set())
@@ -95,13 +90,12 @@ std::optional<fs::path> find_label_file(Host host, const trainhost_data_request&
 
   if (found.size() == 1) return inputs.parent_path() / found[0];
   if (found.size() > 1) {
-    throw InputError(fmt::format("{}: its labels could be any of {}. Name one in data.{}",
-                                 request.path, quote(found), option_name));
+    throw input_error("{}: its labels could be any of {}. Name one in data.{}", request.path,
+                      quote(found), option_name);
   }
   if (split == "test") return std::nullopt;
-  throw InputError(
-      fmt::format("{}: there is no label file beside it, such as {}. Name one in data.{}{}",
-                  request.path, quote(names[0]), option_name, other_advice));
+  throw input_error("{}: there is no label file beside it, such as {}. Name one in data.{}{}",
+                    request.path, quote(names[0]), option_name, other_advice);
 }
 
 }  // namespace trainhost::rows

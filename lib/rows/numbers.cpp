@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cfloat>
-#include <charconv>
 #include <cmath>
 
 #include "base/text.hpp"
@@ -15,13 +14,6 @@ namespace trainhost::rows {
 namespace {
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-
-std::optional<double> read_plain(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
 
 /// 1,234 and 12.500 could be thousands; 0,125, 1234.567 and 1,5 could not.
 bool could_be_thousands(std::string_view text, size_t mark) {
@@ -63,7 +55,7 @@ NumberReader::NumberReader(NumberStyle style) : style_(style) {
 }
 
 std::optional<double> NumberReader::read(std::string_view text, Spot spot) {
-  std::optional<double> value = style_.decimal == ',' ? std::nullopt : read_plain(text);
+  std::optional<double> value = style_.decimal == ',' ? std::nullopt : parse_number<double>(text);
   if (!value) value = read_respelled(text);
   if (!value || std::isnan(*value) || std::abs(*value) > FLT_MAX) return std::nullopt;
   if (style_.decimal != 0) return value;
@@ -92,7 +84,7 @@ std::optional<double> NumberReader::read_respelled(std::string_view text) {
   if (style_.thousands != 0) remove_thousands(respelled_, style_.thousands);
   if (style_.decimal == ',' && respelled_.find('.') != std::string::npos) return std::nullopt;
   if (style_.decimal != '.') std::ranges::replace(respelled_, ',', '.');
-  return read_plain(respelled_);
+  return parse_number<double>(respelled_);
 }
 
 std::optional<NumberReader::Doubt> NumberReader::doubt() const {
@@ -120,11 +112,13 @@ std::optional<bool> read_flag(std::string_view text) {
 }
 
 bool is_plain_number(std::string_view text) {
-  return std::abs(read_plain(text).value_or(NAN)) <= FLT_MAX;
+  return std::abs(parse_number<double>(text).value_or(NAN)) <= FLT_MAX;
 }
 
-bool looks_like_number(std::string_view text) {
-  return NumberReader().read(text) || thousands_mark_of(text) != 0;
+std::optional<double> read_in_any_style(std::string_view text) {
+  if (const std::optional<double> value = NumberReader().read(text)) return value;
+  const char mark = thousands_mark_of(text);
+  return mark == 0 ? std::nullopt : NumberReader({.thousands = mark}).read(text);
 }
 
 std::string explain_bad_number(std::string_view text) {
@@ -137,7 +131,7 @@ std::string explain_bad_number(std::string_view text) {
     return fmt::format("{} has its digits in groups. Set data.thousands to \"{}\"", quote(text),
                        mark);
   }
-  if (read_plain(text)) {
+  if (parse_number<double>(text)) {
     return fmt::format("{} is not a finite float32 number. Replace it, or remove the row",
                        quote(text));
   }

@@ -57,8 +57,9 @@ std::optional<bool> read_flag(std::string_view text);
 /// Whether the text is a number as programs write it, and fits float32.
 bool is_plain_number(std::string_view text);
 
-/// Whether the text is a number in any style, grouped or not.
-bool looks_like_number(std::string_view text);
+/// With either decimal mark, and grouped or not.
+std::optional<double> read_in_any_style(std::string_view text);
+inline bool looks_like_number(std::string_view text) { return read_in_any_style(text).has_value(); }
 
 /// The cause and the next step for a cell that NumberReader refused; "" if it is simply text.
 std::string explain_bad_number(std::string_view text);

@@ -1,8 +1,5 @@
 #include "lib/rows/row_source.hpp"
 
-#include <fmt/format.h>
-
-#include <trainhost/cpp/error.hpp>
 #include <utility>
 
 #include "lib/rows/spelling.hpp"
@@ -27,7 +24,7 @@ PeekedSource::PeekedSource(RowSource& source) : source_(source) {
   while (first_number_ == 0) {
     first_chunk_ = source.next();
     info_ = source.info();
-    if (!first_chunk_) throw InputError(fmt::format("{} has no rows. Check the file", info_.path));
+    if (!first_chunk_) throw input_error("{} has no rows. Check the file", info_.path);
     first_chunk_([&](const Row& row) {
       if (first_number_ != 0) return;
       first_row_ = info_.has_types ? *row.values : cells_as_object(row, info_);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/errors.hpp"
 #include "base/json.hpp"
 #include "base/schema.hpp"
 #include "lib/rows/numbers.hpp"
@@ -41,6 +42,12 @@ struct FileInfo {
   [[nodiscard]] std::string place(int64_t row) const;
   /// Adds `, column 2 ("name")` where columns have fixed positions.
   [[nodiscard]] std::string place(Spot spot) const;
+
+  /// Throws an InputError that starts with the cell's place.
+  template <class... Args>
+  [[noreturn]] void refuse(Spot spot, fmt::format_string<Args...> cause, Args&&... args) const {
+    throw input_error("{}: {}", place(spot), fmt::format(cause, std::forward<Args>(args)...));
+  }
 };
 
 /// Names that the run expects, for a format whose header may be missing.

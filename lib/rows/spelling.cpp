@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdlib>
 #include <memory>
 
@@ -68,9 +67,7 @@ std::string_view without_padding(std::string_view text) {
 }
 
 int64_t column_position(std::string_view text, size_t count) {
-  int64_t position = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), position);
-  if (error != std::errc{} || end != text.data() + text.size()) return -1;
+  int64_t position = parse_number<int64_t>(text).value_or(INT64_MAX);
   if (position < 0) position += static_cast<int64_t>(count);
   return static_cast<uint64_t>(position) < count ? position : -1;
 }
@@ -91,6 +88,16 @@ std::string quote(const std::vector<std::string>& names) {
     }
   }
   return text;
+}
+
+void unify_line_ends(std::string& text) {
+  size_t kept = text.find('\r');
+  if (kept == std::string::npos) return;
+  for (size_t at = kept; at < text.size(); ++at) {
+    if (text[at] == '\r' && text[at + 1] == '\n') continue;
+    text[kept++] = text[at] == '\r' ? '\n' : text[at];
+  }
+  text.resize(kept);
 }
 
 }  // namespace trainhost::rows

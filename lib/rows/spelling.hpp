@@ -1,7 +1,9 @@
-// The text of cells and column names: comparing it, and quoting it in messages.
+// The text of cells and column names: cleaning it, comparing it, and quoting it in messages.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +24,17 @@ std::string explain_missing(std::string_view text);
 
 /// Without the spaces, control characters and no-break spaces at its ends.
 std::string_view without_padding(std::string_view text);
+
+/// Turns \r\n and \r into \n.
+void unify_line_ends(std::string& text);
+
+/// nullopt unless all of `text` is a Number as programs write it.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+}
 
 /// The index that `text` gives into `count` columns, from 0 or back from -1; -1 if it gives none.
 int64_t column_position(std::string_view text, size_t count);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
+#include "lib/cache/cache.hpp"
+
 namespace trainhost::rows {
 namespace {
 
@@ -21,8 +23,23 @@ std::string stream_name(size_t stream) {
   return fmt::format("{}.{}", stream / 2, stream % 2 == 0 ? "values" : "ends");
 }
 
-uint32_t extend(uint32_t checksum, std::string_view bytes) {
-  return crc32c::Extend(checksum, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+/// A file below this size is converted in a moment, and would only litter the cache.
+constexpr uintmax_t smallest_cached_bytes = uintmax_t{128} << 10;
+
+std::unique_ptr<Store> build_into(const fs::path& entry, const Json& key, const BuildStore& build) {
+  const fs::path partial = entry.string() + ".partial";
+  fs::remove_all(partial);
+  fs::remove_all(entry);  // another run that has it mapped keeps its pages
+  fs::create_directory(partial);
+  try {
+    std::unique_ptr<Store> store = build(partial, key);
+    fs::rename(partial, entry);
+    return store;
+  } catch (...) {
+    std::error_code keep_the_first_error;
+    fs::remove_all(partial, keep_the_first_error);
+    throw;
+  }
 }
 
 }  // namespace
@@ -77,9 +94,8 @@ std::string_view Store::raw(size_t column, int64_t row, int64_t count) {
 }
 
 void StoreWriter::Stream::write(std::string_view bytes) {
-  size += bytes.size();
+  written.extend(bytes);
   if (file) {
-    checksum = extend(checksum, bytes);
     file->write(bytes);
   } else {
     memory += bytes;
@@ -97,7 +113,7 @@ StoreWriter::StoreWriter(size_t columns, std::optional<fs::path> folder)
 
 void StoreWriter::append(size_t column, ColumnPart part) {
   Stream& values = streams_[2 * column];
-  for (uint64_t& end : part.ends) end += values.size;
+  for (uint64_t& end : part.ends) end += values.written.size;
   values.write(part.values);
   streams_[2 * column + 1].write(
       {reinterpret_cast<const char*>(part.ends.data()), part.ends.size() * sizeof(uint64_t)});
@@ -114,17 +130,56 @@ std::unique_ptr<Store> StoreWriter::finish(const Json& key, Json facts) {
   Json manifest = {{"format", store_format}, {"key", key}, {"facts", std::move(facts)}};
   for (Stream& stream : streams_) {
     stream.file->finish();
-    manifest["streams"].push_back({{"size", stream.size}, {"crc32c", stream.checksum}});
+    manifest["streams"].push_back(
+        {{"size", stream.written.size}, {"crc32c", stream.written.crc32c}});
   }
   write_file_atomically(*folder_ / "manifest.json", dump_json(manifest, 1));
   std::unique_ptr<Store> store = Store::open(*folder_, key);
   if (!store) {
-    throw Error(
-        fmt::format("{} does not read back as it was written. Set cache_dir to a folder on "
-                    "another disk",
-                    folder_->string()));
+    throw Error(fmt::format(
+        "{} does not read back as it was written. Set cache_dir to a folder on another disk",
+        folder_->string()));
   }
   return store;
+}
+
+std::unique_ptr<Store> cached_store(const Host& host, const DataFile& data, const Json& settings,
+                                    const BuildStore& build) {
+  const fs::path& file = data.path();
+  const Value overwrite = host.argument("overwrite_cache");
+  const Value chosen = host.argument("cache_dir");
+  if (data.bytes().size() < smallest_cached_bytes) return build(std::nullopt, {});
+
+  // The name leaves the content out, so that an edited file does not leave its old store behind.
+  const std::string purpose = dump_json({fs::canonical(file).string(), settings});
+  const fs::path root =
+      chosen.is_set() ? fs::path(expand_home(chosen.text())) : user_cache_folder();
+  const fs::path entry =
+      root / "trainhost" / "rows" /
+      fmt::format("{:.60}-{:08x}", file.filename().string(), crc32c::Crc32c(purpose));
+  const Json key = {{"purpose", purpose},
+                    {"content", {data.bytes().size(), data.checksum()}},
+                    {"changed", data.change_time()}};
+  const auto reuse = [&] {
+    return overwrite.is_set() && overwrite.boolean() ? nullptr : Store::open(entry, key);
+  };
+
+  FileDescriptor lock;
+  try {
+    lock = wait_for_lock(entry.string() + ".lock", host);
+  } catch (const Error& error) {
+    if (auto store = reuse()) return store;  // from a cache that is shared read-only
+    host.warn(fmt::format(
+        "{}. The rows are kept in memory; set cache_dir to a folder that you can write to",
+        error.what()));
+    return build(std::nullopt, key);
+  }
+  if (auto store = reuse()) {
+    host.info(fmt::format("{}: using the cache {}", file.string(), entry.string()));
+    return store;
+  }
+  host.info(fmt::format("{}: converting it into {}", file.string(), entry.string()));
+  return build_into(entry, key, build);
 }
 
 }  // namespace trainhost::rows

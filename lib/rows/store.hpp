@@ -1,4 +1,4 @@
-// Converted rows, column by column: in memory, or mapped from a folder.
+// Converted rows, column by column: in memory, or mapped from a folder that later runs reuse.
 //
 // The folder holds manifest.json and, for column N, N.values (all its rows, end to end) and N.ends
 // (a uint64 for each row: the offset at which it ends).
@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/files.hpp"
 #include "base/json.hpp"
+#include "base/manifest.hpp"
 #include "lib/rows/data_file.hpp"
 
 namespace trainhost::rows {
@@ -83,8 +83,7 @@ class StoreWriter {
   struct Stream {
     std::optional<FileWriter> file;
     std::string memory;
-    uint64_t size = 0;
-    uint32_t checksum = 0;
+    Fingerprint written;
 
     void write(std::string_view bytes);
   };
@@ -92,5 +91,14 @@ class StoreWriter {
   std::optional<fs::path> folder_;
   std::vector<Stream> streams_;
 };
+
+/// Makes a store in the given folder, or with none in memory, and gives it this key.
+using BuildStore =
+    std::function<std::unique_ptr<Store>(const std::optional<fs::path>& folder, const Json& key)>;
+
+/// The store of `data` under `settings`: the cached one if the file has not changed since, or else
+/// a new one, which takes its place.
+std::unique_ptr<Store> cached_store(const Host& host, const DataFile& data, const Json& settings,
+                                    const BuildStore& build);
 
 }  // namespace trainhost::rows

@@ -15,9 +15,6 @@ struct Column {
   std::optional<ElementType> converted_to;
 };
 
-/// Each row's line in its file, from 1.
-Column line_column(std::vector<int64_t> lines);
-
 class Table final : public Dataset {
  public:
   /// Refuses columns of different lengths.

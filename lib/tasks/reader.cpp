@@ -1,43 +1,34 @@
 #include "lib/tasks/reader.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "lib/cache/cache.hpp"
-#include "lib/rows/store_cache.hpp"
 #include "lib/tasks/fields/convert.hpp"
 #include "lib/tasks/task.hpp"
+#include "lib/tokenizer/tokenizer.hpp"
 
 namespace trainhost::tasks {
 namespace {
 
+/// A file's size and CRC-32C; null if there is no such file.
+Json content_mark(const fs::path& file) {
+  if (!fs::exists(file)) return nullptr;
+  const DataFile data(file);
+  return {data.bytes().size(), data.checksum()};
+}
+
 Json tokenizer_identity(const Request& request) {
   const fs::path folder = request.tokenizer_dir;
   if (folder.empty() || !fs::exists(folder / "tokenizer.json")) {
-    throw InputError(
-        fmt::format("{} holds text, and the model has no tokenizer.json. Set "
-                    "tokenizer_name to a folder or a Hub id that has one",
-                    request.path));
+    throw input_error(
+        "{} holds text, and the model has no tokenizer.json. Set tokenizer_name to a folder or a "
+        "Hub id that has one",
+        request.path);
   }
-  return {rows::content_mark(folder / "tokenizer.json"),
+  return {content_mark(folder / "tokenizer.json"),
           read_tokenizer_config(folder).value("eos_token", Json()),
-          rows::content_mark(folder / "tokenizer_config.json")};
-}
-
-std::unique_ptr<rows::Store> convert(const Host& host, const Request& request, const DataFile& file,
-                                     const Layout& layout, rows::RowSource& source,
-                                     const Json& settings) {
-  return rows::cached_store(host, file, settings, [&](const auto& folder, const Json& key) {
-    ProgressBar bar(host, file.path().filename(), file.bytes().size());
-    const auto next = [&] {
-      bar.show(source.bytes_read());
-      return source.next();
-    };
-    rows::StoreWriter writer(layout.fields.size(), folder);
-    return writer.finish(key, convert_rows(request, layout, source.info(), next, writer));
-  });
+          content_mark(folder / "tokenizer_config.json")};
 }
 
 void report(const Request& request, const Layout& layout, const rows::Store& store) {
@@ -53,9 +44,9 @@ void report(const Request& request, const Layout& layout, const rows::Store& sto
       !request.needs_labels())
     return;
   if (totals.rows_without_targets == store.rows()) {
-    throw InputError(fmt::format(
+    throw input_error(
         "{}: no row has a token to predict. {}", request.path,
-        totals.rows_cut > 0 ? "Raise block_size" : "Give a label to a token after the first"));
+        totals.rows_cut > 0 ? "Raise block_size" : "Give a label to a token after the first");
   }
   request.warn(fmt::format("{}: {} of {} rows have no token to predict", request.path,
                            totals.rows_without_targets, store.rows()));
@@ -75,8 +66,14 @@ std::unique_ptr<Dataset> Reader::open(const trainhost_data_request& raw,
     const auto store = [&](const Layout& layout) {
       const Json settings = {source_settings, layout.identity(),
                              layout.tokenizes() ? tokenizer_identity(request) : Json()};
+      const auto convert = [&](const std::optional<fs::path>& folder, const Json& key) {
+        ProgressBar bar(host_, file->path().filename(), file->bytes().size());
+        rows::StoreWriter writer(layout.fields.size(), folder);
+        const auto show = [&] { bar.show(source.bytes_read()); };
+        return writer.finish(key, convert_rows(request, layout, source, writer, show));
+      };
       if (Json key = {request.path, settings}; key != latest_key_) {
-        latest_ = convert(host_, request, *file, layout, source, settings);
+        latest_ = rows::cached_store(host_, *file, settings, convert);
         latest_key_ = std::move(key);
         report(request, layout, *latest_);
       }

@@ -1,13 +1,11 @@
 #include "lib/tokenizer/bpe.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <limits>
 #include <optional>
 #include <queue>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "lib/tokenizer/unicode.hpp"
 
 namespace trainhost {
@@ -37,7 +35,7 @@ std::optional<std::string> bytes_of(std::string_view token) {
 int32_t look_up(const TextMap<int32_t>& vocabulary, const std::string& token) {
   const auto entry = vocabulary.find(token);
   if (entry == vocabulary.end()) {
-    throw InputError(fmt::format("it uses the token \"{}\", which its vocabulary lacks", token));
+    throw input_error("it uses the token \"{}\", which its vocabulary lacks", token);
   }
   return entry->second;
 }
@@ -50,7 +48,7 @@ uint64_t pair_key(int32_t left, int32_t right) {
 
 int32_t token_id(const Json& value) {
   if (!value.is_number_unsigned() || value.get<uint64_t>() > std::numeric_limits<int32_t>::max()) {
-    throw InputError(fmt::format("{:.40} is not a token id", dump_json(value)));
+    throw input_error("{:.40} is not a token id", dump_json(value));
   }
   return value.get<int32_t>();
 }

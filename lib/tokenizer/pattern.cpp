@@ -1,11 +1,10 @@
 #include "lib/tokenizer/pattern.hpp"
 
-#include <fmt/format.h>
-
 #include <array>
 #include <cctype>
 #include <string>
-#include <trainhost/cpp/error.hpp>
+
+#include "base/errors.hpp"
 
 namespace trainhost {
 namespace {
@@ -21,7 +20,7 @@ std::string describe(int code) {
 
 std::string to_pcre2(std::string_view expression) {
   const auto refuse = [&](std::string_view syntax) {
-    throw InputError(fmt::format("\"{}\" in the pattern {} is not supported", syntax, expression));
+    throw input_error("\"{}\" in the pattern {} is not supported", syntax, expression);
   };
   std::string rewritten;
   for (size_t at = 0; at < expression.size(); ++at) {
@@ -66,7 +65,7 @@ Pattern::Pattern(std::string_view expression, uint32_t options) {
                             options | PCRE2_UTF, &error, &offset, nullptr),
               pcre2_code_free);
   if (!code_) {
-    throw InputError(fmt::format("the pattern {} is not valid: {}", expression, describe(error)));
+    throw input_error("the pattern {} is not valid: {}", expression, describe(error));
   }
   // Where there is no JIT, pcre2_match interprets the pattern.
   pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
@@ -80,8 +79,8 @@ std::optional<std::string_view> Pattern::find(std::string_view text, size_t from
                                  scratch.match_.get(), scratch.context_.get());
   if (result == PCRE2_ERROR_NOMATCH) return std::nullopt;
   if (result < 0) {
-    throw InputError(fmt::format("the tokenizer's pattern gave up on this text ({}). Shorten it",
-                                 describe(result)));
+    throw input_error("the tokenizer's pattern gave up on this text ({}). Shorten it",
+                      describe(result));
   }
   const PCRE2_SIZE* span = pcre2_get_ovector_pointer(scratch.match_.get());
   return text.substr(span[0], span[1] - span[0]);

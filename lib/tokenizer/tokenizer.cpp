@@ -1,11 +1,9 @@
 // Reads tokenizer.json. What would change the ids and is not implemented is refused by name.
 #include "lib/tokenizer/tokenizer.hpp"
 
-#include <fmt/format.h>
-
 #include <map>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
 
 namespace trainhost {
@@ -17,9 +15,7 @@ constexpr size_t most_split_steps = 32;
 constexpr std::string_view gpt2_words =
     R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-[[noreturn]] void refuse(std::string_view what) {
-  throw InputError(fmt::format("{} is not supported", what));
-}
+[[noreturn]] void refuse(std::string_view what) { throw input_error("{} is not supported", what); }
 
 const Json& member(const Json& object, const char* key) {
   static const Json absent;
@@ -182,16 +178,14 @@ Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::strin
   try {
     return read_stages(definition, config);
   } catch (const InputError& error) {
-    throw InputError(
-        fmt::format("{}: {}. Only byte-level BPE is built in; for another tokenizer, write rows of "
-                    "input_ids to a JSON Lines file and train on that",
-                    origin, error.what()));
+    throw input_error(
+        "{}: {}. Only byte-level BPE is built in; for another tokenizer, write rows of input_ids "
+        "to a JSON Lines file and train on that",
+        origin, error.what());
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();
-    throw InputError(
-        fmt::format("{} does not describe a tokenizer: {}. Save it again with "
-                    "save_pretrained",
-                    origin, cause.substr(cause.find("] ") + 2)));
+    throw input_error("{} does not describe a tokenizer: {}. Save it again with save_pretrained",
+                      origin, cause.substr(cause.find("] ") + 2));
   }
 }
 
@@ -201,8 +195,8 @@ Json read_tokenizer_config(const fs::path& folder) {
     if (!fs::exists(folder / name)) continue;
     const Json part = read_json_file(folder / name);
     if (!part.is_object()) {
-      throw InputError(fmt::format("{} is not a JSON object. Save it again with save_pretrained",
-                                   (folder / name).string()));
+      throw input_error("{} is not a JSON object. Save it again with save_pretrained",
+                        (folder / name).string());
     }
     config.update(part);
   }

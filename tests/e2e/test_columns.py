@@ -40,8 +40,10 @@ def form(request, tmp_path):
 
 
 def splits_of(trainhost, reader, **settings):
-    """For columns that only an exported model could take: the run ends once the data is open."""
-    return spy_on(trainhost, reader, MLP, code=None, do_eval=True, **settings).splits
+    """For columns that only an exported model could take: the reader accepts them, and then mlp refuses them."""
+    result = spy_on(trainhost, reader, MLP, code=2, do_eval=True, **settings)
+    assert result.text.splitlines()[-1].startswith("error: mlp: "), result.text
+    return result.splits
 
 
 def test_a_classifiers_rows_come_out_as_columns(trainhost, form):
@@ -100,7 +102,8 @@ def test_validation_columns_follow_the_training_order(trainhost, form):
 @pytest.mark.parametrize(("labels", "read"), [(["2", "10", "0"], [2, 10, 0]), (["3.75", "1", "-2"], [3.75, 1, -2])])
 def test_quoted_numbers_are_numbers_as_in_a_csv_file(trainhost, form, labels, read):
     rows = [{"x": 1, "label": label} for label in labels]
-    assert splits_of(trainhost, form.reader, **form.files(rows))["train"].column("labels") == read
+    splits = spy_on(trainhost, form.reader, MLP, do_eval=True, **form.files(rows)).splits
+    assert splits["train"].column("labels") == read
 
 
 @pytest.mark.parametrize("kind", ["text", "several labels", "a tag for each token"])

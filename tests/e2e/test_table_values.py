@@ -64,7 +64,7 @@ def predict(trainhost, model, file, out="again", **settings):
 
 def expect_same_layers(*runs):
     first, second = (load_file(run.out / "model.safetensors") for run in runs)
-    for name in ("layers.0.weight", "layers.1.weight"):
+    for name in ("layers.0.weight", "layers.0.bias", "layers.1.weight", "layers.1.bias"):
         np.testing.assert_allclose(first[name], second[name], atol=1e-5)
 
 

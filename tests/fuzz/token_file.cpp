@@ -9,9 +9,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   return accept_or_refuse(data + 1, size - 1, [choice = data[0]](std::string_view bytes) {
     constexpr size_t widths[] = {0, 2, 4, 8};
-    const auto tokens = trainhost::TokenFile::parse(bytes, widths[choice % 4], "train.bin");
-    require(tokens.size() * tokens.width == tokens.bytes.size(), "no token is cut in half");
-    std::vector<int64_t> ids(tokens.size());
-    tokens.copy_to(ids.data());
+    const auto tokens = trainhost::parse_tokens(bytes, widths[choice % 4], "train.bin");
+    require(tokens.rows() * tokens.type.size() == tokens.bytes.size(), "no token is cut in half");
+    std::vector<int64_t> ids(tokens.rows());
+    tokens.copy_to(0, ids);
   });
 }

@@ -22,6 +22,11 @@ Array encode_labels(const Array& stored, const Request& request, const Place& pl
 /// The same for an array that is a file's own.
 Array encode_labels(const Array& stored, const Request& request, Schema& schema);
 
+/// Numbers classes that are written as words, in alphabetical order unless the request fixes them,
+/// and records them in `schema`.
+std::vector<int64_t> number_words(const std::vector<std::string>& labels, const Request& request,
+                                  const Place& place, Schema& schema);
+
 /// `10 classes` or `numeric targets`, for the line that says how a file was read.
 std::string describe_labels(const Schema& schema);
 

@@ -1,7 +1,5 @@
 #include "lib/tasks/common/named_columns.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -71,7 +69,7 @@ void NamedColumns::check_ignored() const {
 }
 
 void NamedColumns::refuse(std::string_view cause) const {
-  throw InputError(fmt::format("{}: {}", source_.first_place(), cause));
+  throw input_error("{}: {}", source_.first_place(), cause);
 }
 
 std::string NamedColumns::listed() const {

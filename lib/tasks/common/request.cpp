@@ -1,12 +1,28 @@
 #include "lib/tasks/common/request.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <filesystem>
 
 namespace trainhost::tasks {
 namespace {
+
+ModelLimits read_limits(const Value& config) {
+  const auto number = [&](const char* key) {
+    return config[key].type() == TRAINHOST_TYPE_INT ? std::max<int64_t>(config[key].integer(), 0)
+                                                    : 0;
+  };
+  int64_t stated = number("max_position_embeddings");
+  if (stated == 0) stated = number("n_positions");
+  double stretch = 1;
+  for (const char* key : {"rope_scaling", "rope_parameters"}) {
+    const Value factor = config[key]["factor"];
+    if (factor.type() == TRAINHOST_TYPE_INT || factor.type() == TRAINHOST_TYPE_FLOAT) {
+      stretch = std::max(stretch, factor.number());
+    }
+  }
+  return {number("vocab_size"), number("type_vocab_size"),
+          static_cast<int64_t>(std::min(stated * stretch, 0x1p62)), stated};
+}
 
 /// The model is built after the data is opened, so it cannot be asked.
 bool model_scales(Host host) {
@@ -25,14 +41,14 @@ Schema parse_training_schema(std::string_view json) {
   constexpr const char* origin = "the data_schema in the model's config.json";
   Schema schema = Schema::from_json(parse_json(json, origin));
   if (schema.table_format > current_table_format) {
-    throw InputError(fmt::format("{} is from a newer trainhost. Use that version", origin));
+    throw input_error("{} is from a newer trainhost. Use that version", origin);
   }
   for (const char* key :
        {"task", "num_labels", "label_names", "feature_names", "label_columns", "columns",
         "table_format", "headerless", "large_inputs", "large_targets"}) {
     const Json left = schema.extra.value(key, Json());
     if (left.is_null() || left == Json(left.type())) continue;  // absent, or empty
-    throw InputError(fmt::format("{} has a value of the wrong type. Restore the file", origin));
+    throw input_error("{} has a value of the wrong type. Restore the file", origin);
   }
   schema.table_format = std::max<int64_t>(schema.table_format, 1);
   return schema;
@@ -56,6 +72,16 @@ int64_t integer_or_zero(const Value& setting) { return setting.is_set() ? settin
 
 }  // namespace
 
+void ModelLimits::check_token(int64_t id) const {
+  if (id < 0) throw input_error("the token id {} is negative. Ids start at 0", id);
+  if (vocabulary > 0 && id >= vocabulary) {
+    throw input_error(
+        "the token id {} is past the model's vocabulary of {}. Use the tokenizer that belongs to "
+        "the model",
+        id, vocabulary);
+  }
+}
+
 Schema Request::table_schema() const {
   return {.task = trained.task,
           .num_labels = trained.num_labels,
@@ -77,7 +103,7 @@ Request make_request(Host host, const trainhost_data_request& raw) {
                   .split = raw.split,
                   .validation_percentage = raw.validation_percentage,
                   .is_trained = *raw.training_schema != '\0',
-                  .limits = ModelLimits::of(host),
+                  .limits = read_limits(config),
                   .model_labels = config["num_labels"].is_set()
                                       ? config["num_labels"].integer()
                                       : std::ssize(config["id2label"].items()),

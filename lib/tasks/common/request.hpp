@@ -8,10 +8,10 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
+#include "base/errors.hpp"
 #include "base/schema.hpp"
 #include "lib/rows/array.hpp"
 #include "lib/rows/spelling.hpp"
-#include "lib/tasks/common/model_limits.hpp"
 
 namespace trainhost::tasks {
 
@@ -25,6 +25,18 @@ inline constexpr int current_table_format = 2;
 
 /// A label that is left out of the loss.
 inline constexpr int32_t ignored_label = -100;
+
+/// What the model's config allows; 0 where it does not say.
+struct ModelLimits {
+  int64_t vocabulary = 0;
+  int64_t token_types = 0;
+  int64_t positions = 0;         ///< the longest row, which scaled RoPE extends
+  int64_t stated_positions = 0;  ///< as the config gives it
+
+  [[nodiscard]] bool is_language_model() const { return vocabulary > 0; }
+  /// Throws an InputError with the cause alone; the caller adds the place.
+  void check_token(int64_t id) const;
+};
 
 struct Request {
   using Log = std::function<void(const std::string&)>;

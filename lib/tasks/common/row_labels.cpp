@@ -1,12 +1,9 @@
 #include "lib/tasks/common/row_labels.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "base/text.hpp"
-#include "lib/tasks/common/words.hpp"
 
 namespace trainhost::tasks {
 namespace {
@@ -16,8 +13,7 @@ bool is_word(const std::string& text) { return !rows::looks_like_number(text); }
 }  // namespace
 
 void require_clear_decimal_mark(const rows::NumberReader& numbers, const rows::FileInfo& file) {
-  if (const auto doubt = numbers.doubt())
-    throw InputError(fmt::format("{}: {}", file.place(doubt->spot), doubt->cause));
+  if (const auto doubt = numbers.doubt()) file.refuse(doubt->spot, "{}", doubt->cause);
 }
 
 void RowLabels::add_cell(std::string_view text, int64_t row) {
@@ -27,8 +23,7 @@ void RowLabels::add_cell(std::string_view text, int64_t row) {
 
 void RowLabels::add_value(const Json& label, int64_t row) {
   const auto refuse_label = [&](std::string_view cause) {
-    throw InputError(
-        fmt::format("{}: the label {:.60} {}", file_.place(row), dump_json(label), cause));
+    throw input_error("{}: the label {:.60} {}", file_.place(row), dump_json(label), cause);
   };
   if (label.is_string()) {
     add_cell(label.get_ref<const std::string&>(), row);
@@ -79,10 +74,10 @@ bool RowLabels::are_words() const {
   const auto number = std::ranges::find_if_not(texts_, is_word);
   if (number == texts_.end()) return true;
   if (2 * std::ranges::count_if(texts_, is_word) <= std::ssize(texts_)) return false;
-  refuse(number - texts_.begin(),
-         fmt::format("the label {} is a number, and most others are not. Correct it, or list "
-                     "every class in data.classes",
-                     quote(*number)));
+  file_.refuse(spot(number - texts_.begin()),
+               "the label {} is a number, and most others are not. Correct it, or list every class "
+               "in data.classes",
+               quote(*number));
 }
 
 std::vector<double> RowLabels::parse_numbers(rows::NumberReader& numbers) const {
@@ -94,14 +89,13 @@ std::vector<double> RowLabels::parse_numbers(rows::NumberReader& numbers) const 
       continue;
     }
     if (const std::string cause = rows::explain_bad_number(text); !cause.empty())
-      refuse(values.size(), cause);
+      file_.refuse(spot(values.size()), "{}", cause);
     const bool is_regression =
         request_.loss == "mse" || request_.trained.task == "regression" || columns_.size() > 1;
-    refuse(values.size(),
-           fmt::format("the label {} is not a number, {}", quote(text),
-                       is_regression ? "which regression needs. Correct it"
-                                     : "as the training labels are. Correct it, or train with "
-                                       "every class listed in data.classes"));
+    file_.refuse(spot(values.size()), "the label {} is not a number, {}", quote(text),
+                 is_regression ? "which regression needs. Correct it"
+                               : "as the training labels are. Correct it, or train with every "
+                                 "class listed in data.classes");
   }
   // Whether 1,000 is a whole number is not known until the decimal mark is.
   require_clear_decimal_mark(numbers, file_);
@@ -113,17 +107,14 @@ void RowLabels::refuse_hidden_header() const {
   constexpr size_t enough_rows = 20;
   if (file_.has_header || !file_.is_header_guessed || texts_.size() < enough_rows) return;
   if (!known_classes(request_).empty() || std::ranges::count(texts_, texts_[0]) > 1) return;
-  refuse(0, fmt::format("no other row has the label {}, so this one could be a header. "
-                        "Set data.header to true or false",
-                        quote(texts_[0])));
+  file_.refuse(spot(0),
+               "no other row has the label {}, so this one could be a header. Set data.header to "
+               "true or false",
+               quote(texts_[0]));
 }
 
 rows::Spot RowLabels::spot(size_t index) const {
   return {rows_[index], columns_[index % columns_.size()]};
-}
-
-void RowLabels::refuse(size_t index, std::string_view cause) const {
-  throw InputError(fmt::format("{}: {}", file_.place(spot(index)), cause));
 }
 
 }  // namespace trainhost::tasks

@@ -29,7 +29,6 @@ class RowLabels {
   [[nodiscard]] std::vector<double> parse_numbers(rows::NumberReader& numbers) const;
   void refuse_hidden_header() const;
   [[nodiscard]] rows::Spot spot(size_t index) const;
-  [[noreturn]] void refuse(size_t index, std::string_view cause) const;
 
   const Request& request_;
   const rows::FileInfo& file_;

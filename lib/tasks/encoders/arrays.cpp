@@ -1,6 +1,5 @@
 #include "lib/tasks/encoders/arrays.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -15,36 +14,26 @@ namespace {
 
 using rows::Column;
 
-[[noreturn]] void refuse_id(const std::string& place, double id, int64_t size, const char* key) {
-  throw InputError(fmt::format(
-      "{}: the id {} is {}. Tokenize the data with the model's own tokenizer", place, id,
-      id < 0 || size <= 0 ? "out of range" : fmt::format("past the model's {} of {}", key, size)));
-}
-
-/// The ids as int64, each below `size`; where they are labels, also -100.
-std::vector<int64_t> read_ids(const Array& array, size_t first, size_t count, int64_t size,
-                              const char* key, bool are_labels) {
-  std::vector<double> values(count);
-  array.copy_to(first, values);
-  const auto limit = static_cast<double>(size > 0 ? size : INT32_MAX);
-  for (size_t i = 0; i < count; ++i) {
-    if (are_labels && values[i] == ignored_label) continue;
-    if (values[i] < 0 || values[i] >= limit)
-      refuse_id(array.place(first + i), values[i], size, key);
-  }
-  return {values.begin(), values.end()};
-}
-
-/// Checks the ids a row at a time. Labels are also widened to the int64 that a batch must have.
+/// Each id must be below `size`, or as a label -100. Labels are widened to the int64 of a batch.
 void check_ids(Array& array, int64_t size, const char* key, bool are_labels = false) {
   if (array.type.is_float()) {
-    throw InputError(fmt::format("{} holds floats. Save ids as integers", array.origin));
+    throw input_error("{} holds floats. Save ids as integers", array.origin);
   }
   const bool widens = are_labels && array.type != rows::int64;
   std::vector<int64_t> widened;
-  const size_t length = array.row_length();
-  for (size_t first = 0; first < array.count(); first += length) {
-    const std::vector<int64_t> row = read_ids(array, first, length, size, key, are_labels);
+  const auto limit = static_cast<double>(size > 0 ? size : INT32_MAX);
+  std::vector<double> row(array.row_length());
+  for (size_t first = 0; first < array.count(); first += row.size()) {
+    array.copy_to(first, row);
+    const auto bad = std::ranges::find_if(
+        row, [&](double id) { return id < 0 ? !are_labels || id != ignored_label : id >= limit; });
+    if (bad != row.end()) {
+      throw input_error("{}: the id {} is {}. Tokenize the data with the model's own tokenizer",
+                        array.place(first + (bad - row.begin())), *bad,
+                        *bad < 0 || size <= 0
+                            ? "out of range"
+                            : fmt::format("past the model's {} of {}", key, size));
+    }
     if (widens) widened.insert(widened.end(), row.begin(), row.end());
   }
   if (!widens) return;
@@ -57,9 +46,8 @@ void check_inputs(Column& column, const ModelLimits& limits) {
   if (column.name == "input_ids") {
     check_ids(array, limits.vocabulary, "vocab_size");
     if (limits.positions > 0 && array.shape.size() > 1 && array.shape.back() > limits.positions) {
-      throw InputError(
-          fmt::format("{} has rows of {} tokens, and the model takes at most {}. Truncate them",
-                      array.origin, array.shape.back(), limits.positions));
+      throw input_error("{} has rows of {} tokens, and the model takes at most {}. Truncate them",
+                        array.origin, array.shape.back(), limits.positions);
     }
   } else if (column.name == "token_type_ids") {
     check_ids(array, limits.token_types, "type_vocab_size");
@@ -69,12 +57,6 @@ void check_inputs(Column& column, const ModelLimits& limits) {
   } else {
     require_finite(array);
   }
-}
-
-/// Here the stored type says what labels are: integers are classes, and floats stay floats.
-Array encode_by_type(const Array& labels, Request request, Schema& schema) {
-  request.loss = labels.type.is_float() ? "mse" : "cross_entropy";
-  return encode_labels(labels, request, schema);
 }
 
 }  // namespace
@@ -112,13 +94,16 @@ std::unique_ptr<rows::Table> encode_named_arrays(std::vector<Column> columns,
     } else if (has_tokens && column.array.row_length() > 1 && !column.array.type.is_float()) {
       check_ids(column.array, limits.vocabulary, "vocab_size", true);
     } else {
-      column.array = encode_by_type(column.array, request, schema);
+      // Here the stored type says what labels are: integers are classes, and floats stay floats.
+      Request by_type = request;
+      by_type.loss = column.array.type.is_float() ? "mse" : "cross_entropy";
+      column.array = encode_labels(column.array, by_type, schema);
     }
   }
   if (!request.classes.empty() && schema.label_names.empty()) {
-    throw InputError(fmt::format(
+    throw input_error(
         "data.classes is set, but {} has no class labels in a tensor \"labels\". Leave it out",
-        request.path));
+        request.path);
   }
   return make_table(std::move(columns), std::move(schema), request);
 }

@@ -1,7 +1,5 @@
 #include "lib/tasks/encoders/blocks.hpp"
 
-#include <fmt/format.h>
-
 #include <cmath>
 #include <limits>
 
@@ -86,8 +84,8 @@ int64_t choose_block_size(const Request& request) {
   }
   if (size < 2) throw InputError("a block of one token has nothing to predict. Raise block_size");
   if (positions > 0 && size > positions) {
-    throw InputError(fmt::format(
-        "block_size is {}, and the model takes {} tokens at most. Lower it", size, positions));
+    throw input_error("block_size is {}, and the model takes {} tokens at most. Lower it", size,
+                      positions);
   }
   return size;
 }
@@ -115,11 +113,11 @@ std::unique_ptr<Dataset> pack_texts(const Request& request, std::shared_ptr<rows
   const std::string part =
       is_split ? fmt::format("the {} part of {}", request.split, request.path) : request.path;
   if (packed->size() == 0) {
-    throw InputError(fmt::format(
+    throw input_error(
         "{} has {} tokens in {} rows, which fill no block of {} (rows are packed {} at a time). "
         "Lower block_size, or {}",
         part, packed->tokens(), count, block_size, texts_in_a_group,
-        is_head ? "raise validation_split_percentage" : "add text"));
+        is_head ? "raise validation_split_percentage" : "add text");
   }
   const int64_t left_over = packed->tokens() - packed->size() * block_size;
   request.inform(fmt::format("{}: {} blocks of {} tokens; {} tokens left over", part,

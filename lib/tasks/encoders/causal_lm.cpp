@@ -1,6 +1,4 @@
 // Rows for a model that predicts the next token.
-#include <fmt/format.h>
-
 #include "base/text.hpp"
 #include "lib/tasks/encoders/blocks.hpp"
 #include "lib/tasks/encoders/encoders.hpp"
@@ -62,8 +60,8 @@ std::unique_ptr<Dataset> encode_causal_lm(const Input& input) {
                 .text_key = take_text(input, columns),
                 .fields = {{"input_ids", "", Type::token_ids}}};
   finish_layout(layout, columns, input);
-  const int64_t block_size =
-      choose_block_size(request);  // its errors should not wait for tokenizing
+  // Its errors should not wait for tokenizing.
+  const int64_t block_size = choose_block_size(request);
   return pack_texts(request, input.store(layout), block_size);
 }
 

@@ -1,7 +1,5 @@
 #include "lib/tasks/encoders/encoders.hpp"
 
-#include "lib/tasks/fields/stored_rows.hpp"
-
 namespace trainhost::tasks {
 
 Layout token_id_layout(NamedColumns& columns) {
@@ -30,13 +28,6 @@ void finish_layout(Layout& layout, const NamedColumns& columns, const Input& inp
   if (request.split == "test" && input.source.info().numbers_lines &&
       layout.kind != Kind::packed_text)
     layout.fields.push_back({TRAINHOST_LINE_COLUMN, "", Field::Type::line});
-}
-
-std::unique_ptr<Dataset> store_and_serve(Layout layout, const NamedColumns& columns,
-                                         const Input& input) {
-  finish_layout(layout, columns, input);
-  std::shared_ptr<rows::Store> store = input.store(layout);
-  return serve_rows(input.request, input.source.info(), std::move(layout), std::move(store));
 }
 
 }  // namespace trainhost::tasks

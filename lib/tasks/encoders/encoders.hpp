@@ -36,7 +36,8 @@ Layout token_id_layout(NamedColumns& columns);
 /// Records the columns that `layout` leaves out, refuses options that it has no use for, and adds
 /// the line numbers of a test file.
 void finish_layout(Layout& layout, const NamedColumns& columns, const Input& input);
-/// finish_layout, then the stored rows as padded batches.
+/// finish_layout, then the stored rows as padded batches. They must fit the training data's
+/// columns.
 std::unique_ptr<Dataset> store_and_serve(Layout layout, const NamedColumns& columns,
                                          const Input& input);
 

@@ -1,6 +1,4 @@
 // Rows with lists of numbers, for a model that is not known to be a language model.
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "lib/tasks/encoders/encoders.hpp"

@@ -1,6 +1,5 @@
 #include "lib/tasks/fields/convert.hpp"
 
-#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 #include <future>
 #include <limits>
 #include <optional>
+
+#include "lib/tokenizer/tokenizer.hpp"
 
 namespace trainhost::tasks {
 namespace {
@@ -23,17 +24,15 @@ struct Part {
 };
 
 [[noreturn]] void refuse_value(const std::string& key, const Json& value, std::string_view wanted) {
-  throw InputError(fmt::format("\"{}\" has {:.40} where {} should be. Correct or remove the row",
-                               key, dump_json(value), wanted));
+  throw input_error("\"{}\" has {:.40} where {} should be. Correct or remove the row", key,
+                    dump_json(value), wanted);
 }
 
 const Json& required(const Json& row, const std::string& key) {
   const auto value = row.find(key);
   if (value != row.end()) return *value;
-  throw InputError(
-      fmt::format("the row lacks \"{}\", which the first row has. Give all rows the "
-                  "same keys",
-                  key));
+  throw input_error("the row lacks \"{}\", which the first row has. Give all rows the same keys",
+                    key);
 }
 
 const std::string& text_in(const Json& row, const std::string& key) {
@@ -57,8 +56,10 @@ void read_integers(const std::string& key, const Json& list, TokenIds& integers)
 /// One thread's state.
 class Converter {
  public:
-  explicit Converter(const Conversion& job) : job_(job), layout_(job.layout) {
-    if (job.tokenizer != nullptr) encoder_.emplace(*job.tokenizer);
+  Converter(const Layout& layout, const rows::FileInfo& file,
+            const std::optional<Tokenizer>& tokenizer)
+      : layout_(layout), file_(file) {
+    if (tokenizer) encoder_.emplace(*tokenizer);
   }
 
   Part convert(const Chunk& chunk) {
@@ -66,13 +67,13 @@ class Converter {
              {.has_fractions = std::vector<uint8_t>(layout_.fields.size())}};
     chunk([&](const rows::Row& row) {
       try {
-        if (job_.file.has_types) {
+        if (file_.has_types) {
           add(*row.values, row.number);
         } else {
-          add(cells_as_object(row, job_.file), row.number);
+          add(cells_as_object(row, file_), row.number);
         }
       } catch (const InputError& error) {
-        throw InputError(fmt::format("{}: {}", job_.file.place(row.number), error.what()));
+        throw input_error("{}: {}", file_.place(row.number), error.what());
       }
     });
     return std::move(part_);
@@ -104,10 +105,8 @@ class Converter {
       if (std::ranges::count(layout_.fields, key, &Field::key) == 0 &&
           std::ranges::count(layout_.other_keys, key) == 0 &&
           (!value.is_string() || key.starts_with("label"))) {
-        throw InputError(
-            fmt::format("the row has \"{:.60}\", which the first row lacks. Give all "
-                        "rows the same keys",
-                        key));
+        throw input_error(
+            "the row has \"{:.60}\", which the first row lacks. Give all rows the same keys", key);
       }
     }
   }
@@ -123,7 +122,7 @@ class Converter {
     if (layout_.cut_at > 0 && std::ssize(ids_) > layout_.cut_at) {
       // A classifier still needs its closing token.
       const int64_t suffix =
-          layout_.kind == Kind::labelled_text ? job_.tokenizer->suffix.size() : 0;
+          layout_.kind == Kind::labelled_text ? encoder_->tokenizer().suffix.size() : 0;
       ids_.erase(ids_.begin() + std::max<int64_t>(layout_.cut_at - suffix, 0), ids_.end() - suffix);
       ++part_.totals.rows_cut;
     }
@@ -134,10 +133,10 @@ class Converter {
   void tokenize_completion(const std::string& prompt, const std::string& completion) {
     integers_.clear();
     encoder_->encode(prompt, integers_);
-    integers_.resize(integers_.size() - job_.tokenizer->suffix.size());
+    integers_.resize(integers_.size() - encoder_->tokenizer().suffix.size());
     encoder_->encode(prompt + completion, ids_);
     prompt_length_ = std::ranges::mismatch(integers_, ids_).in2 - ids_.begin();
-    const std::optional<int32_t> end = job_.tokenizer->end_of_text;
+    const std::optional<int32_t> end = encoder_->tokenizer().end_of_text;
     if (end && (ids_.size() == prompt_length_ || ids_.back() != *end)) ids_.push_back(*end);
   }
 
@@ -152,17 +151,16 @@ class Converter {
     if (ids_.empty()) throw InputError("the row has no tokens. Remove it");
     const int64_t most = layout_.limits.positions;
     if (most == 0 || std::ssize(ids_) <= most) return;
-    throw InputError(fmt::format(
+    throw input_error(
         "the row has {} tokens, and the model takes {} at most. Shorten it{}", ids_.size(), most,
-        layout_.tokenizes() ? fmt::format(", or set block_size to {} to cut such rows", most)
-                            : ""));
+        layout_.tokenizes() ? fmt::format(", or set block_size to {} to cut such rows", most) : "");
   }
 
   void read_one_for_each_token(const std::string& key, const Json& list, TokenIds& values) const {
     read_integers(key, list, values);
     if (values.size() == ids_.size()) return;
-    throw InputError(fmt::format("\"{}\" has {} values for {} tokens. Give one for each token", key,
-                                 values.size(), ids_.size()));
+    throw input_error("\"{}\" has {} values for {} tokens. Give one for each token", key,
+                      values.size(), ids_.size());
   }
 
   void add_labels(const Field& field, const Json& row, ColumnPart& column) {
@@ -192,10 +190,10 @@ class Converter {
     const bool are_ids = &labels == &ids_;
     for (size_t at = std::ranges::find(mask_, 0) - mask_.begin(); at < mask_.size(); ++at) {
       if (are_ids ? mask_[at] == 0 : labels[at] == ignored_label) continue;
-      throw InputError(
-          fmt::format("token {} has a label, and attention_mask hides it or one before "
-                      "it. Pad on the right, and give the padding the label -100",
-                      at + 1));
+      throw input_error(
+          "token {} has a label, and attention_mask hides it or one before it. Pad on the right, "
+          "and give the padding the label -100",
+          at + 1);
     }
   }
 
@@ -220,19 +218,18 @@ class Converter {
     if (depth < field.shape.size()) {
       if (!value.is_array()) refuse_value(field.key, value, "a list");
       if (field.shape[depth] >= 0 && std::ssize(value) != field.shape[depth]) {
-        throw InputError(
-            fmt::format("\"{}\" has a list of {} where the first row has {}. Correct it{}",
-                        field.key, value.size(), field.shape[depth],
-                        depth == 0 ? ", or name the column in data.padded_columns" : ""));
+        throw input_error("\"{}\" has a list of {} where the first row has {}. Correct it{}",
+                          field.key, value.size(), field.shape[depth],
+                          depth == 0 ? ", or name the column in data.padded_columns" : "");
       }
       for (const Json& item : value) flatten(column, item, depth + 1);
       return;
     }
     if (!value.is_number() && !value.is_boolean()) {
-      throw InputError(
-          fmt::format("\"{}\" has {:.40} where a number should be. Correct it, or "
-                      "name the column in data.ignore_columns",
-                      field.key, dump_json(value)));
+      throw input_error(
+          "\"{}\" has {:.40} where a number should be. Correct it, or name the column in "
+          "data.ignore_columns",
+          field.key, dump_json(value));
     }
     const double number = value.is_boolean() ? value.get<bool>() : value.get<double>();
     const double largest = value.is_number_float() ? std::numeric_limits<float>::max() : 0x1p53 - 1;
@@ -253,8 +250,8 @@ class Converter {
     column.add_row<char>(dump_json(label));
   }
 
-  const Conversion& job_;
   const Layout& layout_;
+  const rows::FileInfo& file_;
   std::optional<Encoder> encoder_;
   Part part_;
   TokenIds ids_;  ///< of the current row
@@ -273,7 +270,14 @@ int thread_count(const Request& request) {
 
 }  // namespace
 
-Totals Conversion::run(const std::function<Chunk()>& next, rows::StoreWriter& writer) const {
+Totals convert_rows(const Request& request, const Layout& layout, rows::RowSource& source,
+                    rows::StoreWriter& writer, const std::function<void()>& on_chunk) {
+  std::optional<Tokenizer> tokenizer;
+  if (layout.tokenizes()) tokenizer = load_tokenizer(request.tokenizer_dir);
+  if (layout.kind == Kind::completions && !tokenizer->end_of_text) {
+    request.warn("the tokenizer names no eos_token, so nothing marks the end of a completion");
+  }
+  const int threads = thread_count(request);
   Totals totals{.has_fractions = std::vector<uint8_t>(layout.fields.size())};
   std::deque<Converter> converters;
   std::deque<std::future<Part>> running;
@@ -289,25 +293,15 @@ Totals Conversion::run(const std::function<Chunk()>& next, rows::StoreWriter& wr
   };
   // Chunk n goes to converter n mod threads, whose previous chunk is the oldest one running.
   size_t count = 0;
-  while (Chunk chunk = next()) {
+  while (Chunk chunk = source.next()) {
+    on_chunk();
     if (std::ssize(running) == threads) write_oldest();
-    if (std::ssize(converters) < threads) converters.emplace_back(*this);
+    if (std::ssize(converters) < threads) converters.emplace_back(layout, source.info(), tokenizer);
     running.push_back(std::async(std::launch::async, &Converter::convert,
                                  &converters[count++ % threads], std::move(chunk)));
   }
   while (!running.empty()) write_oldest();
   return totals;
-}
-
-Totals convert_rows(const Request& request, const Layout& layout, const rows::FileInfo& file,
-                    const std::function<Chunk()>& next, rows::StoreWriter& writer) {
-  std::optional<Tokenizer> tokenizer;
-  if (layout.tokenizes()) tokenizer = load_tokenizer(request.tokenizer_dir);
-  if (layout.kind == Kind::completions && !tokenizer->end_of_text) {
-    request.warn("the tokenizer names no eos_token, so nothing marks the end of a completion");
-  }
-  return Conversion{layout, tokenizer ? &*tokenizer : nullptr, file, thread_count(request)}.run(
-      next, writer);
 }
 
 }  // namespace trainhost::tasks

@@ -6,7 +6,6 @@
 #include "lib/rows/row_source.hpp"
 #include "lib/rows/store.hpp"
 #include "lib/tasks/fields/layout.hpp"
-#include "lib/tokenizer/tokenizer.hpp"
 
 namespace trainhost::tasks {
 
@@ -19,18 +18,8 @@ struct Totals {
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(Totals, rows_cut, rows_without_targets, has_fractions)
 };
 
-struct Conversion {
-  const Layout& layout;
-  const Tokenizer* tokenizer;  ///< if the layout tokenizes
-  const rows::FileInfo& file;
-  int threads = 1;
-
-  /// Converts chunks until `next` has none, and writes them in order.
-  Totals run(const std::function<rows::Chunk()>& next, rows::StoreWriter& writer) const;
-};
-
-/// Runs a Conversion with the request's tokenizer and threads.
-Totals convert_rows(const Request& request, const Layout& layout, const rows::FileInfo& file,
-                    const std::function<rows::Chunk()>& next, rows::StoreWriter& writer);
+/// Converts the source's chunks on the request's threads, and writes them in order.
+Totals convert_rows(const Request& request, const Layout& layout, rows::RowSource& source,
+                    rows::StoreWriter& writer, const std::function<void()>& on_chunk);
 
 }  // namespace trainhost::tasks

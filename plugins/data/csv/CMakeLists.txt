@@ -1,5 +1,5 @@
 pkg_check_modules(arrow REQUIRED IMPORTED_TARGET GLOBAL arrow>=20)
-add_library(trainhost_csv STATIC header.cpp number_header.cpp records.cpp source.cpp)
+add_library(trainhost_csv STATIC header.cpp records.cpp source.cpp)
 use_base(trainhost_csv)
 target_link_libraries(trainhost_csv PUBLIC trainhost_rows PRIVATE PkgConfig::arrow)
 add_bundled_plugin(csv SOURCES csv.cpp LIBRARIES trainhost_csv trainhost_tasks

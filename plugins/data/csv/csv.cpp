@@ -1,6 +1,4 @@
 // The data plugin for CSV and TSV files.
-#include <fmt/format.h>
-
 #include "base/text.hpp"
 #include "lib/rows/data_file.hpp"
 #include "lib/rows/gzip.hpp"
@@ -15,8 +13,8 @@ char read_delimiter(const Value& option) {
   const std::string text = option.text();
   if (text == "tab" || text == "\\t") return '\t';
   if (text.size() != 1 || text.find_first_of("\"\r\n") == 0) {
-    throw InputError(fmt::format(
-        "delimiter must be \"tab\" or one character other than a quote, not {}", option.json()));
+    throw input_error("delimiter must be \"tab\" or one character other than a quote, not {}",
+                      option.json());
   }
   return text[0];
 }
@@ -28,8 +26,7 @@ Options read_options(Host host) {
                   .inform = [host](const std::string& text) { host.info(text); }};
   if (host.option("header").is_set()) options.header = host.option("header").boolean();
   const int64_t skip_rows = host.option("skip_rows").integer();
-  if (skip_rows < 0)
-    throw InputError(fmt::format("skip_rows must be 0 or more, not {}", skip_rows));
+  if (skip_rows < 0) throw input_error("skip_rows must be 0 or more, not {}", skip_rows);
   options.skip_rows = skip_rows;
   if (options.numbers.decimal != 0 && options.numbers.decimal == options.numbers.thousands) {
     throw InputError("decimal and thousands are the same mark. Change one of them");
@@ -40,12 +37,10 @@ Options read_options(Host host) {
 std::string read_text(const DataFile& file) {
   const std::string path = file.path();
   if (file.bytes().starts_with("PK\x03\x04") || file.bytes().starts_with("\xD0\xCF\x11\xE0")) {
-    throw InputError(
-        fmt::format("{} is a workbook or a zip archive, not text. Save the table as CSV", path));
+    throw input_error("{} is a workbook or a zip archive, not text. Save the table as CSV", path);
   }
   if (file.bytes().starts_with("version https://git-lfs")) {
-    throw InputError(
-        fmt::format("{} is a Git LFS pointer. Fetch the data with git lfs pull", path));
+    throw input_error("{} is a Git LFS pointer. Fetch the data with git lfs pull", path);
   }
   if (rows::is_gzip(file.bytes())) return decode_text(rows::gunzip(path), path);
   return decode_text(file.bytes(), path);

@@ -1,17 +1,14 @@
 #include "plugins/data/csv/header.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
-#include <trainhost/cpp/error.hpp>
-
-#include "plugins/data/csv/number_header.hpp"
 
 namespace trainhost::csv {
 namespace {
 
+using Numbers = std::vector<double>;
 using Records = std::span<const Record>;
 using rows::folded;
 using rows::HeaderHints;
@@ -104,11 +101,87 @@ bool has_known_names(const Record& row, const HeaderHints& hints) {
   });
 }
 
+bool is_whole(double value) { return value == std::floor(value); }
+
+bool are_years(const Numbers& row) {
+  return std::ranges::all_of(
+      row, [](double each) { return is_whole(each) && each >= 1800 && each <= 2200; });
+}
+
+bool is_in_order(const Numbers& row) {
+  return std::ranges::is_sorted(row) || std::ranges::is_sorted(row, std::greater());
+}
+
+bool is_evenly_spaced(const Numbers& row) {
+  const double step = row[1] - row[0];
+  const auto is_other_step = [&](double left, double right) {
+    return std::abs(right - left - step) > 1e-6 * std::abs(step);
+  };
+  return step != 0 && std::ranges::adjacent_find(row, is_other_step) == row.end();
+}
+
+/// Whether a cell is written as a whole number above fractions, or lies far outside their range.
+bool stands_out(std::string_view cell, double value, const Numbers& below) {
+  constexpr size_t enough_rows = 8;
+  if (below.size() < enough_rows) return false;
+  const size_t wholes = std::ranges::count_if(below, is_whole);
+  if (cell.find_first_of(".,eE") == std::string_view::npos && 4 * wholes < below.size())
+    return true;
+  const auto [least, most] = std::ranges::minmax(below);
+  return std::max(least - value, value - most) > 4 * (most - least);
+}
+
+/// The numbers in these columns; none unless each of them has one.
+Numbers numbers_in(const Record& row, const std::vector<size_t>& columns) {
+  Numbers numbers;
+  for (const size_t column : columns) {
+    if (column >= row.cells.size()) return {};
+    const std::optional<double> value = rows::read_in_any_style(row.cell(column));
+    if (!value) return {};
+    numbers.push_back(*value);
+  }
+  return numbers;
+}
+
+enum class FirstRow : uint8_t { data, header, either };
+
+/// Tells a header of numbers, such as years or wavelengths, from a first row of data.
+FirstRow judge_numbers(const Record& first, Records below) {
+  std::vector<size_t> columns;
+  for (size_t column = 0; column < first.cells.size(); ++column) {
+    if (looks_like_number(first.cell(column))) columns.push_back(column);
+  }
+  const Numbers names = numbers_in(first, columns);
+  if (names.size() < 2 || std::set(names.begin(), names.end()).size() < names.size())
+    return FirstRow::data;
+  const bool has_years = are_years(names);
+  if (!has_years && !is_in_order(names)) return FirstRow::data;
+
+  std::vector<Numbers> rows;
+  for (const Record& row : below) {
+    if (Numbers numbers = numbers_in(row, columns); !numbers.empty())
+      rows.push_back(std::move(numbers));
+  }
+  if (rows.empty()) return FirstRow::data;
+  size_t standing_out = 0;
+  Numbers values(rows.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    std::ranges::transform(rows, values.begin(), [&](const Numbers& row) { return row[i]; });
+    standing_out += stands_out(first.cell(columns[i]), names[i], values);
+  }
+  const bool is_unlike = 2 * standing_out > names.size();
+  if (has_years && std::ranges::none_of(rows, are_years))
+    return is_unlike ? FirstRow::header : FirstRow::either;
+  // A short run of small numbers is often chance.
+  const bool is_series = names.size() >= (has_years ? 3 : 5) && is_evenly_spaced(names) &&
+                         10 * std::ranges::count_if(rows, is_evenly_spaced) <= std::ssize(rows);
+  return is_unlike || is_series ? FirstRow::either : FirstRow::data;
+}
+
 bool is_header(const Record& first, Records below, const HeaderHints& hints,
                const std::string& path) {
   const auto refuse = [&](std::string_view cause) {
-    throw InputError(
-        fmt::format("{}, row {}: {}. Set data.header to true or false", path, first.line, cause));
+    throw input_error("{}, row {}: {}. Set data.header to true or false", path, first.line, cause);
   };
   const bool judges_numbers = hints.trained.table_format >= 2;
   if (judges_numbers && has_known_names(first, hints)) return true;
@@ -179,10 +252,10 @@ Header find_header(Records records, std::optional<bool> has_header, const Header
   header.is_in_file =
       has_header ? *has_header : is_header(first, sample(records.subspan(titles + 1)), hints, path);
   if (titles > 0 && !header.is_in_file) {
-    throw InputError(fmt::format(
+    throw input_error(
         "{}, row {}: it has fewer cells than the table below, so it could be a title, a header or "
         "data. Complete it, or skip it with data.skip_rows",
-        path, records[0].line));
+        path, records[0].line);
   }
   if (titles > 0) {
     header.note = fmt::format("{}: the header is row {}; the text above it ({}) is skipped", path,

@@ -2,10 +2,10 @@
 
 #include <arrow/csv/parser.h>
 #include <arrow/memory_pool.h>
-#include <fmt/format.h>
 
 #include <algorithm>
-#include <trainhost/cpp/error.hpp>
+
+#include "base/errors.hpp"
 
 namespace trainhost::csv {
 
@@ -98,14 +98,13 @@ void RecordReader::parse_block() {
     } else if (offset_ + window < text_.size()) {
       window *= 4;  // the record is longer than the window
     } else {
-      throw InputError(fmt::format("{}, row {}: it cannot be read as CSV ({:.200}). Check the file",
-                                   origin_, line_, status.message()));
+      throw input_error("{}, row {}: it cannot be read as CSV ({:.200}). Check the file", origin_,
+                        line_, status.message());
     }
   }
   if (block_->width() > max_columns) {
-    throw InputError(
-        fmt::format("{}, row {}: it has more than {} columns. Save data this wide as .npy", origin_,
-                    line_, max_columns));
+    throw input_error("{}, row {}: it has more than {} columns. Save data this wide as .npy",
+                      origin_, line_, max_columns);
   }
   const size_t stride = block_->width();
   block_->cells.resize(block_->records() * stride);
@@ -143,10 +142,10 @@ bool RecordReader::next(Record& record) {
       for (const std::string_view cell : cells) line_ += std::ranges::count(cell, '\n');
     }
     if (quote_error_ != nullptr && offset_ == text_.size() && next_record_ == block_->records()) {
-      throw InputError(
-          fmt::format("{}, row {}, column {}: {}. Put the whole cell in quotes, and double the "
-                      "quotes inside it",
-                      origin_, record.line, cells.size(), quote_error_));
+      throw input_error(
+          "{}, row {}, column {}: {}. Put the whole cell in quotes, and double the quotes inside "
+          "it",
+          origin_, record.line, cells.size(), quote_error_);
     }
     if (record.extent() > 0) return true;
   }

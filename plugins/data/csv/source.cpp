@@ -1,12 +1,8 @@
 #include "plugins/data/csv/source.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <trainhost/cpp/error.hpp>
 #include <utility>
 
-#include "lib/rows/line_reader.hpp"
 #include "plugins/data/csv/header.hpp"
 
 namespace trainhost::csv {
@@ -23,12 +19,12 @@ void check_width(const Record& row, const rows::FileInfo& file) {
   const size_t width = file.columns.size();
   const bool is_short = row.cells.size() < width;
   if (row.cells.size() == width || (!is_short && row.extent() <= width)) return;
-  throw InputError(fmt::format(
+  throw input_error(
       "{}, column {}: the table has {} columns, and this row, which starts with {}, has {}. {}",
       file.place(row.line), std::min(row.cells.size(), width) + 1, width, rows::quote(row.cell(0)),
       is_short ? row.cells.size() : row.extent(),
       is_short ? "Complete it, or remove it"
-               : "Put quotes around a cell that holds the delimiter, and name every column"));
+               : "Put quotes around a cell that holds the delimiter, and name every column");
 }
 
 class CsvRows : public rows::RowSource {
@@ -53,13 +49,12 @@ class CsvRows : public rows::RowSource {
     reader_.emplace(std::move(text), delimiter, path, line);
 
     for (Record row; head_.size() <= 2 * sampled_rows && reader_->next(row);) head_.push_back(row);
-    if (head_.empty()) throw InputError(fmt::format("{} has no rows. Export the data again", path));
+    if (head_.empty()) throw input_error("{} has no rows. Export the data again", path);
     Header header = find_header(head_, options.header, hints, path);
     if (!header.note.empty()) options.inform(header.note);
     head_.erase(head_.begin(), head_.begin() + static_cast<int64_t>(header.first_data));
     if (head_.empty()) {
-      throw InputError(
-          fmt::format("{} has a header and no rows of data. Export the data again", path));
+      throw input_error("{} has a header and no rows of data. Export the data again", path);
     }
     info_ = {.path = path,
              .columns = std::move(header.names),

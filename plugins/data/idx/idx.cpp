@@ -1,6 +1,4 @@
 // The data plugin for IDX files.
-#include <fmt/format.h>
-
 #include "lib/rows/data_file.hpp"
 #include "lib/rows/gzip.hpp"
 #include "lib/rows/label_files.hpp"
@@ -19,23 +17,21 @@ struct IdxPlugin {
   Host host;
 
   [[nodiscard]] std::unique_ptr<Dataset> open(const trainhost_data_request& raw) const {
-    return open_watched([&](DataFiles& files) { return read(raw, files); });
-  }
-
-  std::unique_ptr<Dataset> read(const trainhost_data_request& raw, DataFiles& files) const {
-    tasks::Request request = tasks::make_request(host, raw);
-    rows::Array images = load(request.path, files);
-    if (images.shape.size() == 1) {
-      throw InputError(fmt::format(
-          "{} has one number a sample, as a label file does. Name the image file instead",
-          request.path));
-    }
-    std::optional<rows::Array> labels;
-    if (const auto path = rows::find_label_file(host, raw)) {
-      labels = load(*path, files);
-      request.also_reads = {*path};
-    }
-    return tasks::pair_with_labels(std::move(images), labels, request);
+    return open_watched([&](DataFiles& files) {
+      tasks::Request request = tasks::make_request(host, raw);
+      rows::Array images = load(request.path, files);
+      if (images.shape.size() == 1) {
+        throw input_error(
+            "{} has one number a sample, as a label file does. Name the image file instead",
+            request.path);
+      }
+      std::optional<rows::Array> labels;
+      if (const auto path = rows::find_label_file(host, raw)) {
+        labels = load(*path, files);
+        request.also_reads = {*path};
+      }
+      return tasks::pair_with_labels(std::move(images), labels, request);
+    });
   }
 
   static const void* extension(std::string_view id) { return data_extension<IdxPlugin>(id); }

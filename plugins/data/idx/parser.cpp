@@ -1,10 +1,8 @@
 #include "plugins/data/idx/parser.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <trainhost/cpp/error.hpp>
-
+#include "base/errors.hpp"
 #include "lib/rows/gzip.hpp"
 
 namespace trainhost::idx {
@@ -16,8 +14,7 @@ constexpr size_t max_axes = 16;
 constexpr size_t word = 4;
 
 [[noreturn]] void refuse(std::string_view origin, std::string_view cause) {
-  throw InputError(
-      fmt::format("{} is not a whole IDX file: {}. Copy or download it again", origin, cause));
+  throw input_error("{} is not a whole IDX file: {}. Copy or download it again", origin, cause);
 }
 
 rows::ElementType element_type(uint8_t code, std::string_view origin) {
@@ -76,8 +73,8 @@ Array parse(std::string_view file, const std::string& origin, std::shared_ptr<co
 
 Array parse_gzipped(const std::string& path) {
   Array whole = parse_header(rows::gunzip(path, word * (1 + max_axes)), path);
-  whole.own(
-      rows::gunzip(path, header_bytes(whole) + data_bytes(whole) + 1));  // one more shows a surplus
+  // One more byte shows a surplus.
+  whole.own(rows::gunzip(path, header_bytes(whole) + data_bytes(whole) + 1));
   return parse(whole.bytes, path, whole.owner);
 }
 

@@ -1,5 +1,4 @@
 // The data plugin for NumPy's .npy files.
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "lib/rows/data_file.hpp"
@@ -25,10 +24,10 @@ Array take_label_column(Array& matrix, const std::vector<std::string>& names) {
   const int64_t column =
       is_matrix && names.size() == 1 ? rows::column_position(names[0], matrix.shape[1]) : -1;
   if (column < 0) {
-    throw InputError(fmt::format(
+    throw input_error(
         "{} has the shape {}, and label_column is {}. It must be the position of one column of a "
         "matrix, 0 for the first or -1 for the last; or leave it out and use a label file",
-        matrix.origin, matrix.shape, rows::quote(names)));
+        matrix.origin, matrix.shape, rows::quote(names));
   }
   const size_t size = matrix.type.size();
   const size_t row_bytes = matrix.row_length() * size;
@@ -47,46 +46,40 @@ Array take_label_column(Array& matrix, const std::vector<std::string>& names) {
   return labels;
 }
 
-class NpyPlugin {
- public:
-  explicit NpyPlugin(Host host) : host_(host) {}
+struct NpyPlugin {
+  Host host;
+  std::vector<int64_t> training_shape;
 
   std::unique_ptr<Dataset> open(const trainhost_data_request& raw) {
-    return open_watched([&](DataFiles& files) { return read(raw, files); });
-  }
-
-  static const void* extension(std::string_view id) { return data_extension<NpyPlugin>(id); }
-
- private:
-  std::unique_ptr<Dataset> read(const trainhost_data_request& raw, DataFiles& files) {
-    tasks::Request request = tasks::make_request(host_, raw);
-    Array inputs = load(request.path, files);
-    std::optional<Array> labels;
-    const std::vector<std::string>& label_column = request.label_columns;
-    if (label_column.empty() || host_.option((request.split + "_labels").c_str()).is_set()) {
-      const auto path = rows::find_label_file(
-          host_, raw, ", or set label_column if the labels are a column of this array");
-      if (path) {
-        labels = load(*path, files);
-        request.also_reads = {*path};
+    return open_watched([&](DataFiles& files) {
+      tasks::Request request = tasks::make_request(host, raw);
+      Array inputs = load(request.path, files);
+      std::optional<Array> labels;
+      const std::vector<std::string>& label_column = request.label_columns;
+      if (label_column.empty() || host.option((request.split + "_labels").c_str()).is_set()) {
+        const auto path = rows::find_label_file(
+            host, raw, ", or set label_column if the labels are a column of this array");
+        if (path) {
+          labels = load(*path, files);
+          request.also_reads = {*path};
+        }
+      } else if (request.needs_labels() || !has_only_features(inputs)) {
+        labels = take_label_column(inputs, label_column);
       }
-    } else if (request.needs_labels() || !has_only_features(inputs)) {
-      labels = take_label_column(inputs, label_column);
-    }
-    if (request.split == "train") training_shape_ = inputs.shape;
-    return tasks::pair_with_labels(std::move(inputs), labels, request);
+      if (request.split == "train") training_shape = inputs.shape;
+      return tasks::pair_with_labels(std::move(inputs), labels, request);
+    });
   }
 
   /// Whether the rows are as long as the training rows without their label.
   [[nodiscard]] bool has_only_features(const Array& inputs) const {
     if (inputs.shape.size() != 2) return false;
-    if (training_shape_.size() == 2) return inputs.shape[1] == training_shape_[1];
-    const std::vector<Value> saved = host_.model_config()["input_shape"].items();
+    if (training_shape.size() == 2) return inputs.shape[1] == training_shape[1];
+    const std::vector<Value> saved = host.model_config()["input_shape"].items();
     return saved.size() == 1 && inputs.shape[1] == saved[0].integer();
   }
 
-  Host host_;
-  std::vector<int64_t> training_shape_;
+  static const void* extension(std::string_view id) { return data_extension<NpyPlugin>(id); }
 };
 
 }  // namespace

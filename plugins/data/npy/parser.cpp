@@ -1,12 +1,10 @@
 #include "plugins/data/npy/parser.hpp"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <cstring>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/rows/spelling.hpp"
 
@@ -20,8 +18,8 @@ constexpr size_t max_header_bytes = 1 << 16;
 constexpr size_t max_axes = 16;
 
 [[noreturn]] void refuse(std::string_view origin, std::string_view cause) {
-  throw InputError(fmt::format("{} is not a whole .npy file: {}. Write it again with numpy.save",
-                               origin, cause));
+  throw input_error("{} is not a whole .npy file: {}. Write it again with numpy.save", origin,
+                    cause);
 }
 
 /// Removes the header, a Python dict as text, from the front of `file`.
@@ -66,9 +64,9 @@ rows::ElementType parse_type(std::string_view text, std::string_view origin) {
     if (text[1] == 'u' || (text[1] == 'b' && bits == 8)) return {kDLUInt, bits};
     if (text[1] == 'f' && bits > 8) return {kDLFloat, bits};
   }
-  throw InputError(fmt::format(
+  throw input_error(
       "{} holds {}, not plain numbers. Save integers or floats, as array.astype(\"float32\") gives",
-      origin, text.empty() ? "records" : "the type " + rows::quote(text)));
+      origin, text.empty() ? "records" : "the type " + rows::quote(text));
 }
 
 std::vector<int64_t> parse_shape(std::string_view value, std::string_view origin) {
@@ -78,11 +76,11 @@ std::vector<int64_t> parse_shape(std::string_view value, std::string_view origin
   }
   std::vector<int64_t> shape;
   for (const std::string& part : split(value.substr(1, close - 1), ", L")) {  // Python 2 wrote 3L
-    const auto [end, error] =
-        std::from_chars(part.data(), part.data() + part.size(), shape.emplace_back());
-    if (error != std::errc{} || end != part.data() + part.size() || shape.size() > max_axes) {
+    const std::optional<int64_t> extent = rows::parse_number<int64_t>(part);
+    if (!extent || shape.size() == max_axes) {
       refuse(origin, fmt::format("its shape is not a tuple of up to {} sizes", max_axes));
     }
+    shape.push_back(*extent);
   }
   return shape;
 }

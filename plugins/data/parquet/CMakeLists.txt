@@ -1,5 +1,2 @@
 pkg_check_modules(parquet REQUIRED IMPORTED_TARGET parquet>=20 arrow>=20)
-add_bundled_plugin(parquet
-  SOURCES parquet.cpp parquet_rows.cpp
-  LIBRARIES trainhost_tasks PkgConfig::parquet
-  PROVIDES data:*.parquet)
+add_bundled_plugin(parquet SOURCES parquet.cpp LIBRARIES trainhost_tasks PkgConfig::parquet PROVIDES data:*.parquet)

@@ -1,7 +1,6 @@
 #include "plugins/data/safetensors/parser.hpp"
 
-#include <fmt/format.h>
-
+#include "base/errors.hpp"
 #include "base/safetensors.hpp"
 #include "lib/rows/spelling.hpp"
 
@@ -28,8 +27,7 @@ std::vector<rows::Column> parse(std::string_view file, const std::string& path,
                        {origin, element_type(tensor.dtype), tensor.shape, tensor.bytes, owner}});
     require_rows(columns.back().array);
   }
-  if (columns.empty())
-    throw InputError(fmt::format("{} holds no tensors. Save the data again", path));
+  if (columns.empty()) throw input_error("{} holds no tensors. Save the data again", path);
   return columns;
 }
 

@@ -1,10 +1,9 @@
 #include "token_file.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstring>
-#include <trainhost/cpp/error.hpp>
+
+#include "base/errors.hpp"
 
 namespace trainhost {
 namespace {
@@ -22,23 +21,22 @@ Integer integer_at(std::string_view bytes, size_t index) {
   return value;
 }
 
-TokenFile after_header(std::string_view file, size_t width, uint32_t version,
-                       std::string_view origin) {
+std::string_view after_header(std::string_view file, size_t width, uint32_t version,
+                              std::string_view origin) {
   if (file.size() < header_bytes) {
-    throw InputError(fmt::format("{} ends inside its llm.c header. Copy it again", origin));
+    throw input_error("{} ends inside its llm.c header. Copy it again", origin);
   }
   if (integer_at<uint32_t>(file, 1) != version) {
-    throw InputError(fmt::format("{} has version {} of llm.c's format, and only {} is known",
-                                 origin, integer_at<uint32_t>(file, 1), version));
+    throw input_error("{} has version {} of llm.c's format, and only {} is known", origin,
+                      integer_at<uint32_t>(file, 1), version);
   }
   const uint64_t count = integer_at<uint32_t>(file, 2);
   if (file.size() != header_bytes + count * width) {
-    throw InputError(
-        fmt::format("{} should have {} bytes for the {} tokens of its header, and has "
-                    "{}. Copy it again",
-                    origin, header_bytes + count * width, count, file.size()));
+    throw input_error(
+        "{} should have {} bytes for the {} tokens of its header, and has {}. Copy it again",
+        origin, header_bytes + count * width, count, file.size());
   }
-  return {file.substr(header_bytes), width};
+  return file.substr(header_bytes);
 }
 
 /// Read as uint16, wider integers have zero at every other place, or nearly always.
@@ -55,45 +53,37 @@ bool looks_wider(std::string_view file) {
 
 }  // namespace
 
-TokenFile TokenFile::parse(std::string_view file, size_t width, std::string_view origin) {
+rows::Array parse_tokens(std::string_view file, size_t width, const std::string& origin) {
   const uint32_t magic = file.size() < 4 ? 0 : integer_at<uint32_t>(file, 0);
   if (magic == gpt2_magic || magic == llama3_magic) {
-    const TokenFile tokens =
-        magic == gpt2_magic ? after_header(file, 2, 1, origin) : after_header(file, 4, 7, origin);
-    if (width != 0 && width != tokens.width) {
-      throw InputError(
-          fmt::format("the header of {} says uint{}. Remove data.dtype", origin, 8 * tokens.width));
-    }
-    return tokens;
-  }
-  if (magic == evaluation_magic || file.starts_with("\x93NUMPY") || file.starts_with("PK\3\4")) {
-    throw InputError(
-        fmt::format("{} is {}, not a stream of tokens. Write the ids with NumPy's tofile", origin,
-                    magic == evaluation_magic ? "an llm.c multiple-choice file"
-                                              : "a NumPy or PyTorch archive"));
+    const size_t stated = magic == gpt2_magic ? 2 : 4;
+    file = after_header(file, stated, magic == gpt2_magic ? 1 : 7, origin);
+    if (width != 0 && width != stated)
+      throw input_error("the header of {} says uint{}. Remove data.dtype", origin, 8 * stated);
+    width = stated;
+  } else if (magic == evaluation_magic || file.starts_with("\x93NUMPY") ||
+             file.starts_with("PK\3\4")) {
+    throw input_error(
+        "{} is {}, not a stream of tokens. Write the ids with NumPy's tofile", origin,
+        magic == evaluation_magic ? "an llm.c multiple-choice file" : "a NumPy or PyTorch archive");
   }
   if (width == 0 && looks_wider(file)) {
-    throw InputError(
-        fmt::format("{} has no header and looks wider than nanoGPT's uint16. Set "
-                    "data.dtype to uint32 or uint64, or to uint16 if that is right",
-                    origin));
+    throw input_error(
+        "{} has no header and looks wider than nanoGPT's uint16. Set data.dtype to uint32 or "
+        "uint64, or to uint16 if that is right",
+        origin);
   }
   width = width == 0 ? 2 : width;
   if (file.size() % width != 0) {
-    throw InputError(
-        fmt::format("{} has {} bytes, which is no whole number of uint{} tokens. Check "
-                    "data.dtype, or copy it again",
-                    origin, file.size(), 8 * width));
+    throw input_error(
+        "{} has {} bytes, which is no whole number of uint{} tokens. Check data.dtype, or copy it "
+        "again",
+        origin, file.size(), 8 * width);
   }
-  return {file, width};
-}
-
-void TokenFile::copy_to(int64_t* ids) const {
-  const auto copy = [&]<class Integer>(Integer /*type*/) {
-    for (size_t i = 0; i < bytes.size() / sizeof(Integer); ++i)
-      ids[i] = integer_at<Integer>(bytes, i);
-  };
-  width == 2 ? copy(uint16_t{}) : width == 4 ? copy(uint32_t{}) : copy(int64_t{});
+  return {origin,
+          {kDLUInt, static_cast<uint8_t>(8 * width)},
+          {static_cast<int64_t>(file.size() / width)},
+          file};
 }
 
 }  // namespace trainhost

@@ -1,6 +1,4 @@
 // Files of token ids, as nanoGPT and llm.c write them, cut into blocks where they lie.
-#include <fmt/format.h>
-
 #include <trainhost/data.hpp>
 
 #include "lib/rows/data_file.hpp"
@@ -15,23 +13,21 @@ class TokenBlocks : public Dataset {
   TokenBlocks(std::shared_ptr<DataFile> file, size_t width, int64_t block_size,
               const tasks::ModelLimits& limits)
       : file_(std::move(file)),
-        tokens_(TokenFile::parse(file_->bytes(), width, file_->path().string())),
+        tokens_(parse_tokens(file_->bytes(), width, file_->path())),
         block_size_(block_size) {
-    const std::string path = file_->path();
-    if (tokens_.size() < block_size) {
-      throw InputError(fmt::format("{} has {} tokens, which fill no block of {}. Lower block_size",
-                                   path, tokens_.size(), block_size));
+    if (tokens_.rows() < block_size) {
+      throw input_error("{} has {} tokens, which fill no block of {}. Lower block_size",
+                        tokens_.origin, tokens_.rows(), block_size);
     }
-    check_every_token(path, limits);
+    check_every_token(limits);
   }
 
-  [[nodiscard]] int64_t size() const override { return tokens_.size() / block_size_; }
+  [[nodiscard]] int64_t size() const override { return tokens_.rows() / block_size_; }
 
   void read(std::span<const int64_t> indices, const BatchWriter& batch) override {
     tasks::write_blocks(indices, block_size_, batch, [&](int64_t block, int64_t* ids) {
-      const TokenFile part = tokens_.part(block * block_size_, block_size_);
-      part.copy_to(ids);
-      if (budget_.is_spent_after(part.bytes.size())) file_->evict(file_->bytes());
+      tokens_.copy_to(block * block_size_, std::span(ids, block_size_));
+      if (budget_.is_spent_after(block_size_ * tokens_.type.size())) file_->evict(file_->bytes());
     });
   }
 
@@ -40,28 +36,26 @@ class TokenBlocks : public Dataset {
   }
 
  private:
-  void check_every_token(const std::string& path, const tasks::ModelLimits& limits) const {
+  void check_every_token(const tasks::ModelLimits& limits) const {
     constexpr int64_t stride = 1 << 18;
     const uint64_t end = limits.vocabulary > 0 ? limits.vocabulary : uint64_t{1} << 63;
     std::vector<int64_t> ids;
-    for (int64_t first = 0; first < tokens_.size(); first += stride) {
-      const TokenFile part = tokens_.part(first, stride);
-      ids.resize(part.size());
-      part.copy_to(ids.data());
-      file_->evict(part.bytes);
+    for (int64_t first = 0; first < tokens_.rows(); first += stride) {
+      ids.resize(std::min(stride, tokens_.rows() - first));
+      tokens_.copy_to(first, ids);
+      file_->evict(tokens_.bytes.substr(first * tokens_.type.size(), stride * tokens_.type.size()));
       const auto bad = std::ranges::find_if(ids, [&](uint64_t id) { return id >= end; });
       try {
         if (bad != ids.end()) limits.check_token(*bad);
       } catch (const InputError& error) {
-        throw InputError(fmt::format("{}, token {} (read as uint{}): {}", path,
-                                     first + (bad - ids.begin()) + 1, 8 * part.width,
-                                     error.what()));
+        throw input_error("{}, token {} (read as uint{}): {}", tokens_.origin,
+                          first + (bad - ids.begin()) + 1, tokens_.type.bits, error.what());
       }
     }
   }
 
   std::shared_ptr<DataFile> file_;
-  TokenFile tokens_;
+  rows::Array tokens_;
   int64_t block_size_;
   rows::PageBudget budget_;
 };

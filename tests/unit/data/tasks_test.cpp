@@ -97,8 +97,7 @@ Encoded encode(const std::string& text, const Request& request = {}) {
   File file(text, request);
   const auto store = [&](const Layout& layout) {
     rows::StoreWriter writer(layout.fields.size(), std::nullopt);
-    const auto next = [&] { return file.source.next(); };
-    return writer.finish({}, convert_rows(request, layout, file.source.info(), next, writer));
+    return writer.finish({}, convert_rows(request, layout, file.source, writer, [] {}));
   };
   const auto dataset = choose_task(request, file.source).encode({request, file.source, store});
   return {Schema::from_json(Json::parse(dataset->describe())), read_all(*dataset)};

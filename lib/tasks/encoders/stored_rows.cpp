@@ -1,6 +1,4 @@
-#include "lib/tasks/fields/stored_rows.hpp"
-
-#include <fmt/format.h>
+// Stored rows as a data set: each batch is padded on the right to its longest row.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include "lib/rows/float64_columns.hpp"
 #include "lib/tasks/common/large_values.hpp"
 #include "lib/tasks/common/row_labels.hpp"
+#include "lib/tasks/encoders/encoders.hpp"
 #include "lib/tasks/fields/convert.hpp"
 
 namespace trainhost::tasks {
@@ -54,7 +53,7 @@ class StoredRows : public Dataset {
     for (size_t i = 0; i < layout_.fields.size(); ++i) {
       const Field& field = layout_.fields[i];
       const char* name = field.name.c_str();
-      if (field.type == Type::row_label && row_labels_.rows() > 0) write_row_labels(indices, batch);
+      if (field.type == Type::row_label && row_labels_) row_labels_->read(indices, batch);
       if (field.type == Type::line) write_lines(i, indices, batch);
       if (field.type != Type::numbers) continue;
       is_real_[i] ? write_numbers<float>(i, name, indices, batch)
@@ -85,7 +84,8 @@ class StoredRows : public Dataset {
     rows::NumberReader numbers(file.number_style);
     if (labels >= 0) {
       const RowLabels stored = read_row_labels(labels, request, file);
-      if (stored.are_present()) row_labels_ = stored.encode(numbers, schema);
+      if (stored.are_present())
+        row_labels_ = make_table({{"labels", stored.encode(numbers, schema)}}, {}, request);
     }
 
     const auto consider = [&](auto field, bool& is_large, const char* name) {
@@ -129,31 +129,30 @@ class StoredRows : public Dataset {
   void fit_to_training_data(const Request& request) {
     if (request.needs_labels() && !request.trained.task.empty() &&
         std::ranges::count(layout_.fields, "labels", &Field::name) == 0) {
-      throw InputError(
-          fmt::format("{} has no labels, and the training data has. Add them, or name "
-                      "the file as test_file",
-                      request.path));
+      throw input_error(
+          "{} has no labels, and the training data has. Add them, or name the file as test_file",
+          request.path);
     }
     for (const auto& [name, column] : request.trained.columns) {
       const auto field = std::ranges::find(layout_.fields, to_lower(name),
                                            [](const Field& each) { return to_lower(each.name); });
       if (field == layout_.fields.end()) {
         if (name == "labels" && !request.needs_labels()) continue;
-        throw InputError(fmt::format(
-            "{} lacks the column \"{}\", which the training data has. Add it", request.path, name));
+        throw input_error("{} lacks the column \"{}\", which the training data has. Add it",
+                          request.path, name);
       }
       if (column.shape != field->shape) {
-        throw InputError(
-            fmt::format("{}: \"{}\" has the shape {}, and in the training data {}. Make "
-                        "them alike, or name it in data.padded_columns",
-                        request.path, name, field->shape, dump_json(column.shape)));
+        throw input_error(
+            "{}: \"{}\" has the shape {}, and in the training data {}. Make them alike, or name it "
+            "in data.padded_columns",
+            request.path, name, field->shape, dump_json(column.shape));
       }
       uint8_t& is_real = is_real_[field - layout_.fields.begin()];
       if (is_real && column.dtype == "int64") {
-        throw InputError(
-            fmt::format("{}: \"{}\" holds floats, and in the training data only "
-                        "integers. Write them alike, as 1 or as 1.0",
-                        request.path, name));
+        throw input_error(
+            "{}: \"{}\" holds floats, and in the training data only integers. Write them alike, as "
+            "1 or as 1.0",
+            request.path, name);
       }
       is_real = column.dtype != "int64";
       field->name = name;
@@ -218,21 +217,6 @@ class StoredRows : public Dataset {
     }
   }
 
-  void write_row_labels(std::span<const int64_t> indices, const BatchWriter& batch) const {
-    const rows::ElementType type = row_labels_.type;
-    const int64_t shape[] = {std::ssize(indices)};
-    const bool is_large = type == rows::float64;
-    if (is_large) {
-      auto* rounded = batch.add<float>("labels", shape);
-      for (const int64_t index : indices) row_labels_.copy_to(index, std::span(rounded++, 1));
-    }
-    const char* name = is_large ? rows::float64_labels : "labels";
-    auto* bytes = static_cast<char*>(batch.add(name, type.code, type.bits, shape));
-    for (const int64_t index : indices) {
-      bytes += row_labels_.bytes.copy(bytes, type.size(), index * type.size());
-    }
-  }
-
   void write_lines(size_t column, std::span<const int64_t> indices, const BatchWriter& batch) {
     auto* lines = batch.add<int64_t>(TRAINHOST_LINE_COLUMN, {std::ssize(indices)});
     for (const int64_t index : indices) copy_row(store_->get<int64_t>(column, index), 1, lines++);
@@ -241,16 +225,19 @@ class StoredRows : public Dataset {
   Layout layout_;
   std::shared_ptr<rows::Store> store_;
   std::vector<uint8_t> is_real_;  ///< for each field: float32 rather than int64
-  rows::Array row_labels_;
+  std::unique_ptr<rows::Table> row_labels_;
   std::vector<std::pair<size_t, const char*>> large_columns_;  ///< a field, and its name in float64
   Schema schema_;
 };
 
 }  // namespace
 
-std::unique_ptr<Dataset> serve_rows(const Request& request, const rows::FileInfo& file,
-                                    Layout layout, std::shared_ptr<rows::Store> store) {
-  return std::make_unique<StoredRows>(request, file, std::move(layout), std::move(store));
+std::unique_ptr<Dataset> store_and_serve(Layout layout, const NamedColumns& columns,
+                                         const Input& input) {
+  finish_layout(layout, columns, input);
+  std::shared_ptr<rows::Store> store = input.store(layout);
+  return std::make_unique<StoredRows>(input.request, input.source.info(), std::move(layout),
+                                      std::move(store));
 }
 
 }  // namespace trainhost::tasks
