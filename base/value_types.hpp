@@ -22,7 +22,7 @@ Json as_untyped(const std::string& text);
 /// The text inside such a value; null for any other.
 const std::string* untyped_text(const Json& value);
 
-/// Brings `value` to the type where nothing is lost (3.0 to 3, "a" to ["a"]), and returns what is
+/// Converts `value` to the type where nothing is lost (3.0 to 3, "a" to ["a"]), and returns what is
 /// wrong with it otherwise: "must be a whole number". `choices` is "a|b" or null. Null always fits.
 std::string check_type(Json& value, uint32_t type, const char* choices);
 

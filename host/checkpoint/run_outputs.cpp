@@ -68,11 +68,11 @@ bool RunOutputs::is_unfinished() const {
   return fs::exists(folder_->path() / owner_name) && !fs::exists(folder_->path() / ending_name);
 }
 
-void RunOutputs::refuse_inputs_in(const fs::path& doomed, const std::string& fate) const {
-  if (!fs::exists(doomed)) return;
+void RunOutputs::refuse_inputs_in(const fs::path& path, const std::string& what_happens) const {
+  if (!fs::exists(path)) return;
   const std::string problem =
-      fmt::format("{}, which {}. Choose another output_dir", short_path(doomed), fate);
-  if (!settings_->run_file.empty() && lies_in(settings_->run_file, doomed))
+      fmt::format("{}, which {}. Choose another output_dir", short_path(path), what_happens);
+  if (!settings_->run_file.empty() && lies_in(settings_->run_file, path))
     throw InputError("the run file is " + problem);
   for (const Setting* key : settings_->all()) {
     if (!key->has(input_path) || !key->is_set() ||
@@ -85,7 +85,7 @@ void RunOutputs::refuse_inputs_in(const fs::path& doomed, const std::string& fat
         fs::is_directory(place) && key->group == settings_->model.options.group;
     for (const fs::path& file :
          is_model_folder ? pretrained_->files_read(key->name, place) : std::vector{place}) {
-      if (lies_in(file, doomed)) key->refuse("reads {}", problem);
+      if (lies_in(file, path)) key->refuse("reads {}", problem);
     }
   }
 }
@@ -161,14 +161,14 @@ void RunOutputs::protect_stray_files() const {
   }
 }
 
-fs::path RunOutputs::place_to_keep() const {
+fs::path RunOutputs::next_set_aside_folder() const {
   for (int number = 1;; ++number) {
     fs::path place = replaced().parent_path() / fmt::format("model-{}", number);
     if (!fs::exists(place)) return place;
   }
 }
 
-void RunOutputs::move_work(const fs::path& place, const char* how_long) const {
+void RunOutputs::move_outputs(const fs::path& place, const char* how_long) const {
   const std::vector<std::string> work = present();
   if (work.empty()) return;
   fs::create_directories(place);
@@ -185,23 +185,24 @@ void RunOutputs::take_over(const std::string& run_id, int64_t resumed_step) cons
   const bool overwrites = settings_->run.overwrite_output_dir();
   const bool resumes = resumed_step >= 0 && owner() == run_id;
   // Another run moved it there, and this one was not asked to delete it.
-  if (!resumes && !overwrites && fs::exists(replaced())) fs::rename(replaced(), place_to_keep());
+  if (!resumes && !overwrites && fs::exists(replaced()))
+    fs::rename(replaced(), next_set_aside_folder());
 
   const Json ending = read_ending(here);
   const bool is_superseded =
       resumes && !ending.is_null() && ending.at("global_step") <= resumed_step;
   if (resumes && is_unfinished()) {
-    // The best weights that an earlier attempt left stay until there are newer ones.
+    // The best weights that were left before a restart stay until there are newer ones.
     for (const char* name : result_names) fs::remove(here / name);
   } else if (!fs::exists(here / weights_name) && is_unfinished()) {
     for (const std::string& name : present()) fs::remove_all(here / name);
   } else if (!overwrites && !is_superseded) {
-    move_work(place_to_keep(), "");
+    move_outputs(next_set_aside_folder(), "");
   } else if (is_unfinished() && fs::exists(replaced() / weights_name)) {
     // The model that waits there is worth more than what an unfinished run left.
     for (const std::string& name : present()) fs::remove_all(here / name);
   } else {
-    move_work(replaced(), ", until this run has finished");
+    move_outputs(replaced(), ", until this run has finished");
   }
   if (fs::exists(here / owner_name) && owner() == run_id) return;
   write_file_atomically(here / owner_name,

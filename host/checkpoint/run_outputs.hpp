@@ -38,9 +38,9 @@ class RunOutputs {
   [[nodiscard]] std::string owner() const;
   [[nodiscard]] bool is_unfinished() const;
   [[nodiscard]] fs::path replaced() const { return folder_->path() / "set-aside/replaced"; }
-  [[nodiscard]] fs::path place_to_keep() const;
-  void move_work(const fs::path& place, const char* how_long) const;
-  void refuse_inputs_in(const fs::path& doomed, const std::string& fate) const;
+  [[nodiscard]] fs::path next_set_aside_folder() const;
+  void move_outputs(const fs::path& place, const char* how_long) const;
+  void refuse_inputs_in(const fs::path& path, const std::string& what_happens) const;
 
   const Settings* settings_;
   const RunFolder* folder_;

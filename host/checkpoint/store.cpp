@@ -141,8 +141,8 @@ void CheckpointStore::delete_surplus(int64_t best_step, bool is_over) {
   }
   int64_t surplus = std::ssize(rotating) - limit_;
   for (const int64_t step : rotating) {
-    const bool is_spared = step == best_step || (step == is_kept_.rbegin()->first && !is_over);
-    if (is_spared || surplus-- <= 0 || holds_->contains(folder_->checkpoint(step))) continue;
+    const bool is_protected = step == best_step || (step == is_kept_.rbegin()->first && !is_over);
+    if (is_protected || surplus-- <= 0 || holds_->contains(folder_->checkpoint(step))) continue;
     try {
       folder_->remove_checkpoint(step);
     } catch (const std::exception& error) {

@@ -16,7 +16,7 @@ namespace trainhost {
 struct Checkpoint {
   int64_t step = 0;
   bool keep = false;
-  int64_t best_step = -1;  ///< spared by rotation
+  int64_t best_step = -1;  ///< not deleted by rotation
   /// Link the best weights into it, so that it alone is enough to finish the run.
   bool links_best = false;
   bool rotates = true;

@@ -58,7 +58,7 @@ Dataset::Dataset(Instance& reader, const trainhost_data_request& request)
 
 Dataset::~Dataset() {
   if (table_.close == nullptr) return;
-  reader_.attempt("close", [&] {
+  reader_.try_call("close", [&] {
     table_.close(handle_);
     return TRAINHOST_OK;
   });

@@ -14,7 +14,7 @@ void for_each_field(Self& self, Visit visit) {
   visit("updates_in_epoch", self.updates_in_epoch);
   visit("has_started", self.has_started);
   visit("is_epoch_open", self.is_epoch_open);
-  visit("owes_actions", self.owes_actions);
+  visit("owes_actions", self.has_pending_actions);
   visit("samples_seen", self.samples_seen);
   visit("tokens_seen", self.tokens_seen);
   visit("padded_tokens_seen", self.padded_tokens_seen);

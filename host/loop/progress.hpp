@@ -15,14 +15,14 @@ struct Progress {
   double epoch = 0;
   int64_t epoch_index = 0;
   int64_t updates_in_epoch = 0;
-  bool has_started = false;    ///< eval_on_start is done
-  bool is_epoch_open = false;  ///< its epoch_end is yet to come
-  bool owes_actions = false;   ///< a signal cut an evaluation short
+  bool has_started = false;          ///< eval_on_start is done
+  bool is_epoch_open = false;        ///< its epoch_end is yet to come
+  bool has_pending_actions = false;  ///< a signal cut an evaluation short
 
   int64_t samples_seen = 0;
   int64_t tokens_seen = 0;  ///< as include_num_input_tokens_seen counts them
   int64_t padded_tokens_seen = 0;
-  double seconds = 0;  ///< of earlier attempts
+  double seconds = 0;  ///< before the last resume
 
   // The updates since the last loss log, and the latest of them.
   int64_t window_updates = 0;

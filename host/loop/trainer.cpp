@@ -103,7 +103,7 @@ void Trainer::take_first_actions() {
     return;
   }
   control_.merge(state_.restored_flags);
-  if (std::exchange(progress_.owes_actions, false)) act();
+  if (std::exchange(progress_.has_pending_actions, false)) act();
   sync_stop_flags();
 }
 
@@ -124,10 +124,10 @@ void Trainer::act() {
   coordinator_.sync();
   if (control_.take(TRAINHOST_EVALUATE) && !evaluate_and_rank()) {
     control_.requests |= TRAINHOST_EVALUATE;
-    progress_.owes_actions = true;
+    progress_.has_pending_actions = true;
   }
   coordinator_.sync();
-  const bool is_asked = !progress_.owes_actions && control_.take(TRAINHOST_SAVE);
+  const bool is_asked = !progress_.has_pending_actions && control_.take(TRAINHOST_SAVE);
   save(std::exchange(needs_best_checkpoint_, false) || is_asked);
   sync_stop_flags();
   if (coordinator_.take_rescan_request()) rescan_plugins();
@@ -216,7 +216,7 @@ std::string Trainer::how_to_resume() const {
 /// It deletes no checkpoint, since the error may be a plugin's verdict on these weights.
 void Trainer::save_last_whole_step() noexcept {
   try {
-    progress_.owes_actions = true;  // unless the next update had begun, and is rolled back
+    progress_.has_pending_actions = true;  // unless the next update had begun, and is rolled back
     const Update::Stage stage = update_.roll_back();
     if (stage == Update::Stage::before_optimizer) control_ = flags_before_update_;
     if (stage == Update::Stage::in_optimizer || progress_.global_step == saved_step_) return;

@@ -1,4 +1,4 @@
-// The checkpoints that plugins have asked rotation to spare, by folder name. Thread-safe.
+// The checkpoints that plugins have protected from rotation, by folder name. Thread-safe.
 #pragma once
 
 #include <filesystem>

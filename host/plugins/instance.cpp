@@ -29,7 +29,7 @@ Instance::Instance(InstanceSpec spec, HostContext& context)
 
 Instance::~Instance() {
   if (const auto destroy = library().plugin.destroy) {
-    attempt("destroy", [&] {
+    try_call("destroy", [&] {
       destroy(self_);
       return TRAINHOST_OK;
     });

@@ -49,7 +49,7 @@ class Instance {
   /// Runs `body`, which calls the plugin and returns its status. An exception that escapes a faulty
   /// plugin becomes TRAINHOST_ERROR.
   template <class Body>
-  trainhost_status attempt(const char* activity, Body&& body) {
+  trainhost_status try_call(const char* activity, Body&& body) {
     const signals::Calling calling(table_.instance_name, activity);
     error_.clear();
     try {
@@ -59,10 +59,10 @@ class Instance {
     }
   }
 
-  /// Like `attempt`, but a failure throws an Error with the plugin's status, name and message.
+  /// Like `try_call`, but a failure throws an Error with the plugin's status, name and message.
   template <class Body>
   void call(const char* activity, Body&& body) {
-    const trainhost_status status = attempt(activity, body);
+    const trainhost_status status = try_call(activity, body);
     if (status != TRAINHOST_OK) throw Error(name() + ": " + error(activity), status);
   }
 

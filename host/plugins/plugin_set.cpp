@@ -84,7 +84,7 @@ void PluginSet::start() {
     deliver(member, blank_event(TRAINHOST_EVENT_INIT_END));
   }
   context.listeners_changed = true;
-  settle_detachments();
+  apply_detachments();
 }
 
 bool PluginSet::start_late() {
@@ -95,7 +95,7 @@ bool PluginSet::start_late() {
   const bool has_started = deliver(member, blank_event(TRAINHOST_EVENT_INIT_END)) &&
                            deliver(member, blank_event(TRAINHOST_EVENT_TRAIN_BEGIN));
   if (!has_started) member.detach_reason = "it could not start";
-  settle_detachments();
+  apply_detachments();
   if (failure) logging::warn(failure->what());
   failure = std::move(earlier);
   return has_started;
@@ -126,7 +126,7 @@ void PluginSet::fire(const trainhost_event& event) {
     const int64_t after = coarse_nanoseconds();
     member->nanoseconds += after - std::exchange(before, after);
   }
-  if (has_detachments_) settle_detachments();
+  if (has_detachments_) apply_detachments();
 }
 
 bool PluginSet::deliver(Member& member, const trainhost_event& event) {
@@ -137,7 +137,7 @@ bool PluginSet::deliver(Member& member, const trainhost_event& event) {
   trainhost_control answer{.struct_size = TRAINHOST_CONTROL_STRUCT_SIZE};
   context.event = event.type;
   trainhost_status status =
-      instance.attempt(event.name, [&] { return handler(instance.self(), &event, &answer); });
+      instance.try_call(event.name, [&] { return handler(instance.self(), &event, &answer); });
   context.event = no_event;
   if (status == TRAINHOST_OK && (answer.request | answer.veto) != 0)
     status = accept(member, event.type, answer);
@@ -185,7 +185,7 @@ void PluginSet::handle_failure(Member& member, const char* activity, trainhost_s
       }
       break;
     case OnError::warn:
-      // A plugin that fails at every step must not drown the log.
+      // A plugin that fails at every step must not flood the log.
       if (member.is_ended || member.failures <= 3) {
         logging::warn(message);
       } else if ((member.failures & (member.failures - 1)) == 0) {
@@ -224,15 +224,15 @@ void PluginSet::destroy_all_but_models_and_data() {
   context.listeners_changed = true;
 }
 
-void PluginSet::settle_detachments() {
+void PluginSet::apply_detachments() {
   for (auto member = members_.begin(); member != members_.end();) {
     if (const char* reason = std::exchange(member->detach_reason, nullptr);
         reason != nullptr && !member->is_ended) {
       send_exit(*member, {TRAINHOST_EXIT_DETACHED, 0, reason});
       logging::info("Detached {}: {}", member->instance->name(), reason);
-      // A model or an optimizer stops hearing events, but the run still needs it.
+      // A model or an optimizer stops getting events, but the run still needs it.
       if (!member->instance->library().is_provider()) {
-        departed_nanoseconds_[member->instance->name()] += member->nanoseconds;
+        detached_nanoseconds_[member->instance->name()] += member->nanoseconds;
         member = members_.erase(member);
         continue;
       }
@@ -248,7 +248,7 @@ void PluginSet::detach_removed() {
       member.detach_reason = "its file was removed";
     }
   }
-  settle_detachments();
+  apply_detachments();
 }
 
 SavedStates PluginSet::save_states() {
@@ -260,8 +260,8 @@ SavedStates PluginSet::save_states() {
     SavedState state{instance.library().id(), table->format_version};
     const trainhost_writer writer{TRAINHOST_WRITER_STRUCT_SIZE, 0, &state.bytes, append_bytes};
     const int64_t before = coarse_nanoseconds();
-    const trainhost_status status =
-        instance.attempt("saving its state", [&] { return table->save(instance.self(), &writer); });
+    const trainhost_status status = instance.try_call(
+        "saving its state", [&] { return table->save(instance.self(), &writer); });
     member.nanoseconds += coarse_nanoseconds() - before;
     if (status == TRAINHOST_OK) {
       states[instance.name()] = std::move(state);
@@ -269,7 +269,7 @@ SavedStates PluginSet::save_states() {
       handle_failure(member, "saving its state", status);
     }
   }
-  settle_detachments();
+  apply_detachments();
   return states;
 }
 
@@ -296,7 +296,7 @@ void PluginSet::load_states(const SavedStates& states) {
 
 void PluginSet::report_timing() const {
   const double run_seconds = (coarse_nanoseconds() - started_at_) * 1e-9;
-  std::map<std::string, int64_t> totals = departed_nanoseconds_;
+  std::map<std::string, int64_t> totals = detached_nanoseconds_;
   for (const Member& member : members_) totals[member.instance->name()] += member.nanoseconds;
   std::vector<std::string> parts;
   for (const auto& [name, nanoseconds] : totals) {

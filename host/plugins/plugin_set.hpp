@@ -81,7 +81,7 @@ class PluginSet {
     std::unique_ptr<Instance> instance;
     bool is_started = false;
     bool is_ended = false;
-    bool has_failed_the_run = false;      ///< so it hears nothing more but exit
+    bool has_failed_the_run = false;      ///< so it gets no event but exit
     const char* detach_reason = nullptr;  ///< it leaves when the current event is over
     int64_t failures = 0;
     int64_t nanoseconds = 0;
@@ -91,12 +91,12 @@ class PluginSet {
   trainhost_status accept(Member& member, uint32_t type, const trainhost_control& answer);
   void handle_failure(Member& member, const char* activity, trainhost_status status);
   void send_exit(Member& member, const Ending& ending);
-  void settle_detachments();
+  void apply_detachments();
   void list_listeners();
 
   std::list<Member> members_;
   std::array<std::vector<Member*>, TRAINHOST_EVENT_COUNT> listeners_;
-  std::map<std::string, int64_t> departed_nanoseconds_;
+  std::map<std::string, int64_t> detached_nanoseconds_;
   int64_t started_at_ = 0;
   bool has_detachments_ = false;
 };

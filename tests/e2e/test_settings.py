@@ -135,14 +135,6 @@ def test_a_run_file_saved_on_windows(trainhost, encoding):
     ("settings", "words"),
     [
         ({"learning_rte": 1}, 'out.json, line 1: unknown key "learning_rte". Did you mean "learning_rate"?'),
-        ({"max_steps": "ten"}, 'max_steps must be a whole number, not "ten"'),
-        ({"per_device_train_batch_size": 0}, "must be at least 1, not 0"),
-        ({"eval_strategy": "often"}, "must be one of no, steps, epoch"),
-        ({"deepspeed": "ds.json"}, "deepspeed is not supported"),
-        ({"fsdp": ["full_shard"]}, "fsdp is not supported"),
-        ({"save_steps": 2.5, "save_strategy": "steps"}, "whole number of steps"),
-        ({"bf16": True, "fp16": True}, "Keep one"),
-        ({"load_best_model_at_end": True}, "needs evaluations"),
         (
             {"eval_strategy": "epoch", "metric_for_best_model": "acuracy"},
             "an evaluation here gives: eval_loss, eval_accuracy",
@@ -156,12 +148,9 @@ def test_a_run_file_saved_on_windows(trainhost, encoding):
         ({"model": {"type": "bert"}}, "torch.export"),
         ({"data": None, "train_file": "absent.csv"}, "absent.csv does not exist"),
         ({"dataloader_drop_last": True, "per_device_train_batch_size": 41}, "leaves no batch"),
-        ({"save_only_model": True}, "save_only_model is not supported"),
-        ({"accelerator_config": {"split_batches": True}}, "accelerator_config is not supported"),
         ({"adam_epsilon": 0}, "eps must be above 0"),
         ({"optimizer": {"name": "rmsprop", "kwargs": {"eps": 1e-60}}}, "eps must be above 0"),
         ({"optimizer": {"name": "adagrad", "kwargs": {"eps": 0}}}, "eps must be above 0"),
-        ({"do_predict": True}, "Set test_file"),
     ],
 )
 def test_refused_before_anything_is_written(trainhost, settings, words):

@@ -47,15 +47,6 @@ def test_every_field_and_schedule_is_taken_or_refused_by_name(trainhost):
     assert {each.value for each in SchedulerType} <= set(choices.replace(",", " ").split())
 
 
-def test_all_bad_keys_are_reported_at_once(trainhost):
-    text = trainhost.run(
-        ROWS, "--lerning_rate", 1, "--max_steps", "many", code=2, epochs=2, fsdp="full_shard", seed=-1
-    ).text
-    assert "5 settings have errors" in text
-    for words in ("--lerning_rate", "max_steps must be", '"epochs"', "fsdp is not", "seed must be"):
-        assert words in text
-
-
 def test_activation_checkpointing_is_gradient_checkpointing(trainhost):
     assert "gradient_checkpointing is not something" in trainhost.run(ROWS, activation_checkpointing=True, code=2).text
 

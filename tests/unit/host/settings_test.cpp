@@ -55,11 +55,30 @@ TEST(Settings, APluginsKeyIsCheckedLikeTheHosts) {
               ThrowsMessage<InputError>(HasSubstr("block_size must be at least 2, not 1")));
 }
 
+TEST(Settings, AnErrorNamesTheKeyAndTheCause) {
+  constexpr std::pair<const char*, const char*> cases[] = {
+      {"--max_steps ten", "the command line: max_steps must be a whole number, not \"ten\""},
+      {"--per_device_train_batch_size 0", "must be at least 1, not 0"},
+      {"--eval_strategy often", "must be one of no, steps, epoch"},
+      {"--deepspeed ds.json", "deepspeed is not supported"},
+      {R"(--fsdp ["full_shard"])", "fsdp is not supported"},
+      {"--save_only_model", "save_only_model is not supported"},
+      {R"(--accelerator_config {"split_batches":true})", "accelerator_config is not supported"},
+      {"--save_steps 2.5", "whole number of steps"},
+      {"--bf16 --fp16", "Keep one"},
+      {"--load_best_model_at_end", "needs evaluations"},
+      {"--do_predict", "Set test_file"}};
+  for (const auto& each : cases)
+    EXPECT_THAT([&] { load(each.first); }, ThrowsMessage<InputError>(HasSubstr(each.second)));
+}
+
 TEST(Settings, AllErrorsAreReportedTogether) {
-  EXPECT_THAT([] { load("--seed x --max_stepz 3 --optim lion"); },
-              ThrowsMessage<InputError>(
-                  testing::AllOf(HasSubstr("3 settings"), HasSubstr("seed must be a whole"),
-                                 HasSubstr("\"max_steps\"?"), HasSubstr("optim must be one of"))));
+  for (const char* words : {"5 settings have errors", "--lerning_rate", "max_steps must be",
+                            "--epochs", "fsdp is not", "seed must be"}) {
+    EXPECT_THAT(
+        [] { load("--lerning_rate 1 --max_steps many --epochs 2 --fsdp full_shard --seed -1"); },
+        ThrowsMessage<InputError>(HasSubstr(words)));
+  }
 }
 
 TEST(Settings, LowerIsBetterOnlyForALoss) {
