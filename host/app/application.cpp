@@ -184,12 +184,14 @@ void Application::set_up() {
 }
 
 void Application::claim_folder() {
-  if (world_.is_main()) {
-    folder_.claim();
-    open_log(folder_.path(), log_head(line_, parts_->public_settings(registry_), parts_->source));
-  }
-  coordinator_.sync();  // output_dir now exists for all
-  if (!world_.is_main()) open_log(folder_.path(), "");
+  const fs::path log = folder_.path() / log_name;
+  if (world_.is_main()) folder_.claim();
+  const bool logs = world_.bitwise_or(world_.is_main() && is_log_taken(log)) == 0;
+  if (logs && world_.is_main())
+    logging::open_file(log, log_head(line_, parts_->public_settings(registry_), parts_->source));
+  coordinator_.sync();  // the other ranks write after the head
+  if (logs && !world_.is_main()) logging::open_file(log, "");
+  if (logs) signals::report_to_file(log.c_str());
   if (!training_) return;
   Progress& progress = training_->state.progress;
   if (training_->checkpointer.take_over_folder(outputs_, plugins_.context.holds,

@@ -156,7 +156,7 @@ TrainingComponents::TrainingComponents(const Settings& settings, const PluginReg
       checkpointer(settings, folder, coordinator.world,
                    {model_part(parts.network, parts.model_files),
                     optimizer_part(*parts.optimizer, settings.optimizer.custom),
-                    plugins_part(parts.events.plugins),
+                    schedule_part(*parts.schedule), plugins_part(parts.events.plugins),
                     random_part(parts.device, settings.run.seed(), coordinator.world.rank()),
                     state.saved_part(coordinator, registry), record_part(parts, registry)}),
       saver{settings.evaluation, checkpointer, parts.network, parts.model_files,

@@ -2,12 +2,16 @@
 
 #include <torch/version.h>
 
+#include <fstream>
+
 #include "base/logging.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
 
 namespace trainhost {
 namespace {
+
+constexpr std::string_view log_mark = "# trainhost ";
 
 void print_topic(const char* topic, const std::string& text) {
   logging::info("{:<8} {}", topic, text);
@@ -54,8 +58,10 @@ std::string public_command(const CommandLine& line, const Json& settings) {
   for (const Assignment& each : line.assignments) {
     Json options =
         each.is_for_a_key() ? settings[each.owner] : settings["plugins"].value(each.owner, Json());
-    if (options.contains("kwargs")) options.update(Json(options["kwargs"]));
-    const Json value = options.contains(each.option) ? options[each.option] : "***";
+    if (each.owner == "optimizer" && options.is_object()) options.update(Json(options["kwargs"]));
+    const std::string name = each.option.substr(each.option.starts_with("kwargs.") ? 7 : 0);
+    Json value = options.contains(name) ? options[name] : "***";
+    if (name == "on_error" && !each.is_for_a_key()) value = each.text;
     add("set", fmt::format("{}.{}={}", each.owner, each.option,
                            value.is_string() ? value.get<std::string>() : dump_json(value)));
   }
@@ -125,14 +131,17 @@ std::string log_head(const CommandLine& line, const Json& public_settings,
   return head;
 }
 
-void open_log(const fs::path& output_dir, const std::string& head) {
-  const fs::path file = output_dir / log_name;
+bool is_log_taken(const fs::path& file) {
   std::error_code missing;
-  // A user who sends the console there would get each line twice.
-  if (fs::equivalent(file, "/dev/stdout", missing) || fs::equivalent(file, "/dev/stderr", missing))
-    return;
-  logging::open_file(file, head);
-  signals::report_to_file(file.c_str());
+  if (!fs::is_regular_file(file, missing)) return false;
+  // Our file has its head from the start. A shell or tee that sends the console there empties it.
+  std::string start(log_mark.size(), '\0');
+  std::ifstream(file).read(start.data(), std::ssize(start));
+  if (start == log_mark && !fs::equivalent(file, "/dev/stdout", missing) &&
+      !fs::equivalent(file, "/dev/stderr", missing))
+    return false;
+  logging::info("Something else writes to {}, so trainhost does not log there", short_path(file));
+  return true;
 }
 
 }  // namespace trainhost

@@ -17,6 +17,7 @@ void warn_of_unread_keys(const Settings& settings, const PublishedValue& argumen
 /// The lines that open each process's part of the log file. They hold no secret.
 std::string log_head(const CommandLine& line, const Json& public_settings,
                      const ModelSource& source);
-void open_log(const fs::path& output_dir, const std::string& head);
+/// Whether the file is another program's, as when the user redirects the console to it. It says so.
+bool is_log_taken(const fs::path& file);
 
 }  // namespace trainhost

@@ -72,6 +72,12 @@ SavedPart optimizer_part(const Optimizer& optimizer, const Setting& key) {
   return {"the optimizer", save, restore, total_bytes(optimizer.state())};
 }
 
+SavedPart schedule_part(Schedule& schedule) {
+  return {"the schedule",
+          [&](CheckpointWriter& writer) { writer.resume["schedule"] = schedule.save(); },
+          [&](const CheckpointReader& reader) { schedule.restore(reader.resume.at("schedule")); }};
+}
+
 /// Each state is stored as "<instance>/<plugin id>/<format version>".
 SavedPart plugins_part(PluginSet& plugins) {
   static constexpr const char* file_name = "plugin_state.safetensors";

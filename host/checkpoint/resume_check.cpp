@@ -143,6 +143,8 @@ void ResumeCheck::require_same_config() const {
                changes);
   for (const Change& change : changes) {
     if (change.name.ends_with("_version") || change.name.ends_with("_name_or_path")) continue;
+    // It follows from the graph and the data, and 1.0.0 could get it wrong.
+    if (change.name.ends_with(".class_axis")) continue;
     if (!change.name.ends_with(".graph_checksum")) refuse(change, fixed_advice);
     if (change.before.is_null()) continue;  // the files have been compared instead
     settings_.model.model_name_or_path.refuse("has another graph than {}. {}", when_, fixed_advice);

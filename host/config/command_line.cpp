@@ -46,7 +46,11 @@ std::vector<std::string> take_keys(const std::vector<std::string>& args, const S
   std::vector<std::string> others;
   for (size_t i = 0; i < args.size(); ++i) {
     const std::string& arg = args[i];
-    if (!arg.starts_with("--") || arg.size() == 2) {
+    if (arg == "--") {
+      others.insert(others.end(), args.begin() + i, args.end());
+      break;
+    }
+    if (!arg.starts_with("--")) {
       others.push_back(arg);
       continue;
     }
@@ -63,9 +67,12 @@ std::vector<std::string> take_keys(const std::vector<std::string>& args, const S
         line.keys[name] = text;
       }
     };
-    if (std::ranges::count(host_flags, key, &HostFlag::name) > 0) {
+    if (const auto* flag = std::ranges::find(host_flags, key, &HostFlag::name);
+        flag != std::end(host_flags)) {
+      const bool lacks_value = equals == arg.size() ? !has_word() : equals + 1 == arg.size();
+      if (flag->value_name != nullptr && lacks_value)
+        throw input_error("--{} needs a value: {}", key, flag->value_name);
       others.push_back("--" + key + arg.substr(equals));
-      if (equals + 1 == arg.size()) throw input_error("--{} needs a value", key);
     } else if (key.starts_with("no_") && equals == arg.size() &&
                is_switch(settings, current_spelling(key.substr(3)))) {
       add(current_spelling(key.substr(3)), "false");

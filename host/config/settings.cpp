@@ -15,6 +15,7 @@ void Setting::warn_of_no_effect(const std::string& reason) const {
 Settings::Settings(const fs::path& plugin_keys) {
   add_host_keys();
   for (const fs::path& file : std::set<fs::path>(fs::directory_iterator(plugin_keys), {})) {
+    if (file.extension() != ".json" || file.filename().string().starts_with('.')) continue;
     const Json declared = read_json_file(file);
     for (const Json& key : declared.at("keys")) add_plugin_key(key);
     for (const Json& name : declared.value("loss_metrics", Json())) loss_metrics.push_back(name);

@@ -62,7 +62,6 @@ SavedPart TrainingState::saved_part(Coordinator& coordinator, const PluginRegist
               {"conditions", ending_conditions(settings_, registry, request.plugin)}};
     }
     writer.resume.update({{"progress", progress.to_json()},
-                          {"schedule", schedule.save()},
                           {"requests", flags.requests},
                           {"vetoes", flags.vetoes},
                           {"stop", stop}});
@@ -74,7 +73,6 @@ SavedPart TrainingState::saved_part(Coordinator& coordinator, const PluginRegist
 
 void TrainingState::restore(const CheckpointReader& reader, const PluginRegistry& registry) {
   progress = Progress::from_json(reader.resume.at("progress"));
-  schedule.restore(reader.resume.at("schedule"));
   if (events_.plugins.state().rank == 0) {
     const Json state = read_json_file(reader.folder / "trainer_state.json");
     for (const Json& record : state.at("log_history")) events_.history.append(record);

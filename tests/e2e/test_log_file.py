@@ -50,7 +50,9 @@ def test_a_resumed_run_appends_and_the_error_before_it_stays(trainhost):
 
 
 def test_a_crash_is_reported_in_it(trainhost):
-    result = trainhost.run(RUN, plugins={"p": puppet("step_end", step=2, action="signal", number=signal.SIGSEGV)}, code=None)
+    result = trainhost.run(
+        RUN, plugins={"p": puppet("step_end", step=2, action="signal", number=signal.SIGSEGV)}, code=None
+    )
     assert "the plugin p crashed during step_end" in (result.out / "train.log").read_text()
 
 
@@ -84,10 +86,21 @@ def test_a_refused_or_dry_run_leaves_it_alone(trainhost):
     assert log.read_text() == before
 
 
-def test_a_console_that_is_sent_there_is_not_doubled(trainhost):
+@pytest.mark.parametrize(
+    ("command", "ranks"),
+    [('"$@" >out/train.log 2>&1', 1), ('"$@" 2>&1 | tee out/train.log', 1), ('"$@" >out/train.log 2>&1', 2)],
+)
+def test_a_console_that_is_sent_there_is_left_as_it_is(trainhost, command, ranks):
     (trainhost.folder / "out").mkdir()
-    result = trainhost.run(RUN, launcher=["sh", "-c", 'exec "$@" >out/train.log 2>&1', "sh"])
-    assert (result.out / "train.log").read_text().count("Training finished") == 1
+    launcher = ["sh", "-c", command, "sh", *([TOOLCHAIN / "mpirun", "-n", ranks] if ranks > 1 else [])]
+    text = (trainhost.run(RUN, launcher=launcher).out / "train.log").read_text()
+    assert text.count("Training finished") == 1 and "does not log there" in text and " rank " not in text
+
+
+def test_the_command_shows_the_options_that_are_not_secret(trainhost):
+    flags = "--plugin jsonl --set optimizer.kwargs.lr=0.1 --set jsonl.on_error=fail --set model.dropout=0.5"
+    head, _ = read_log(trainhost.run(RUN, *flags.split()))
+    assert head[1].replace("'", "").endswith(flags)
 
 
 @pytest.mark.parametrize("obstacle", ["folder", "full disk"])

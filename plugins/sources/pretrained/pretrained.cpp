@@ -153,7 +153,7 @@ class TransformersFolder final : public Pretrained {
 
   /// The local file or folder that a key names; empty if the key is not set.
   fs::path localize(const char* key, uint32_t what) {
-    const std::string name = text_of(key);
+    std::string name = text_of(key);
     if (name.empty() || fs::exists(name)) return name;
     fs::path folder = looks_like_hub_id(name) ? request_.download(key, what) : fs::path();
     if (folder.empty()) {

@@ -67,6 +67,7 @@ TEST(Settings, AnErrorNamesTheKeyAndTheCause) {
       {"--save_steps 2.5", "whole number of steps"},
       {"--bf16 --fp16", "Keep one"},
       {"--load_best_model_at_end", "needs evaluations"},
+      {"--plugin --max_steps 3 run.json", "--plugin needs a value"},
       {"--do_predict", "Set test_file"}};
   for (const auto& each : cases)
     EXPECT_THAT([&] { load(each.first); }, ThrowsMessage<InputError>(HasSubstr(each.second)));
