@@ -19,20 +19,22 @@ def assert_nowhere(trainhost, result, secret=SECRET):
 
 
 @pytest.mark.parametrize(
-    "to",
+    ("to", "cause"),
     [
-        "http://127.0.0.1:9/SECRET@127.0.0.1/run",
-        "http://127.0.0.1:9?SECRET@127.0.0.1/run",
-        "http://me:SECRET#1@127.0.0.1/run",
-        "user:123/SECRET@host",
-        "file://me:SECRET@host/run",
-        "s3://id:12/SECRET@bucket/run",
-        "s3://bucket/run?secret_key=SECRET",
+        ("http://127.0.0.1:9/SECRET@127.0.0.1/run", "has a user, a password or a query"),
+        ("http://127.0.0.1:9?SECRET@127.0.0.1/run", "has a user, a password or a query"),
+        ("http://me:SECRET#1@127.0.0.1/run", "has a user, a password or a query"),
+        ("user:123/SECRET@host", "has a user and a password"),
+        ("file://me:SECRET@host/run", "has a user and a password"),
+        ("s3://id:12/SECRET@bucket/run", "names no bucket"),
+        ("s3://bucket/run?secret_key=SECRET", "has a query"),
     ],
 )
-def test_credentials_in_the_uploaders_address_are_refused_unseen(trainhost, to):
+def test_credentials_in_the_uploaders_address_are_refused_unseen(trainhost, to, cause):
     plugins = {"uploader": {"to": to.replace("SECRET", SECRET), "endpoint": "http://127.0.0.1:9"}}
-    assert_nowhere(trainhost, trainhost.run(RUN, plugins=plugins, code=2))
+    result = trainhost.run(RUN, plugins=plugins, code=2)
+    assert cause in result.text
+    assert_nowhere(trainhost, result)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,10 @@ def test_credentials_in_the_uploaders_address_are_refused_unseen(trainhost, to):
 def test_a_password_that_reads_as_a_port_and_a_path_is_refused_unseen(trainhost, variable, settings):
     env = dict.fromkeys(["WANDB_API_KEY", "COMET_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], KEY)
     env |= {variable: f"http://127.0.0.1:9/{SECRET}@127.0.0.1", "HF_HUB_OFFLINE": None}
-    assert_nowhere(trainhost, trainhost.run(RUN, env=env, code=2, **settings))
+    result = trainhost.run(RUN, env=env, code=2, **settings)
+    cause = "must look like https://host" if variable == "AWS_ENDPOINT_URL" else f"{variable} has an @ after a /"
+    assert cause in result.text
+    assert_nowhere(trainhost, result)
 
 
 def test_a_password_deep_in_an_option_is_not_saved(trainhost):

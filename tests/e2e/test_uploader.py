@@ -177,7 +177,10 @@ def test_auto_does_not_trade_its_own_checkpoint_for_another_runs(trainhost, remo
 def test_a_proxys_page_in_place_of_the_pointer_is_a_passing_fault(trainhost, server):
     page = Reply(b"<html>Please wait</html>")
     server.fault = lambda request: page if request.method == "GET" and len(server.faulted) < 2 else None
-    trainhost.run(RUN, plugins=uploading(server.open().to))
+    result = trainhost.run(RUN, plugins=uploading(server.open().to))
+    # One page meets the check before training, and the other the background thread.
+    assert [request.target.rsplit("/", 1)[1] for request in server.faulted] == ["latest.json"] * 2
+    assert "latest.json is not JSON" in result.text
     assert server.published()[-1] == "checkpoint-9"
 
 

@@ -213,8 +213,10 @@ def test_resume_must_and_never(trainhost, server):
 
 def test_predictions_are_logged(trainhost, server):
     run = tracked("wandb")
-    trainhost.run(run, env=FakeWandb.env(server), do_predict=True, test_file=run["train_file"])
-    assert "test/loss" in server.service.run.rows[-1]
+    result = trainhost.run(run, env=FakeWandb.env(server), do_predict=True, test_file=run["train_file"])
+    row = server.service.run.rows[-1]
+    assert row["test/loss"] == result.json("test_results.json")["test_loss"]
+    assert row["train/global_step"] == result.state["global_step"]
 
 
 @pytest.mark.parametrize("place", ["netrc", "file"])
