@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <array>
 #include <exception>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/http/digest.hpp"
 #include "lib/http/secrets.hpp"
@@ -64,7 +64,7 @@ HeaderList list_headers(const Request& request) {
   };
   bool has_type = false;
   for (const auto& [name, value] : request.headers) {
-    if (!is_token(name)) throw InputError(fmt::format("{:?} is no HTTP header name", name));
+    if (!is_token(name)) throw input_error("{:?} is no HTTP header name", name);
     check_header_value(value, "the HTTP header " + name);
     has_type |= to_lower(name) == "content-type";
     add(trim(value).empty() ? name + ";" : name + ": " + value);
@@ -265,7 +265,7 @@ Client::Client(Settings settings, std::stop_token stop)
 
 Response Client::send(const Request& request) {
   if (!is_token(request.method)) {
-    throw InputError(fmt::format("{:?} is no HTTP method", request.method));
+    throw input_error("{:?} is no HTTP method", request.method);
   }
   const HeaderList headers = list_headers(request);
   CURL* easy = easy_.get();
@@ -309,8 +309,7 @@ Response Client::send(const Request& request) {
 
 void check_header_value(std::string_view value, std::string_view what) {
   if (std::ranges::any_of(value, [](char byte) { return is_control(byte) && byte != '\t'; })) {
-    throw InputError(
-        fmt::format("{} holds a line break or another control character; remove it", what));
+    throw input_error("{} holds a line break or another control character; remove it", what);
   }
 }
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <memory>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
 
@@ -51,14 +51,14 @@ bool same_origin(std::string_view one, std::string_view other) {
 std::string escape(std::string_view text) {
   if (text.empty()) return "";  // to libcurl, length 0 means "up to the NUL"
   const CurlString escaped(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())));
-  if (!escaped) throw InputError(fmt::format("{} bytes are too many for a URL", text.size()));
+  if (!escaped) throw input_error("{} bytes are too many for a URL", text.size());
   return escaped.get();
 }
 
 std::string escape_path(std::string_view path) {
   for (const std::string& segment : split(path, "/")) {
     if (segment == "." || segment == "..") {
-      throw InputError(fmt::format("{:?} cannot be part of a URL: remove its {:?}", path, segment));
+      throw input_error("{:?} cannot be part of a URL: remove its {:?}", path, segment);
     }
   }
   return boost::replace_all_copy(escape(path), "%2F", "/");
@@ -92,10 +92,10 @@ void check_unambiguous(std::string_view url, std::string_view source) {
   const std::optional<Url> parts = parse_url(url);
   const std::optional<Url> shown = parse_url(redact(url));
   if (!parts || (shown && shown->authority() == parts->authority())) return;
-  throw InputError(fmt::format(
+  throw input_error(
       "{} has an @ after a /, ? or #, so its host cannot be told from a password. In a password, "
       "write those as %2F, %3F and %23; in a path, write @ as %40",
-      source));
+      source);
 }
 
 }  // namespace trainhost::http

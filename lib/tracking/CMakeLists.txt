@@ -4,6 +4,6 @@ use_base(trainhost_tracking)
 
 # For those that send to a service: credentials, the spool on disk, and the background queues.
 add_library(trainhost_sending STATIC
-  record.cpp send_queue.cpp sender.cpp setting.cpp spool.cpp tracker.cpp upload_queue.cpp worker.cpp)
+  record.cpp send_queue.cpp sender.cpp setting.cpp spool.cpp tracker.cpp worker.cpp)
 target_link_libraries(trainhost_sending PUBLIC trainhost_http trainhost_tracking)
 use_base(trainhost_sending)

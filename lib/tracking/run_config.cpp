@@ -2,29 +2,17 @@
 
 #include <fmt/format.h>
 
+#include "base/errors.hpp"
+
 namespace trainhost {
-namespace {
-
-void flatten_into(std::map<std::string, Json>& flat, const std::string& prefix,
-                  const Json& object) {
-  for (const auto& [key, value] : object.items()) {
-    if (value.is_object() && !value.empty()) {
-      flatten_into(flat, prefix + key + ".", value);
-    } else {
-      flat[prefix + key] = value;
-    }
-  }
-}
-
-}  // namespace
 
 Json to_json(const Value& value) { return parse_json(value.json(), "the host's settings"); }
 
 double number_option(Host host, const char* name, double least, double most) {
   const double value = host.option(name).number();
   if (value >= least && value <= most) return value;
-  throw InputError(fmt::format("{} is {}; give a number from {} {}", name, value, least,
-                               most >= 1e15 ? "up" : fmt::format("to {}", most)));
+  throw input_error("{} is {}; give a number from {} {}", name, value, least,
+                    most >= 1e15 ? "up" : fmt::format("to {}", most));
 }
 
 bool flag_argument(Host host, const char* argument) {
@@ -44,9 +32,16 @@ Json run_settings(Host host) {
   return settings;
 }
 
-std::map<std::string, Json> flatten(const Json& object) {
+std::map<std::string, Json> flatten(const Json& object, const std::string& separator) {
   std::map<std::string, Json> flat;
-  flatten_into(flat, "", object);
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_object() && !value.empty()) {
+      for (const auto& [name, leaf] : flatten(value, separator))
+        flat[key + separator + name] = leaf;
+    } else {
+      flat[key] = value;
+    }
+  }
   return flat;
 }
 

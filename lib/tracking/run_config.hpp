@@ -26,7 +26,7 @@ Json run_arguments(Host host);
 Json run_settings(Host host);
 
 /// Nested objects as dotted names, such as optimizer.kwargs.lr. Lists and empty objects stay whole.
-std::map<std::string, Json> flatten(const Json& object);
+std::map<std::string, Json> flatten(const Json& object, const std::string& separator = ".");
 
 /// For a tracker that stores only text: a string as it is, anything else as JSON.
 std::string setting_text(const Json& value);

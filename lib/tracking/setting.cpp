@@ -5,6 +5,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
 #include "lib/http/client.hpp"
@@ -22,7 +23,7 @@ std::string read_optional_file(const fs::path& file) {
 }  // namespace
 
 void Setting::refuse(std::string_view advice) const {
-  throw InputError(fmt::format("{} is {:?}; {}", source, without_credentials(value), advice));
+  throw input_error("{} is {:?}; {}", source, without_credentials(value), advice);
 }
 
 Setting from_environment(std::initializer_list<const char*> variables) {
@@ -64,13 +65,12 @@ Setting from_key_file(Host host, const char* option) {
   if (!host.option(option).is_set()) return {};
   const std::string path = host.option(option).text();
   Setting key{std::string(trim(decode_text(read_file(path), path))), "the key in " + path};
-  if (!key) throw InputError(fmt::format("{} ({}) is empty; put the API key in it", path, option));
+  if (!key) throw input_error("{} ({}) is empty; put the API key in it", path, option);
   return key;
 }
 
 Setting from_netrc(std::string_view machine) {
-  const fs::path file =
-      from_environment({"NETRC"}).otherwise({(home_folder() / ".netrc").string()}).value;
+  const fs::path file = path_in("NETRC", home_folder() / ".netrc");
   return {netrc_password(read_optional_file(file), machine), "the password in " + file.string()};
 }
 
@@ -90,10 +90,10 @@ std::string as_server_url(const Setting& setting) {
   }
   if (!setting.is_option) http::check_unambiguous(url, setting.source);
   if (setting.is_option && http::redact(url) != url) {
-    throw InputError(fmt::format(
+    throw input_error(
         "{} holds a user or password, which would be saved with the run. Give the plain address, "
         "and put credentials in the service's environment variables",
-        setting.source));
+        setting.source);
   }
   while (url.ends_with('/')) url.pop_back();
   return url;
@@ -103,6 +103,11 @@ std::string as_secret(const Setting& setting) {
   std::string secret(trim(setting.value));
   http::check_header_value(secret, setting.source);
   return secret;
+}
+
+fs::path path_in(const char* variable, const fs::path& usual) {
+  const std::string chosen = environment(variable);
+  return chosen.empty() ? usual : fs::path(expand_home(chosen));
 }
 
 fs::path home_folder() { return from_environment({"HOME"}).otherwise({"/"}).value; }

@@ -46,6 +46,8 @@ std::string as_server_url(const Setting& setting);
 /// Trimmed, and fit for a header. It is never shown.
 std::string as_secret(const Setting& setting);
 
+/// The path in a variable, with ~ expanded, or else `usual`.
+fs::path path_in(const char* variable, const fs::path& usual);
 fs::path home_folder();
 
 /// Other lines never matter. A strict parser would reject a whole file for a repeated key, as in

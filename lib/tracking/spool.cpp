@@ -7,8 +7,8 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/http/file.hpp"
 
@@ -73,8 +73,8 @@ std::unique_ptr<Spool> Spool::create(const fs::path& parent, const Json& run) {
 std::unique_ptr<Spool> Spool::claim(const fs::path& folder) try {
   const Json header = read_json_file(folder / "run.json");
   if (header.at("format") != format) {
-    throw InputError(fmt::format("{} has format {}, from a newer trainhost; send it with that one",
-                                 folder.string(), header.at("format").dump()));
+    throw input_error("{} has format {}, from a newer trainhost; send it with that one",
+                      folder.string(), header.at("format").dump());
   }
   FileDescriptor records = open_locked(folder / records_name, 0);
   if (records.get() < 0) return nullptr;
@@ -91,7 +91,7 @@ std::unique_ptr<Spool> Spool::claim(const fs::path& folder) try {
   }
   return spool;
 } catch (const Json::exception& error) {
-  throw InputError(fmt::format("{} is damaged: {}", folder.string(), error.what()));
+  throw input_error("{} is damaged: {}", folder.string(), error.what());
 }
 
 bool Spool::spill() {

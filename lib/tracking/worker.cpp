@@ -101,10 +101,6 @@ void Worker::on_success() {
   log_(TRAINHOST_LEVEL_INFO, "sending works again");
 }
 
-bool Worker::finish(Seconds deadline) { return wait_until_done(deadline, false); }
-
-bool Worker::drain(Seconds limit) { return wait_until_done(limit, true); }
-
 bool Worker::wait_until_done(Seconds limit, bool limit_counts_failing_only) {
   if (!thread_.joinable()) return done_;
   limit = std::min(limit, longest_wait);

@@ -35,9 +35,9 @@ class Worker {
 
   /// Waits until the job has nothing left, but no longer than `deadline`, and stops. True if all
   /// was done.
-  bool finish(Seconds deadline);
+  bool finish(Seconds deadline) { return wait_until_done(deadline, false); }
   /// The same for as long as it takes, unless the job keeps failing for `limit`.
-  bool drain(Seconds limit);
+  bool drain(Seconds limit) { return wait_until_done(limit, true); }
   void stop();
 
   /// Why the latest try failed; "" if it did not.

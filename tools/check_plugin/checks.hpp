@@ -1,6 +1,10 @@
 // The checks of check-plugin. Each runs in an empty working directory, and throws to fail.
 #pragma once
 
+#include <trainhost/ext/data.h>
+#include <trainhost/ext/optimizer.h>
+#include <trainhost/ext/state.h>
+
 #include <span>
 
 #include "tools/check_plugin/plugin_under_test.hpp"
@@ -25,13 +29,28 @@ void check_data(const PluginUnderTest& tested);
 void check_old_host(const PluginUnderTest& tested);
 void check_threads(const PluginUnderTest& tested);
 
-/// Each says why a check does not apply to a plugin, or returns null.
-const char* skip_unless_callback(const Library& library);
-const char* skip_unless_callback_or_optimizer(const Library& library);
-const char* skip_unless_stateful(const Library& library);
-const char* skip_unless_optimizer(const Library& library);
-const char* skip_unless_reader(const Library& library);
-const char* skip_unless_abi_1_0(const Library& library);
+// Each says why a check does not apply to a plugin, or returns null.
+inline const char* skip_unless_callback(const Library& library) {
+  return library.plugin.callbacks != nullptr ? nullptr : "it is no callback";
+}
+inline const char* skip_unless_optimizer(const Library& library) {
+  return library.extension<void>(TRAINHOST_EXT_OPTIMIZER, 0) != nullptr ? nullptr
+                                                                        : "it is no optimizer";
+}
+inline const char* skip_unless_callback_or_optimizer(const Library& library) {
+  const bool runs =
+      skip_unless_callback(library) == nullptr || skip_unless_optimizer(library) == nullptr;
+  return runs ? nullptr : "it is no callback or optimizer";
+}
+inline const char* skip_unless_stateful(const Library& library) {
+  return library.extension<void>(TRAINHOST_EXT_STATE, 0) != nullptr ? nullptr : "it saves no state";
+}
+inline const char* skip_unless_reader(const Library& library) {
+  return library.extension<void>(TRAINHOST_EXT_DATA, 0) != nullptr ? nullptr : "it reads no data";
+}
+inline const char* skip_unless_abi_1_0(const Library& library) {
+  return library.plugin.required_host_minor == 0 ? nullptr : "it needs a later host";
+}
 
 struct Check {
   const char* name;

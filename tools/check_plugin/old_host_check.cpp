@@ -97,10 +97,6 @@ void simulate(const PluginUnderTest& tested, bool has_extensions) {
 
 }  // namespace
 
-const char* skip_unless_abi_1_0(const Library& library) {
-  return library.plugin.required_host_minor == 0 ? nullptr : "it needs a later host";
-}
-
 void check_old_host(const PluginUnderTest& tested) {
   old_host.library = &tested.library();
 

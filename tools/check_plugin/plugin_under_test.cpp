@@ -1,7 +1,6 @@
 #include "tools/check_plugin/plugin_under_test.hpp"
 
-#include <fmt/format.h>
-
+#include "base/errors.hpp"
 #include "base/value_types.hpp"
 #include "host/config/settings.hpp"
 #include "host/plugins/options.hpp"
@@ -11,7 +10,7 @@ namespace {
 
 std::pair<std::string, std::string> name_and_value(const char* flag, const std::string& text) {
   const size_t equals = text.find('=');
-  if (equals == std::string::npos) throw InputError(fmt::format("{} takes NAME=VALUE", flag));
+  if (equals == std::string::npos) throw input_error("{} takes NAME=VALUE", flag);
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
@@ -53,16 +52,16 @@ Json PluginUnderTest::arguments() const {
     const auto [name, text] = name_and_value("--argument", assignment);
     const Setting* key = settings.find(name);
     if (key == nullptr || name == "output_dir") {
-      throw InputError(fmt::format(
+      throw input_error(
           "--argument cannot set \"{}\". It takes the keys of trainhost --help, but for output_dir",
-          name));
+          name);
     }
     const bool is_local = key->has(input_path) && exists(working_dir / text);
     Json& value = values[name] =
         value_from_text(is_local ? (working_dir / text).string() : text, key->type);
     if (const std::string problem = check_type(value, key->type, key->choices.c_str());
         !problem.empty()) {
-      throw InputError(fmt::format("--argument {} {}", name, problem));
+      throw input_error("--argument {} {}", name, problem);
     }
   }
   return values;

@@ -135,15 +135,6 @@ void check_batches(const PluginUnderTest& tested, const trainhost_data_ext& tabl
 
 }  // namespace
 
-const char* skip_unless_optimizer(const Library& library) {
-  return library.extension<void>(TRAINHOST_EXT_OPTIMIZER, 0) != nullptr ? nullptr
-                                                                        : "it is no optimizer";
-}
-
-const char* skip_unless_reader(const Library& library) {
-  return library.extension<void>(TRAINHOST_EXT_DATA, 0) != nullptr ? nullptr : "it reads no data";
-}
-
 void check_optimizer(const PluginUnderTest& tested) {
   MockRun run(tested, "out");
   const trainhost_optimizer_ext* optimizer = run.optimizer();

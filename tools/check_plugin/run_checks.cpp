@@ -81,16 +81,6 @@ size_t count_threads() {
 
 }  // namespace
 
-const char* skip_unless_callback(const Library& library) {
-  return library.plugin.callbacks != nullptr ? nullptr : "it is no callback";
-}
-
-const char* skip_unless_callback_or_optimizer(const Library& library) {
-  const bool runs =
-      skip_unless_callback(library) == nullptr || skip_unless_optimizer(library) == nullptr;
-  return runs ? nullptr : "it is no callback or optimizer";
-}
-
 void check_events(const PluginUnderTest& tested) {
   const std::pair<const char*, void (*)(MockRun&)> runs[] = {
       {"a whole run", whole_run},

@@ -53,10 +53,6 @@ void check_no_secrets(const PluginUnderTest& tested, const std::string& bytes) {
 
 }  // namespace
 
-const char* skip_unless_stateful(const Library& library) {
-  return library.extension<void>(TRAINHOST_EXT_STATE, 0) != nullptr ? nullptr : "it saves no state";
-}
-
 void check_state(const PluginUnderTest& tested) {
   const Saved saved = train_and_save(tested);
   check_no_secrets(tested, saved.bytes);

@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include <boost/algorithm/string/replace.hpp>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
 #include "base/install_paths.hpp"
 #include "host/plugins/library.hpp"
@@ -22,13 +22,13 @@ std::string escaped_for_cmake(std::string text) {
 
 void check_name(const std::string& id) {
   if (!is_plugin_name(id) || id.starts_with('-')) {
-    throw InputError(fmt::format(
-        "\"{}\" cannot name a plugin. Use letters, digits, _ and -, as in my_metric", id));
+    throw input_error("\"{}\" cannot name a plugin. Use letters, digits, _ and -, as in my_metric",
+                      id);
   }
   // --set reads the first three as parts of the run file.
   if (id == "model" || id == "data" || id == "optimizer" ||
       fs::exists(bundled_plugins_dir() / ("lib" + id + ".so"))) {
-    throw InputError(fmt::format("trainhost already uses the name {0}. Try my_{0}", id));
+    throw input_error("trainhost already uses the name {0}. Try my_{0}", id);
   }
 }
 
@@ -45,7 +45,7 @@ void write_plugin_project(const fs::path& folder, const std::string& language) {
   }
   fs::create_directories(folder, failure);
   if (failure) {
-    throw InputError(fmt::format("cannot make {}: {}", folder.string(), failure.message()));
+    throw input_error("cannot make {}: {}", folder.string(), failure.message());
   }
 
   for (const fs::path& file : fs::directory_iterator(templates)) {

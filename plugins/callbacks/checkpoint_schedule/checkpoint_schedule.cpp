@@ -8,6 +8,8 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
+#include "base/errors.hpp"
+
 namespace trainhost {
 namespace {
 
@@ -23,10 +25,10 @@ std::vector<Frequency> read_frequencies(const Value& option) {
   std::vector<Frequency> frequencies;
   for (const Value& item : option.items()) {
     const auto refuse = [&](const std::string& cause) {
-      throw InputError(
-          fmt::format("frequencies[{}] is {}: {}. Write [[every, until], ...], such as [[10, 100], "
-                      "[500, 5000]]",
-                      frequencies.size(), item.json(), cause));
+      throw input_error(
+          "frequencies[{}] is {}: {}. Write [[every, until], ...], such as [[10, 100], [500, "
+          "5000]]",
+          frequencies.size(), item.json(), cause);
     };
     if (item.type() != TRAINHOST_TYPE_LIST || item.items().size() != 2) refuse("not a pair");
     const Frequency next{item.items()[0].integer(), item.items()[1].integer()};

@@ -1,2 +1,2 @@
-add_bundled_plugin(comet SOURCES comet.cpp sender.cpp LIBRARIES trainhost_sending
+add_bundled_plugin(comet SOURCES comet.cpp LIBRARIES trainhost_sending
   PROVIDES report_to:comet report_to:comet_ml)

@@ -1,9 +1,8 @@
-// Logs to Comet. This file reads the settings; sender.cpp has the protocol.
-#include <fmt/format.h>
-
+// Logs to Comet. This file reads the settings; sender.hpp has the protocol.
 #include <algorithm>
 #include <trainhost/plugin.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/http/digest.hpp"
 #include "lib/tracking/run_config.hpp"
@@ -15,8 +14,7 @@ namespace {
 
 /// What `comet login` remembers.
 Setting from_config_file(std::string_view key) {
-  const Setting named = from_environment({"COMET_CONFIG"});
-  fs::path first = named ? expand_home(named.value) : ".";
+  fs::path first = path_in("COMET_CONFIG", ".");
   if (std::error_code ignored; fs::is_directory(first, ignored)) first /= ".comet.config";
   return from_ini_file(first, "comet", key)
       .otherwise(from_ini_file(home_folder() / ".comet.config", "comet", key));
@@ -31,7 +29,7 @@ Setting server_in_key(const std::string& key, const std::string& source) {
     const Json attributes = parse_json(http::from_base64(key.substr(star + 1)), source);
     return {text_at(attributes, "/baseUrl"), "the address inside " + source};
   } catch (const InputError&) {
-    throw InputError(fmt::format("{} is damaged after its \"*\"; copy it again", source));
+    throw input_error("{} is damaged after its \"*\"; copy it again", source);
   }
 }
 
@@ -84,15 +82,11 @@ void read_identity(Host host, TrackerConfig& config) {
 }
 
 /// Comet shows "args|optimizer|name" as a tree.
-void add_parameters(Json& parameters, const std::string& name, const Json& value) {
-  if (!value.is_object()) {
-    parameters[name] = value;
-  } else if (value.empty()) {
-    parameters[name] = "{}";
-  } else {
-    for (const auto& [key, member] : value.items())
-      add_parameters(parameters, name + "|" + key, member);
-  }
+Json parameters(Host host) {
+  Json flat =
+      flatten({{"args", run_arguments(host)}, {"config", to_json(host.model_config())}}, "|");
+  std::replace(flat.begin(), flat.end(), Json::object(), Json("{}"));
+  return flat;
 }
 
 TrackerConfig read_config(Host host) {
@@ -114,14 +108,13 @@ TrackerConfig read_config(Host host) {
                             {"COMET_START_EXPERIMENT_NAME", "COMET_EXPERIMENT_NAME"})](Json& run) {
         if (name) run["name"] = name.value;
         run["tags"] = tags;
-        add_parameters(run["parameters"], "args", run_arguments(host));
-        add_parameters(run["parameters"], "config", to_json(host.model_config()));
+        run["parameters"] = parameters(host);
         if (to_lower(environment("COMET_LOG_ASSETS")) == "true") {
           host.warn("COMET_LOG_ASSETS has no effect; the uploader plugin stores checkpoints");
         }
       };
   config.make_sender = [account](const Json& run, const SenderContext& context) {
-    return make_sender(account, run, context);
+    return std::make_unique<ClientSender>(account, run, context);
   };
   return config;
 }

@@ -1,2 +1,1 @@
-add_bundled_plugin(mlflow SOURCES limits.cpp mlflow.cpp sender.cpp LIBRARIES trainhost_sending
-  PROVIDES report_to:mlflow)
+add_bundled_plugin(mlflow SOURCES mlflow.cpp LIBRARIES trainhost_sending PROVIDES report_to:mlflow)

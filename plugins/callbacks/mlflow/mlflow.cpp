@@ -1,8 +1,9 @@
-// Logs to an MLflow tracking server. This file reads the settings; sender.cpp has the protocol.
+// Logs to an MLflow tracking server. This file reads the settings; sender.hpp has the protocol.
 #include <fmt/format.h>
 
 #include <trainhost/plugin.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/http/digest.hpp"
 #include "lib/http/url.hpp"
@@ -33,12 +34,12 @@ Server read_server(Host host, std::vector<std::string>& secrets) {
   refuse_other_authentication();
   const Setting uri = find_setting(host, "tracking_uri", {"MLFLOW_TRACKING_URI"});
   if (!http::parse_url(uri.value)) {
-    throw InputError(fmt::format(
-        "{}. Set MLFLOW_TRACKING_URI or tracking_uri to a server's http or https address; "
-        "`mlflow server` starts one on http://127.0.0.1:5000",
+    throw input_error(
+        "{}. Set MLFLOW_TRACKING_URI or tracking_uri to a server's http or https address; `mlflow "
+        "server` starts one on http://127.0.0.1:5000",
         uri ? fmt::format("{} is {:?}, and only a server can be logged to", uri.source,
                           http::redact(uri.value))
-            : "no tracking server is named"));
+            : "no tracking server is named");
   }
   Server server{.url = as_server_url(uri)};
   const Setting user = read_credential("MLFLOW_TRACKING_USERNAME", "mlflow_tracking_username");
@@ -110,7 +111,7 @@ TrackerConfig read_config(Host host) {
   };
   config.make_sender = [server = read_server(host, config.secrets)](const Json& run,
                                                                     const SenderContext& context) {
-    return make_sender(server, run, context);
+    return std::make_unique<RestSender>(server, run, context);
   };
   return config;
 }

@@ -1,3 +1,1 @@
-add_bundled_plugin(progress
-  SOURCES bar.cpp display.cpp format.cpp progress.cpp record.cpp
-  LIBRARIES trainhost_tracking)
+add_bundled_plugin(progress SOURCES format.cpp progress.cpp LIBRARIES trainhost_tracking)

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <trainhost/plugin.hpp>
 #include <vector>
@@ -9,19 +14,99 @@
 
 namespace trainhost::progress {
 
+// `watch` adds a number for each parameter; those belong in a tracker.
+inline constexpr size_t max_shown_in_group = 14;
+
+using Fields = std::vector<std::string>;
+
+/// The clock's figures crowd out what an evaluation found; trainer_state.json has them.
+inline bool is_clutter(std::string_view name) {
+  const bool is_evaluation = name.starts_with("eval_") || name.starts_with("test_");
+  return name == "total_flos" || name == "train_steps_per_second" ||
+         (is_evaluation && (name.ends_with("_runtime") || name.ends_with("_per_second")));
+}
+
+inline void append_wrapped(std::string& text, size_t column, size_t indent, const Fields& fields,
+                           const Style& style) {
+  for (const std::string& field : fields) {
+    const size_t size = 2 + columns(field);
+    if (style.width > 0 && column > indent && column + size >= style.width) {
+      text += '\n' + std::string(indent, ' ');
+      column = indent;
+    }
+    text.append("  ").append(field);
+    column += size;
+  }
+}
+
 /// The numbers of a log record, copied so that another thread can lay them out.
 struct Record {
   struct Metric {
     std::string name;
     double value;
     bool is_count;
+
+    [[nodiscard]] std::string value_text() const {
+      if (!std::isfinite(value)) return format_number(value);
+      if (name == "learning_rate") return fmt::format("{:.2e}", value);
+      if (name.starts_with("train_info/") && name.find("_memory") != std::string::npos) {
+        return fmt::format("{:.0f} MB", value / 1e6);
+      }
+      const bool is_whole = is_count || (value >= 100 && value == std::floor(value));
+      return is_whole && std::abs(value) < 1e15 ? fmt::format("{:.0f}", value)
+                                                : format_number(value);
+    }
   };
 
-  explicit Record(const Event& event);
+  explicit Record(const Event& event)
+      : step(event.step()),
+        max_steps(event.state().max_steps),
+        max_epochs(event.state().num_train_epochs) {
+    metrics.reserve(event.metrics().size());
+    for (const trainhost_metric* metric : event.metrics()) {
+      if (metric->kind >= TRAINHOST_METRIC_HISTOGRAM || is_clutter(metric->name)) continue;
+      metrics.push_back({metric->name, metric->value, metric->kind == TRAINHOST_METRIC_INT});
+    }
+  }
 
   /// One line, and one more for each group such as train_info/; wrapped on a terminal. "" if the
   /// record has nothing to show.
-  [[nodiscard]] std::string text(const Style& style) const;
+  [[nodiscard]] std::string text(const Style& style) const {
+    std::string head =
+        is_final ? "final" : fmt::format("step {:>{}}", step, fmt::formatted_size("{}", max_steps));
+    std::map<std::string_view, Fields> groups;
+    for (const Metric& metric : metrics) {
+      std::string_view name = metric.name;
+      if (name == "epoch") {
+        const size_t digits = fmt::formatted_size("{}.00", max_epochs);
+        if (!is_final) head += fmt::format("  epoch {:>{}.2f}", metric.value, digits);
+        continue;
+      }
+      const std::string_view group = name.substr(0, name.find('/') + 1);
+      name.remove_prefix(group.size());
+      std::string value = metric.value_text();
+      if (!std::isfinite(metric.value)) value = style.red(value);
+      if (metric.name == new_best) value = style.green(value + " best");
+      if (name == "learning_rate") name = "lr";
+      const bool is_result =
+          group.empty() && (name.starts_with("eval_") || name.starts_with("test_"));
+      groups[group].push_back((is_result ? style.cyan(name) : style.dim(name)) + " " + value);
+    }
+
+    std::string text;
+    for (auto& [group, fields] : groups) {
+      if (!group.empty()) {
+        if (fields.size() > max_shown_in_group) {
+          fields = {style.dim(fmt::format("({} values)", fields.size()))};
+        }
+        fields.insert(fields.begin(), std::string(group.substr(0, group.size() - 1)) + ":");
+      }
+      if (!text.empty()) text += '\n';
+      text += style.dim(head);
+      append_wrapped(text, head.size(), head.size(), fields, style);
+    }
+    return text;
+  }
 
   int64_t step;
   int64_t max_steps;

@@ -1,4 +1,4 @@
 add_bundled_plugin(tensorboard
-  SOURCES event_file.cpp event_folder.cpp tensorboard.cpp
+  SOURCES event_file.cpp tensorboard.cpp
   LIBRARIES trainhost_tracking Crc32c::crc32c
   PROVIDES report_to:tensorboard)

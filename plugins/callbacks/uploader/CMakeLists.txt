@@ -1,8 +1,6 @@
 find_package(pugixml REQUIRED)
 
-add_library(uploader_parts STATIC
-  background_uploader.cpp checkpoint.cpp checkpoint_queue.cpp download.cpp folder_store.cpp http_store.cpp
-  index.cpp preflight.cpp remote.cpp s3_account.cpp s3_store.cpp store.cpp)
+add_library(uploader_parts STATIC folder_store.cpp http_store.cpp index.cpp s3_store.cpp store.cpp)
 target_link_libraries(uploader_parts PUBLIC trainhost_sending PRIVATE pugixml::pugixml)
 use_base(uploader_parts)
 

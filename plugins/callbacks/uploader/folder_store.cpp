@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
 #include "base/wording.hpp"
 #include "lib/http/url.hpp"
@@ -20,16 +21,16 @@ fs::path folder_of(std::string_view location) {
   const std::string shown = without_credentials(std::string(location));
   if (!location.starts_with(scheme) && shown == location) return fs::absolute(expand_home(shown));
   if (shown != location && !location.starts_with("file:///")) {
-    throw InputError(fmt::format(
+    throw input_error(
         "the location {} has a user and a password. Give an http(s):// address, with credentials "
         "in the option headers; or put ./ before a folder of that name",
-        shown));
+        shown);
   }
   const std::string_view path = location.substr(scheme.size());
   if (!path.starts_with('/')) {
-    throw InputError(fmt::format(
+    throw input_error(
         "{} names a host. Write file:///{} for an absolute path, or {} for a relative one",
-        location, path, path));
+        location, path, path);
   }
   return http::unescape(std::string(path));
 }

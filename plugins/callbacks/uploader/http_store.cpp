@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "lib/http/retry.hpp"
 #include "lib/http/url.hpp"
 #include "plugins/callbacks/uploader/store.hpp"
@@ -85,10 +86,10 @@ http::Headers headers_for(const std::string& url, Host host) {
 std::unique_ptr<Store> open_http_store(const std::string& url, Host host,
                                        const RequestLimits& limits) {
   if (http::redact(url) != url) {
-    throw InputError(fmt::format(
+    throw input_error(
         "the URL {} has a user, a password or a query, which would be saved with the run's "
         "settings. Give credentials in the option headers, and write an @ in its path as %40",
-        http::redact(url)));
+        http::redact(url));
   }
   if (!http::parse_url(url)) throw InputError(url + " is no valid URL. Write a space as %20");
   return std::make_unique<HttpStore>(url.substr(0, url.find_last_not_of('/') + 1), host,

@@ -1,13 +1,10 @@
 #include "plugins/callbacks/uploader/index.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <functional>
-#include <trainhost/cpp/error.hpp>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
-#include "base/json.hpp"
 
 namespace trainhost::uploader {
 namespace {
@@ -39,7 +36,7 @@ int64_t whole_number(const Json& value) {
 
 void check_plain_name(const std::string& name, const std::string& origin) {
   if (!stays_inside_folder(name) || name.find('/') != std::string::npos) {
-    throw InputError(fmt::format("{} names {:?}, which is not in its folder", origin, name));
+    throw input_error("{} names {:?}, which is not in its folder", origin, name);
   }
 }
 
@@ -47,7 +44,7 @@ void check_plain_name(const std::string& name, const std::string& origin) {
 FileNames checked_files(const std::string& folder, const Json& files, const std::string& origin) {
   check_plain_name(folder, origin);
   if (!folder.starts_with("checkpoint-")) {
-    throw InputError(fmt::format("{} lists {:?}, which is no checkpoint", origin, folder));
+    throw input_error("{} lists {:?}, which is no checkpoint", origin, folder);
   }
   auto names = files.get<FileNames>();
   for (const std::string& name : names) check_plain_name(name, origin);
@@ -73,20 +70,11 @@ Index Index::parse(std::string_view text, const std::string& origin) {
 }
 
 std::string Index::text() const {
-  Json checkpoints = Json::array();
-  for (const Entry& entry : entries) {
-    checkpoints.push_back({{"name", entry.name},
-                           {"global_step", entry.global_step},
-                           {"keep", entry.keep},
-                           {"branched_at", entry.branched_at},
-                           {"manifest_sha256", entry.manifest_sha256},
-                           {"files", entry.files}});
-  }
   const Json json = {{"format", document_format},
                      {"run_id", run_id},
                      {"latest", entries.back().name},
                      {"global_step", entries.back().global_step},
-                     {"checkpoints", checkpoints}};
+                     {"checkpoints", entries}};
   return dump_json(json, 2) + "\n";
 }
 

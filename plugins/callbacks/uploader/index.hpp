@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/json.hpp"
+
 namespace trainhost::uploader {
 
 using FileNames = std::set<std::string>;
@@ -27,6 +29,8 @@ struct Index {
 
     /// As Manifest::place.
     [[nodiscard]] std::pair<int64_t, int64_t> place() const { return {branched_at, global_step}; }
+    NLOHMANN_DEFINE_TYPE_INTRUSIVE_ONLY_SERIALIZE(Entry, name, global_step, keep, manifest_sha256,
+                                                  files, branched_at)
   };
 
   static Index parse(std::string_view text, const std::string& origin);

@@ -1,10 +1,9 @@
 // S3 and the stores that speak its protocol, Google Cloud Storage among them.
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <pugixml.hpp>
 #include <sstream>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/http/digest.hpp"
 #include "lib/http/retry.hpp"
@@ -232,16 +231,16 @@ std::unique_ptr<Store> open_s3_store(const std::string& url, Host host,
     return std::isalnum(letter) != 0 || letter == '-' || letter == '.' || letter == '_';
   };
   if (bucket.size() < 3 || !std::ranges::all_of(bucket, is_allowed)) {
-    throw InputError(
-        fmt::format("{} names no bucket. Write {}://BUCKET/FOLDER; another server's "
-                    "address goes in the option endpoint",
-                    http::redact(url), url.substr(0, 2)));
+    throw input_error(
+        "{} names no bucket. Write {}://BUCKET/FOLDER; another server's address goes in the option "
+        "endpoint",
+        http::redact(url), url.substr(0, 2));
   }
   if (path.find('=', path.find('?')) != std::string::npos) {
-    throw InputError(fmt::format(
+    throw input_error(
         "{} has a query, which would become part of the folder's name. Remove it; a key, a region "
         "and a server each have an option",
-        http::redact(url)));
+        http::redact(url));
   }
   std::string prefix;
   for (const std::string& part : split(path.substr(bucket.size()), "/")) prefix += part + "/";

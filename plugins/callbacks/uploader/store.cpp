@@ -1,7 +1,6 @@
 #include "plugins/callbacks/uploader/store.hpp"
 
-#include <fmt/format.h>
-
+#include "base/errors.hpp"
 #include "lib/http/url.hpp"
 
 namespace trainhost::uploader {
@@ -26,10 +25,10 @@ std::unique_ptr<Store> open_store(const std::string& location, Host host,
   if (scheme_end == std::string::npos || scheme == "file") return open_folder_store(location, host);
   if (scheme == "http" || scheme == "https") return open_http_store(location, host, limits);
   if (scheme == "s3" || scheme == "gs") return open_s3_store(location, host, limits);
-  throw InputError(
-      fmt::format("cannot use {}: name a folder, or a URL that starts with s3://, "
-                  "gs://, https://, http:// or file://",
-                  http::redact(location)));
+  throw input_error(
+      "cannot use {}: name a folder, or a URL that starts with s3://, gs://, https://, http:// or "
+      "file://",
+      http::redact(location));
 }
 
 }  // namespace trainhost::uploader

@@ -5,6 +5,7 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
+#include "base/errors.hpp"
 #include "lib/tracking/run_config.hpp"
 #include "lib/tracking/tracker.hpp"
 #include "plugins/callbacks/uploader/background_uploader.hpp"
@@ -86,10 +87,10 @@ class Uploader {
  private:
   void check_location() const {
     if (location_.empty()) {
-      throw InputError(
-          fmt::format("say where checkpoints go: --set {}.to=s3://BUCKET/FOLDER, an https:// "
-                      "address or a folder",
-                      host_.instance_name()));
+      throw input_error(
+          "say where checkpoints go: --set {}.to=s3://BUCKET/FOLDER, an https:// address or a "
+          "folder",
+          host_.instance_name());
     }
     open_store(location_, host_, RequestLimits::of(host_));
   }
@@ -101,7 +102,7 @@ class Uploader {
     const std::string location =
         *request.location == '\0' ? location_ : without_closing_slash(request.location);
     fetched_ = request.directory;
-    if (location.empty() || !download_checkpoint(host_, location, request)) {
+    if (location.empty() || !Download(host_, location, request).newest_valid()) {
       throw Error(location + " has neither a latest.json nor a manifest.json", TRAINHOST_NOT_FOUND);
     }
     return fetched_.c_str();

@@ -1,4 +1,2 @@
-add_bundled_plugin(wandb
-  SOURCES artifact.cpp history.cpp offline.cpp online.cpp wandb.cpp
-  LIBRARIES trainhost_sending ZLIB::ZLIB
+add_bundled_plugin(wandb SOURCES history.cpp wandb.cpp LIBRARIES trainhost_sending ZLIB::ZLIB
   PROVIDES report_to:wandb)

@@ -1,4 +1,4 @@
-// Logs to Weights & Biases. This file reads the settings; senders.hpp has the protocol.
+// Logs to Weights & Biases. This file reads the settings; online.hpp and offline.hpp send.
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -11,7 +11,8 @@
 #include "lib/http/url.hpp"
 #include "lib/tracking/run_config.hpp"
 #include "lib/tracking/tracker.hpp"
-#include "plugins/callbacks/wandb/senders.hpp"
+#include "plugins/callbacks/wandb/offline.hpp"
+#include "plugins/callbacks/wandb/online.hpp"
 
 namespace trainhost::wandb {
 namespace {
@@ -37,9 +38,7 @@ std::string checked_name(const Setting& setting, std::string_view forbidden) {
 
 /// What `wandb login --host` and `wandb init` remember.
 Setting from_settings_file(std::string_view key) {
-  const fs::path folder = from_environment({"WANDB_CONFIG_DIR"})
-                              .otherwise({(home_folder() / ".config/wandb").string()})
-                              .value;
+  const fs::path folder = path_in("WANDB_CONFIG_DIR", home_folder() / ".config/wandb");
   return from_ini_file("wandb/settings", "default", key)
       .otherwise(from_ini_file(folder / "settings", "default", key));
 }
@@ -155,12 +154,13 @@ TrackerConfig read_config(Host host) {
           "no API key in WANDB_API_KEY, ~/.netrc or api_key_path, so this run is logged offline");
     }
   };
-  config.make_sender = [account](const Json& run, const SenderContext& context) {
-    if (run.contains("offline_dir")) return make_offline_sender(run, context);
+  config.make_sender = [account](const Json& run,
+                                 const SenderContext& context) -> std::unique_ptr<Sender> {
+    if (run.contains("offline_dir")) return std::make_unique<OfflineSender>(run, context);
     if (account.api_key.empty()) {
       throw RejectedError("an earlier attempt's records need an API key and the online mode");
     }
-    return make_online_sender(account, run, context);
+    return std::make_unique<OnlineSender>(account, run, context);
   };
   return config;
 }

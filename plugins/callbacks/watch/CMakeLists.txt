@@ -1,1 +1,1 @@
-add_bundled_plugin(watch SOURCES distribution.cpp watch.cpp LIBRARIES trainhost_tracking)
+add_bundled_plugin(watch SOURCES watch.cpp LIBRARIES trainhost_tracking)

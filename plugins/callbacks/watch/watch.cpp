@@ -7,6 +7,7 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
+#include "base/errors.hpp"
 #include "lib/tracking/run_config.hpp"
 #include "plugins/callbacks/watch/distribution.hpp"
 
@@ -52,28 +53,23 @@ class Watch {
   using Measurements = std::vector<std::pair<std::string, Distribution>>;
 
   void choose_parameters() {
-    std::vector<const trainhost_parameter_info*> trainable;
+    std::vector<std::string> unmatched = patterns_;
+    const char* example = nullptr;
     for (uint64_t i = 0; const auto* parameter = tensors_.parameter(host_.raw(), i); ++i) {
-      if (parameter->trainable != 0) trainable.push_back(parameter);
-    }
-    const auto matches = [](const std::string& pattern, const trainhost_parameter_info* parameter) {
-      return ::fnmatch(pattern.c_str(), parameter->name, 0) == 0;
-    };
-    for (const auto* parameter : trainable) {
-      const auto names_it = [&](const std::string& pattern) { return matches(pattern, parameter); };
-      if (patterns_.empty() || std::ranges::any_of(patterns_, names_it)) {
+      if (parameter->trainable == 0) continue;
+      example = parameter->name;
+      const auto matches = [&](const std::string& pattern) {
+        return ::fnmatch(pattern.c_str(), parameter->name, 0) == 0;
+      };
+      if (patterns_.empty() || std::ranges::any_of(patterns_, matches))
         watched_.push_back(parameter);
-      }
+      std::erase_if(unmatched, matches);
     }
-    for (const std::string& pattern : patterns_) {
-      const auto is_named = [&](const auto* parameter) { return matches(pattern, parameter); };
-      if (!trainable.empty() && std::ranges::none_of(trainable, is_named)) {
-        throw InputError(fmt::format(
-            R"(only has "{}", which matches no trainable parameter. Names look like "{}", and * )"
-            "stands for any text",
-            pattern, trainable.back()->name));
-      }
-    }
+    if (example == nullptr || unmatched.empty()) return;
+    throw input_error(
+        R"(only has "{}", which matches no trainable parameter. Names look like "{}", and * )"
+        "stands for any text",
+        unmatched.front(), example);
   }
 
   [[nodiscard]] Measurements measure(decltype(trainhost_tensors_ext::weights) borrow) const {

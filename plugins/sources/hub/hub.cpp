@@ -6,6 +6,7 @@
 #include <set>
 #include <trainhost/plugin.hpp>
 
+#include "base/errors.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "lib/cache/cache.hpp"
@@ -24,10 +25,7 @@ bool is_on(const std::string& setting) {
   return word == "1" || word == "on" || word == "yes" || word == "true";
 }
 
-fs::path hf_home() {
-  const std::string chosen = environment("HF_HOME");
-  return chosen.empty() ? user_cache_folder() / "huggingface" : fs::path(expand_home(chosen));
-}
+fs::path hf_home() { return path_in("HF_HOME", user_cache_folder() / "huggingface"); }
 
 fs::path cache_root(const Host& host) {
   const std::string chosen =
@@ -39,8 +37,7 @@ fs::path cache_root(const Host& host) {
 std::string find_token() {
   if (is_on(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
   std::string token = from_environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}).value;
-  const std::string chosen = environment("HF_TOKEN_PATH");
-  const fs::path file = chosen.empty() ? hf_home() / "token" : fs::path(expand_home(chosen));
+  const fs::path file = path_in("HF_TOKEN_PATH", hf_home() / "token");
   if (token.empty() && fs::is_regular_file(file)) token = read_file(file);
   return std::string(trim(token));
 }
@@ -53,8 +50,8 @@ std::set<std::string> shards_in(const fs::path& index_path) {
   std::set<std::string> names;
   for (const Json& name : index.contains("weight_map") ? index["weight_map"] : Json::array({0})) {
     if (!name.is_string() || !stays_inside_folder(name.get<std::string>())) {
-      throw InputError(fmt::format("{}: its weight_map must name files inside the model's folder",
-                                   index_path.string()));
+      throw input_error("{}: its weight_map must name files inside the model's folder",
+                        index_path.string());
     }
     names.insert(name.get<std::string>());
   }
@@ -86,17 +83,17 @@ class Fetch {
   Fetch(Host host, const trainhost_fetch_request& request)
       : host_(host), id_(request.location), what_(request.what), cache_(cache_root(host), id_) {
     if (!stays_inside_folder(revision_)) {
-      throw InputError(fmt::format("model_revision \"{}\" is no branch, tag or commit", revision_));
+      throw input_error("model_revision \"{}\" is no branch, tag or commit", revision_);
     }
   }
 
   fs::path run() {
     if (is_on(from_environment({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value)) {
       if (const auto folder = from_cache()) return *folder;
-      throw InputError(fmt::format(
+      throw input_error(
           "\"{}\" is neither a path that exists nor a whole model in the cache {}, and "
           "HF_HUB_OFFLINE forbids downloading. Check the spelling, or unset that variable",
-          id_, cache_.root().string()));
+          id_, cache_.root().string());
     }
     try {
       return from_hub();
@@ -113,10 +110,10 @@ class Fetch {
         host_.warn(fmt::format("{}; using the cached copy of {}", error.what(), id_));
         return *folder;
       }
-      throw InputError(
-          fmt::format("\"{}\" is no path that exists and is not in the cache, and the "
-                      "Hub cannot be reached: {}. Check the spelling and the network",
-                      id_, error.what()));
+      throw input_error(
+          "\"{}\" is no path that exists and is not in the cache, and the Hub cannot be reached: "
+          "{}. Check the spelling and the network",
+          id_, error.what());
     }
   }
 
@@ -149,16 +146,16 @@ class Fetch {
     };
     const std::string missing = fetch_files(what_, fetch);
     if (missing == "model.safetensors") {
-      throw InputError(
-          fmt::format("{} has no weights in safetensors, and pickled ones are never "
-                      "loaded. Convert them with from_pretrained and save_pretrained",
-                      id_));
+      throw input_error(
+          "{} has no weights in safetensors, and pickled ones are never loaded. Convert them with "
+          "from_pretrained and save_pretrained",
+          id_);
     }
     if (!missing.empty()) {
-      throw InputError(
-          fmt::format("\"{}\" is no path that exists, and the Hub has no {} under that "
-                      "id at the revision {}. Check the spelling",
-                      id_, missing, revision_));
+      throw input_error(
+          "\"{}\" is no path that exists, and the Hub has no {} under that id at the revision {}. "
+          "Check the spelling",
+          id_, missing, revision_);
     }
     if (cached(commit, "tokenizer.json") || cached(commit, "tokenizer_config.json")) {
       for (const std::string& name : chat_templates(remote, commit)) fetch(name);

@@ -1,4 +1,6 @@
 // The .wandb file that `wandb sync` uploads: protobuf records in LevelDB's log format.
+#pragma once
+
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <zlib.h>
@@ -7,19 +9,18 @@
 
 #include "base/wording.hpp"
 #include "lib/tracking/protobuf.hpp"
+#include "lib/tracking/sender.hpp"
 #include "lib/tracking/spool.hpp"
 #include "plugins/callbacks/wandb/artifact.hpp"
-#include "plugins/callbacks/wandb/senders.hpp"
 
 namespace trainhost::wandb {
-namespace {
 
-constexpr std::string_view file_header{":W&B\xe1\xbe\0", 7};
-constexpr size_t block_bytes = 32768;
-constexpr size_t chunk_header_bytes = 7;
+inline constexpr std::string_view file_header{":W&B\xe1\xbe\0", 7};
+inline constexpr size_t block_bytes = 32768;
+inline constexpr size_t chunk_header_bytes = 7;
 /// Beside the .wandb file: the State that a later attempt continues.
-constexpr const char* state_file_name = "trainhost.json";
-constexpr int state_format = 1;
+inline constexpr const char* state_file_name = "trainhost.json";
+inline constexpr int state_format = 1;
 
 /// The fields of W&B's Record message.
 enum class Field : uint32_t {
@@ -32,13 +33,6 @@ enum class Field : uint32_t {
   exit = 18,
   final = 20
 };
-
-struct State {
-  std::string folder;  ///< its name only
-  uint64_t size = 0;   ///< of the file, without the records that end it
-  History history;
-};
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(State, folder, size, history)
 
 /// Bytes to go at `offset` in the file. A record is cut into chunks that stay within blocks.
 class Chunks {
@@ -76,7 +70,7 @@ class Chunks {
 };
 
 /// An object's members as the repeated {key, value_json} of history, summary and config.
-Protobuf items(const Json& object, bool bare_nan = true) {
+inline Protobuf items(const Json& object, bool bare_nan = true) {
   Protobuf message;
   for (const auto& [key, value] : object.items()) {
     message.message(1, Protobuf().text(1, key).text(
@@ -86,7 +80,7 @@ Protobuf items(const Json& object, bool bare_nan = true) {
 }
 
 /// Ties a key to the x axis, or declares the axis itself.
-Protobuf metric_message(const std::string& key) {
+inline Protobuf metric_message(const std::string& key) {
   Protobuf options = Protobuf().integer(3, 1);  // defined
   Protobuf message = Protobuf().text(1, key);
   if (key != x_axis) {
@@ -96,7 +90,7 @@ Protobuf metric_message(const std::string& key) {
   return message.message(6, options);
 }
 
-uint64_t bytes_in(const fs::path& folder) {
+inline uint64_t bytes_in(const fs::path& folder) {
   uint64_t bytes = 0;
   std::error_code missing;
   for (const auto& entry : fs::recursive_directory_iterator(folder, missing)) {
@@ -105,7 +99,15 @@ uint64_t bytes_in(const fs::path& folder) {
   return bytes;
 }
 
+/// `run` is as for OnlineSender, and also has "offline_dir".
 class OfflineSender : public Sender {
+  struct State {
+    std::string folder;  ///< its name only
+    uint64_t size = 0;   ///< of the file, without the records that end it
+    History history;
+    NLOHMANN_DEFINE_TYPE_INTRUSIVE(State, folder, size, history)
+  };
+
  public:
   OfflineSender(Json run, SenderContext context)
       : run_(std::move(run)),
@@ -282,11 +284,5 @@ class OfflineSender : public Sender {
   fs::path root_;
   SenderContext context_;
 };
-
-}  // namespace
-
-std::unique_ptr<Sender> make_offline_sender(Json run, const SenderContext& context) {
-  return std::make_unique<OfflineSender>(std::move(run), context);
-}
 
 }  // namespace trainhost::wandb

@@ -1,3 +1,6 @@
+// The requests of W&B's own client: GraphQL, the file stream and artifact uploads.
+#pragma once
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,43 +10,38 @@
 #include "base/text.hpp"
 #include "lib/http/digest.hpp"
 #include "lib/http/url.hpp"
+#include "lib/tracking/sender.hpp"
 #include "plugins/callbacks/wandb/artifact.hpp"
 #include "plugins/callbacks/wandb/operations.hpp"
-#include "plugins/callbacks/wandb/senders.hpp"
 
 namespace trainhost::wandb {
-namespace {
+
+struct Account {
+  std::string base_url;
+  std::string api_key;
+};
 
 /// A part is repeated on its own, since giving up sends the whole file again.
-constexpr int part_attempts = 6;
+inline constexpr int part_attempts = 6;
 
-struct State {
-  std::string entity;
-  std::string project;
-  int64_t lines = 0;  ///< in the server's history; sending the same lines again changes nothing
-  Json earlier_config = Json::object();
-  History history;
-};
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(State, entity, project, lines, earlier_config, history)
-
-double number_at(const Json& reply, const std::string& pointer, double fallback) {
+inline double number_at(const Json& reply, const std::string& pointer, double fallback) {
   const Json value = value_at(reply, pointer);
   return value.is_number() && std::abs(value.get<double>()) < 1e15 ? value.get<double>() : fallback;
 }
 
 /// A field that holds an object as JSON text.
-Json object_in(const Json& reply, const std::string& pointer) {
+inline Json object_in(const Json& reply, const std::string& pointer) {
   Json value = parse_with_bare_nan(text_at(reply, pointer));
   return value.is_object() ? value : Json::object();
 }
 
-Json last_row(const Json& bucket) {
+inline Json last_row(const Json& bucket) {
   const Json tail = parse_with_bare_nan(text_at(bucket, "/historyTail"));
   return tail.is_array() && !tail.empty() ? object_in(tail.back(), "") : Json::object();
 }
 
 /// The page of a run, for the hosted service or a server of one's own.
-std::string app_url(std::string base_url) {
+inline std::string app_url(std::string base_url) {
   if (http::same_origin(base_url, "https://api.forge.coreweave.com") ||
       http::same_origin(base_url, "https://forge.coreweave.com")) {
     return "https://forge.coreweave.com/wandb";
@@ -54,7 +52,18 @@ std::string app_url(std::string base_url) {
   return http::redact(base_url);
 }
 
+/// `run` has "id", "project", "config" and "tags", and perhaps "entity", "name", "group",
+/// "job_type" and "notes".
 class OnlineSender : public Sender {
+  struct State {
+    std::string entity;
+    std::string project;
+    int64_t lines = 0;  ///< in the server's history; sending the same lines again changes nothing
+    Json earlier_config = Json::object();
+    History history;
+    NLOHMANN_DEFINE_TYPE_INTRUSIVE(State, entity, project, lines, earlier_config, history)
+  };
+
  public:
   OnlineSender(Account account, Json run, const SenderContext& context)
       : base_url_(std::move(account.base_url)),
@@ -377,12 +386,5 @@ class OnlineSender : public Sender {
   bool is_superseded_ = false;
   std::optional<Artifact> artifact_;
 };
-
-}  // namespace
-
-std::unique_ptr<Sender> make_online_sender(Account account, Json run,
-                                           const SenderContext& context) {
-  return std::make_unique<OnlineSender>(std::move(account), std::move(run), context);
-}
 
 }  // namespace trainhost::wandb
