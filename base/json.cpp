@@ -14,7 +14,8 @@
 namespace trainhost {
 namespace {
 
-/// Builds the document as the library's own parser would, but sees depth and repeated keys.
+/// Builds the document as the library's own parser would, but sees depth and repeated keys. The
+/// library's parser callback would too, but takes quadratic time on a long list of objects.
 class Builder {
  public:
   Builder(std::string_view text, std::string_view origin, size_t first_line)

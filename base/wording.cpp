@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "base/files.hpp"
 
@@ -13,9 +14,7 @@ std::string shell_word(std::string_view text) {
     return std::isalnum(byte) != 0 || std::string_view("/._-=:+,@").find(byte) != std::string::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + "'";
+  return "'" + boost::replace_all_copy(std::string(text), "'", R"('\'')") + "'";
 }
 
 std::string short_path(const fs::path& path) {
@@ -46,11 +45,7 @@ std::string without_credentials(std::string url) {
   return url.substr(0, query).erase(start, at + 1 - start);
 }
 
-std::string with_commas(uint64_t number) {
-  std::string digits = std::to_string(number);
-  for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");
-  return digits;
-}
+std::string with_commas(uint64_t number) { return fmt::to_string(fmt::group_digits(number)); }
 
 std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");

@@ -1,6 +1,7 @@
 #include "host/checkpoint/run_folder.hpp"
 
 #include <fcntl.h>
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -54,9 +55,7 @@ void rename_or_throw(const fs::path& from, const fs::path& to) {
 fs::path RunFolder::new_path() {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
-  char stamp[32];
-  std::strftime(stamp, sizeof stamp, "%Y-%m-%d_%H-%M-%S", ::localtime_r(&now, &local));
-  return fmt::format("runs/{}_{}", stamp, random_hex(4));
+  return fmt::format("runs/{:%Y-%m-%d_%H-%M-%S}_{}", *::localtime_r(&now, &local), random_hex(4));
 }
 
 fs::path RunFolder::checkpoint(int64_t step) const {

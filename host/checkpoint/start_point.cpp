@@ -1,7 +1,5 @@
 #include "host/checkpoint/start_point.hpp"
 
-#include <fmt/format.h>
-
 #include <ranges>
 
 #include "base/errors.hpp"

@@ -1,7 +1,5 @@
 #include "host/loop/plan.hpp"
 
-#include <fmt/format.h>
-
 #include <cmath>
 
 namespace trainhost {

@@ -1,7 +1,6 @@
 // The model on its device, with its trainable weights and gradients in two flat buffers.
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <trainhost/torch/model.hpp>
 #include <vector>

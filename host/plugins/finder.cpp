@@ -1,6 +1,5 @@
 #include "host/plugins/finder.hpp"
 
-#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>

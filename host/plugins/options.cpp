@@ -1,7 +1,5 @@
 #include "host/plugins/options.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <trainhost/cpp/error.hpp>
 

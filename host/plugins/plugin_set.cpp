@@ -5,7 +5,6 @@
 #include <trainhost/ext/model.h>
 #include <trainhost/ext/state.h>
 
-#include <algorithm>
 #include <ctime>
 
 #include "base/files.hpp"

@@ -3,7 +3,6 @@
 
 #include <trainhost/plugin.h>
 
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>

@@ -1,7 +1,5 @@
 #include "host/plugins/registry.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/files.hpp"

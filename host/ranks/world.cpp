@@ -1,6 +1,5 @@
 #include "host/ranks/world.hpp"
 
-#include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
 

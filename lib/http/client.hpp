@@ -1,7 +1,6 @@
 // The HTTP client of every plugin that talks to a network.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>

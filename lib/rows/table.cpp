@@ -1,6 +1,5 @@
 #include "lib/rows/table.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "base/errors.hpp"

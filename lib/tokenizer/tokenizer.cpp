@@ -189,20 +189,6 @@ Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::strin
   }
 }
 
-Json read_tokenizer_config(const fs::path& folder) {
-  Json config = Json::object();
-  for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
-    if (!fs::exists(folder / name)) continue;
-    const Json part = read_json_file(folder / name);
-    if (!part.is_object()) {
-      throw input_error("{} is not a JSON object. Save it again with save_pretrained",
-                        (folder / name).string());
-    }
-    config.update(part);
-  }
-  return config;
-}
-
 Tokenizer load_tokenizer(const fs::path& folder) {
   const fs::path path = folder / "tokenizer.json";
   return parse_tokenizer(read_json_file(path), read_tokenizer_config(folder), path.string());

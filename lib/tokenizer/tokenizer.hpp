@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/json.hpp"
+#include "lib/pretrained/folder.hpp"
 #include "lib/tokenizer/added_tokens.hpp"
 #include "lib/tokenizer/bpe.hpp"
 #include "lib/tokenizer/pattern.hpp"
@@ -40,9 +41,6 @@ struct Tokenizer {
 /// From the contents of tokenizer.json and tokenizer_config.json. Throws an InputError that names
 /// `origin` and the part that is wrong or not supported.
 Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::string_view origin);
-
-/// A folder's tokenizer_config.json over its special_tokens_map.json; either may be missing.
-Json read_tokenizer_config(const std::filesystem::path& folder);
 
 Tokenizer load_tokenizer(const std::filesystem::path& folder);
 

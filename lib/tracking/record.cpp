@@ -1,7 +1,5 @@
 #include "lib/tracking/record.hpp"
 
-#include <fmt/compile.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -14,11 +12,12 @@ namespace {
 
 constexpr double largest_exact_integer = 0x1p53;
 
-/// The fields of every record, in an object that is still open.
-std::string begin_record(std::string_view kind, const Event& event) {
+std::string encode(const char* kind, const Event& event, const OrderedJson& fields) {
   const double epoch = std::isfinite(event.state().epoch) ? event.state().epoch : 0;
-  return fmt::format(FMT_COMPILE(R"({{"kind":"{}","time_ms":{},"step":{},"epoch":{})"), kind,
-                     now_ms(), event.step(), epoch);
+  OrderedJson record = {
+      {"kind", kind}, {"time_ms", now_ms()}, {"step", event.step()}, {"epoch", epoch}};
+  record.update(fields);
+  return dump_ordered(record);
 }
 
 bool is_number(const Json& value) {
@@ -48,20 +47,18 @@ int64_t now_ms() {
 }
 
 std::string encode_metrics(const Event& event, bool with_histograms) {
-  std::string line = begin_record("metrics", event) + R"(,"metrics":{)";
-  append_metrics(line, event, with_histograms);
-  return std::move(line) + "}}";
+  return encode("metrics", event, {{"metrics", metrics_of(event, with_histograms)}});
 }
 
 std::string encode_files(const Event& event, int64_t attachment, std::string_view name) {
-  return fmt::format(R"({},"attachment":{},"name":{}}})", begin_record("files", event), attachment,
-                     dump_json(name));
+  return encode("files", event, {{"attachment", attachment}, {"name", name}});
 }
 
 std::string encode_exit(const Event& event) {
-  return fmt::format(R"({},"exit_code":{},"exit_reason":{},"message":{}}})",
-                     begin_record("exit", event), event->exit_code, event->exit_reason,
-                     dump_json(event->exit_message));
+  return encode("exit", event,
+                {{"exit_code", event->exit_code},
+                 {"exit_reason", event->exit_reason},
+                 {"message", event->exit_message}});
 }
 
 std::optional<Record> decode_record(std::string_view line) try {

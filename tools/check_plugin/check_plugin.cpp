@@ -9,7 +9,6 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 
 #include "base/files.hpp"
 #include "base/install_paths.hpp"

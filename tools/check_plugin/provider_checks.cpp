@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 #include <trainhost/ext/data.h>
 
-#include <algorithm>
 #include <map>
 #include <numeric>
 

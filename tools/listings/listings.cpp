@@ -1,7 +1,6 @@
 // trainhost plugins and trainhost reference.
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <trainhost/cpp/error.hpp>
 
 #include "base/console.hpp"

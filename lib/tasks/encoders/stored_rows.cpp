@@ -1,6 +1,6 @@
 // Stored rows as a data set: each batch is padded on the right to its longest row.
-#include <fmt/ranges.h>
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cstring>
 #include <numeric>

@@ -39,11 +39,9 @@ class Jsonl {
   void on_predict(Event& event) { on_log(event); }
 
   void on_log(Event& event) {
-    line_.assign(line_opening).append(std::to_string(event.step()));
-    append_metrics(line_, event, /*with_histograms=*/true, /*skip=*/"step");
     open();
     position_.count(event.step());
-    file_->append(line_ += "}\n");
+    file_->append(dump_ordered(metrics_of(event, true, {{"step", event.step()}})) + "\n");
   }
 
   void on_exit(Event&) {
@@ -81,7 +79,6 @@ class Jsonl {
   std::optional<LogPosition> saved_;
   LogPosition position_;
   std::optional<LogFile> file_;
-  std::string line_;
 };
 
 }  // namespace

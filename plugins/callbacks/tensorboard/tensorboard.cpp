@@ -1,5 +1,4 @@
 // Writes metrics, histograms and the run's settings as TensorBoard event files.
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

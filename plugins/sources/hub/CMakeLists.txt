@@ -1,1 +1,1 @@
-add_bundled_plugin(hub SOURCES hub.cpp LIBRARIES trainhost_cache trainhost_sending PROVIDES fetch:hub)
+add_bundled_plugin(hub SOURCES hub.cpp LIBRARIES trainhost_pretrained trainhost_cache trainhost_sending PROVIDES fetch:hub)

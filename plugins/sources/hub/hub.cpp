@@ -3,13 +3,13 @@
 #include <trainhost/ext/fetch.h>
 
 #include <functional>
-#include <set>
 #include <trainhost/plugin.hpp>
 
 #include "base/errors.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "lib/cache/cache.hpp"
+#include "lib/pretrained/folder.hpp"
 #include "lib/tracking/setting.hpp"
 #include "plugins/sources/hub/remote.hpp"
 #include "plugins/sources/hub/repository_cache.hpp"
@@ -17,7 +17,6 @@
 namespace trainhost::hub {
 namespace {
 
-constexpr const char* shard_index = "model.safetensors.index.json";
 constexpr const char* templates_folder = "additional_chat_templates";
 
 bool is_on(const std::string& setting) {
@@ -45,19 +44,6 @@ std::string find_token() {
 /// Makes a file available if it can, and gives its path.
 using FetchFile = std::function<std::optional<fs::path>(const std::string& name)>;
 
-std::set<std::string> shards_in(const fs::path& index_path) {
-  const Json index = read_json_file(index_path);
-  std::set<std::string> names;
-  for (const Json& name : index.contains("weight_map") ? index["weight_map"] : Json::array({0})) {
-    if (!name.is_string() || !stays_inside_folder(name.get<std::string>())) {
-      throw input_error("{}: its weight_map must name files inside the model's folder",
-                        index_path.string());
-    }
-    names.insert(name.get<std::string>());
-  }
-  return names;
-}
-
 /// Fetches the files for `what`. Returns the name of a needed one that is missing, or "".
 std::string fetch_files(uint32_t what, const FetchFile& fetch) {
   if (what != TRAINHOST_FETCH_TOKENIZER && !fetch("config.json")) return "config.json";
@@ -69,9 +55,9 @@ std::string fetch_files(uint32_t what, const FetchFile& fetch) {
   if (what != TRAINHOST_FETCH_MODEL) return "";
   fetch("generation_config.json");
   if (fetch("model.safetensors")) return "";
-  const std::optional<fs::path> index = fetch(shard_index);
+  const std::optional<fs::path> index = fetch(shard_index_name);
   if (!index) return "model.safetensors";
-  for (const std::string& shard : shards_in(*index)) {
+  for (const std::string& shard : shard_names(*index)) {
     if (!fetch(shard)) return shard;
   }
   return "";

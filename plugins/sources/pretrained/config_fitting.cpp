@@ -89,8 +89,9 @@ Json fit_to_tokenizer(const Host& host, ModelSource& source, const TrainedModel&
   if (!files.contains("tokenizer.json") ||
       !source.config.value("vocab_size", Json()).is_number_integer())
     return ids;
-  const Json settings = tokenizer_settings(files);
-  const Vocabulary vocabulary = read_vocabulary(parse_object(files, "tokenizer.json"), settings);
+  const Json settings = read_tokenizer_config(source.tokenizer_file.parent_path());
+  const Vocabulary vocabulary =
+      read_vocabulary(parse_object(files["tokenizer.json"], source.tokenizer_file), settings);
   grow_vocabulary(host, source, own, vocabulary);
   for (const std::string role : {"bos_token", "eos_token", "pad_token"}) {
     const Json token = settings.value(role, Json());
@@ -100,7 +101,8 @@ Json fit_to_tokenizer(const Host& host, ModelSource& source, const TrainedModel&
       ids[role + "_id"] = found->second;
   }
   if (!files.contains(generation_config_name)) return ids;
-  const Json generation = parse_object(files, generation_config_name);
+  const Json generation =
+      parse_object(files[generation_config_name], source.path / generation_config_name);
   if (const Json fitted = with_special_ids(generation, ids, true); fitted != generation)
     files[generation_config_name] = dump_json(fitted, 2) + "\n";
   return ids;

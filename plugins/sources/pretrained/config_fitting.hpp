@@ -4,7 +4,7 @@
 
 #include <trainhost/plugin.hpp>
 
-#include "plugins/sources/pretrained/folder.hpp"
+#include "lib/pretrained/folder.hpp"
 
 namespace trainhost {
 

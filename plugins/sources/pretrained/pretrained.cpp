@@ -107,7 +107,8 @@ class TransformersFolder final : public Pretrained {
                               const std::string& ending) const override {
     if (!has_same_file) request_.refuse("tokenizer_name", "gives another tokenizer.json" + ending);
     if (!source_.tokenizer_file.empty() &&
-        tokenizer_settings(read_tokenizer_files(folder)) != tokenizer_settings(companions_)) {
+        read_tokenizer_config(folder) !=
+            read_tokenizer_config(source_.tokenizer_file.parent_path())) {
       request_.refuse("tokenizer_name",
                       "gives another tokenizer_config.json or special_tokens_map.json" + ending);
     }

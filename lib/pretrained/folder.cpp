@@ -1,7 +1,6 @@
-#include "plugins/sources/pretrained/folder.hpp"
+#include "lib/pretrained/folder.hpp"
 
-#include <fmt/format.h>
-
+#include "base/errors.hpp"
 #include "base/manifest.hpp"
 #include "base/text.hpp"
 
@@ -22,10 +21,8 @@ Files read_tokenizer_files(const fs::path& folder) {
   return files;
 }
 
-Json parse_object(const Files& files, const std::string& name) {
-  if (!files.contains(name)) return Json::object();
-  const std::string origin = "the model's " + name;
-  Json object = parse_json(decode_text(files.at(name), origin), origin);
+Json parse_object(std::string_view bytes, const std::string& origin) {
+  Json object = parse_json(decode_text(bytes, origin), origin);
   if (!object.is_object())
     throw InputError(origin + " is not a JSON object. Save it again with save_pretrained");
   return object;
@@ -35,7 +32,8 @@ Files without_subfolders(Files files) {
   const auto is_nested = [](const auto& file) { return file.first.find('/') != std::string::npos; };
   if (std::ranges::none_of(files, is_nested)) return files;
   const auto is_template = [](const auto& file) { return file.first.ends_with(".jinja"); };
-  Json config = parse_object(files, "tokenizer_config.json");
+  const std::string name = "tokenizer_config.json";
+  Json config = files.contains(name) ? parse_object(files[name], "the model's " + name) : Json();
   Json& templates = config["chat_template"] = Json::array();
   for (const auto& file : files) {
     if (!is_template(file)) continue;
@@ -44,32 +42,41 @@ Files without_subfolders(Files files) {
          {"template", file.second}});
   }
   std::erase_if(files, is_template);
-  files["tokenizer_config.json"] = dump_json(config, 2) + "\n";
+  files[name] = dump_json(config, 2) + "\n";
   return files;
 }
 
-Json tokenizer_settings(const Files& files) {
-  Json settings = parse_object(files, "special_tokens_map.json");
-  settings.update(parse_object(files, "tokenizer_config.json"));
-  settings.erase("chat_template");
-  return settings;
+Json read_tokenizer_config(const fs::path& folder) {
+  Json config = Json::object();
+  for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
+    if (fs::exists(folder / name))
+      config.update(parse_object(read_file(folder / name), folder / name));
+  }
+  config.erase("chat_template");
+  return config;
+}
+
+std::set<std::string> shard_names(const fs::path& index_file) {
+  const Json index = read_json_file(index_file);
+  std::set<std::string> names;
+  for (const Json& name :
+       index.contains("weight_map") ? index["weight_map"] : Json::array({nullptr})) {
+    if (!name.is_string() || !stays_inside_folder(name.get<std::string>())) {
+      throw input_error(
+          "{}: the shard {} is no file inside its folder. The weight_map must name files inside it",
+          index_file.string(), dump_json(name));
+    }
+    names.insert(name.get<std::string>());
+  }
+  return names;
 }
 
 std::set<fs::path> weight_files(const fs::path& place) {
   if (!fs::is_directory(place)) return {place};
   if (fs::exists(place / weights_name)) return {place / weights_name};
-  const fs::path index_file = place / shard_index_name;
-  if (!fs::exists(index_file)) return {};
-  const Json index = read_json_file(index_file);
   std::set<fs::path> files;
-  for (const Json& shard : index.contains("weight_map") ? index["weight_map"] : Json()) {
-    if (!shard.is_string() || !stays_inside_folder(shard.get<std::string>())) {
-      throw InputError(
-          fmt::format("{}: the shard {} is no file inside its folder. Correct the index",
-                      index_file.string(), dump_json(shard)));
-    }
-    files.insert(place / shard.get<std::string>());
-  }
+  if (!fs::exists(place / shard_index_name)) return files;
+  for (const std::string& name : shard_names(place / shard_index_name)) files.insert(place / name);
   return files;
 }
 

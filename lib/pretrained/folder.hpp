@@ -1,7 +1,6 @@
 // The files of a from_pretrained folder.
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 
@@ -32,12 +31,15 @@ Files read_tokenizer_files(const fs::path& folder);
 Files without_subfolders(Files files);
 
 /// tokenizer_config.json over special_tokens_map.json, without chat templates.
-Json tokenizer_settings(const Files& files);
+Json read_tokenizer_config(const fs::path& folder);
+
+/// The files that a shard index lists.
+std::set<std::string> shard_names(const fs::path& index_file);
 
 /// The file itself, or a folder's model.safetensors or shards. Empty for a folder with neither.
 std::set<fs::path> weight_files(const fs::path& place);
 
-/// One of the files as a JSON object; empty if there is no such file.
-Json parse_object(const Files& files, const std::string& name);
+/// A file's bytes, which must be a JSON object.
+Json parse_object(std::string_view bytes, const std::string& origin);
 
 }  // namespace trainhost
