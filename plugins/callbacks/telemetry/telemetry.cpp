@@ -138,14 +138,13 @@ class Telemetry {
 }  // namespace
 }  // namespace trainhost
 
-TRAINHOST_PLUGIN(
-    trainhost::Telemetry,
-    {.id = "telemetry",
-     .version = TRAINHOST_VERSION,
-     .description = "Logs step times, throughput, memory and the model's size",
-     .flags = TRAINHOST_PLUGIN_LOGGER,
-     .options = {
-         trainhost::option("every_steps", TRAINHOST_TYPE_INT, "0",
-                           "Report at multiples of this step; 1 is each step, and 0 "
-                           "is whenever the loss is logged"),
-     }})
+TRAINHOST_PLUGIN(trainhost::Telemetry,
+                 {.id = "telemetry",
+                  .version = TRAINHOST_VERSION,
+                  .description = "Logs step times, throughput, memory and the model's size",
+                  .flags = TRAINHOST_PLUGIN_LOGGER,
+                  .options = {
+                      trainhost::option("every_steps", TRAINHOST_TYPE_INT, "0",
+                                        "Report at multiples of this step; 1 is each step, and 0 "
+                                        "is whenever the loss is logged"),
+                  }})
