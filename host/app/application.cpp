@@ -171,8 +171,10 @@ void Application::set_up() {
   if (!parts.source.weights.empty() && !resumes) parts.model_files.load(parts.source.weights);
   publish_arguments(parts.public_settings(registry_));
   if (settings_.run.do_train()) {
-    if (world_.is_main()) parts.evaluator.check_best_metric();
-    if (world_.is_main()) outputs_.protect_stray_files();
+    if (world_.is_main()) {
+      parts.evaluator.check_best_metric();
+      outputs_.protect_stray_files();
+    }
     training_.emplace(settings_, registry_, coordinator_, *pretrained_, folder_, parts);
     if (resumes) resume(start);
   }

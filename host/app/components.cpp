@@ -82,8 +82,7 @@ SavedPart record_part(const Components& parts, const PluginRegistry& registry) {
       return;
     logging::info(
         "The checkpoint was made with {} ranks of {} threads, so from here rounding and dropout "
-        "may "
-        "differ from an unbroken run",
+        "may differ from an unbroken run",
         ranks, threads);
   };
   return {"the settings", save, restore};

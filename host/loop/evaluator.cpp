@@ -191,8 +191,11 @@ std::optional<Record> Evaluator::predict(const DataSplit& split, const fs::path&
     if (!record) throw Interrupted{};  // keeps a partial file from being published
   };
   try {
-    if (world_.is_main()) write_file_atomically(file, write_lines);
-    if (!world_.is_main()) record = measure(split, "test", nullptr, nullptr);
+    if (world_.is_main()) {
+      write_file_atomically(file, write_lines);
+    } else {
+      record = measure(split, "test", nullptr, nullptr);
+    }
   } catch (const Interrupted&) {
     return std::nullopt;
   }

@@ -6,7 +6,6 @@ namespace trainhost {
 namespace {
 
 OrderedJson number(double value, bool is_count = false) {
-  constexpr double largest_exact_integer = 0x1p53;
   if (is_count && std::abs(value) <= largest_exact_integer) return static_cast<int64_t>(value);
   return json_number(value);
 }

@@ -13,6 +13,8 @@ namespace trainhost {
 /// train/loss. A name with a slash already has a group and stays as it is.
 std::string grouped_name(std::string_view metric);
 
+inline constexpr double largest_exact_integer = 0x1p53;
+
 using OrderedJson = nlohmann::ordered_json;
 
 /// `object` and then the event's metrics, but for those that it has already. A number is as

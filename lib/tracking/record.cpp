@@ -10,8 +10,6 @@
 namespace trainhost {
 namespace {
 
-constexpr double largest_exact_integer = 0x1p53;
-
 std::string encode(const char* kind, const Event& event, const OrderedJson& fields) {
   const double epoch = std::isfinite(event.state().epoch) ? event.state().epoch : 0;
   OrderedJson record = {
