@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(trainhost VERSION 1.0.0 LANGUAGES C)
+project(trainhost VERSION 1.1.0 LANGUAGES C)
 
 # Fetched into another project, trainhost is only its SDK.
 if(PROJECT_IS_TOP_LEVEL)

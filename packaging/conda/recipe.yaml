@@ -1,6 +1,6 @@
 # rattler-build build --recipe packaging/conda --channel conda-forge --output-dir build-conda
 context:
-  version: 1.0.0
+  version: 1.1.0
 
 package:
   name: trainhost

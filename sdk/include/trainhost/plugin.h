@@ -1,7 +1,8 @@
 /* The trainhost plugin ABI. Pure C11, 64-bit targets.
  *
  * A plugin is a shared library that exports one function, trainhost_plugin_entry, and links to
- * nothing of the host's. Optional abilities live in ext/ and are asked for by id.
+ * nothing of the host's. Optional abilities live in ext/ and are asked for by id; a host that lacks
+ * one answers NULL. ABI 1.1 is ABI 1.0 with more of them.
  *
  * Rules that hold everywhere unless a comment says otherwise:
  *  - Growth. A struct starts with struct_size, set from its *_STRUCT_SIZE macro, and only grows at
@@ -34,7 +35,7 @@ extern "C" {
 #endif
 
 #define TRAINHOST_ABI_MAJOR 1u
-#define TRAINHOST_ABI_MINOR 0u
+#define TRAINHOST_ABI_MINOR 1u
 
 /* Sizes run to the end of the last field: sizeof would count padding that a later field may use. */
 #define TRAINHOST_SIZE_THROUGH(type, field) \
@@ -176,7 +177,7 @@ enum {
 enum {
   TRAINHOST_EXIT_FINISHED = 1,
   TRAINHOST_EXIT_STOPPED = 2,     /* a plugin asked for it */
-  TRAINHOST_EXIT_INTERRUPTED = 3, /* by a signal; the run can be resumed */
+  TRAINHOST_EXIT_INTERRUPTED = 3, /* by a signal or a pause; the run can be resumed */
   TRAINHOST_EXIT_FAILED = 4,
   TRAINHOST_EXIT_DETACHED = 5 /* the run goes on without this instance */
 };
@@ -353,7 +354,9 @@ enum {
   TRAINHOST_PLUGIN_READS_PREDICTIONS = 1u << 2, /* see ext/tensors.h */
   /* It can send what an earlier run left on disk. `trainhost flush` sends it init_end and exit
    * alone, with no model and with the argument flush_only true; a failure means "still unsent". */
-  TRAINHOST_PLUGIN_FLUSHES = 1u << 3
+  TRAINHOST_PLUGIN_FLUSHES = 1u << 3,
+  TRAINHOST_PLUGIN_UNFREEZES = 1u << 4,        /* since 1.1; see ext/training.h */
+  TRAINHOST_PLUGIN_READS_GROUP_RATES = 1u << 5 /* since 1.1; see ext/optimizer.h */
 };
 
 typedef struct trainhost_plugin {

@@ -15,7 +15,8 @@ extern "C" {
 
 #define TRAINHOST_EXT_OPTIMIZER "trainhost.optimizer/1"
 
-/* One trainable parameter. It and its float32 tensors stay where they are until destroy. */
+/* One parameter that is or may become trainable. It and its float32 tensors stay where they are
+ * until destroy. */
 typedef struct trainhost_optimizer_parameter {
   uint32_t struct_size;
   uint32_t group; /* 0: weight decay applies. 1: biases and norm layers */
@@ -24,9 +25,14 @@ typedef struct trainhost_optimizer_parameter {
   const DLTensor* gradient;
   double weight_decay;   /* its group's */
   uint32_t has_gradient; /* during step: 0 if it took no part in this update, so leave it alone */
+  uint32_t reserved;
+  /* Since 1.1, during step: the update's rate, or what a callback has made of it for this
+   * parameter's group (ext/training.h). An optimizer that uses it has the flag
+   * TRAINHOST_PLUGIN_READS_GROUP_RATES; with any other, callbacks cannot change a group's rate. */
+  double learning_rate;
 } trainhost_optimizer_parameter;
 #define TRAINHOST_OPTIMIZER_PARAMETER_STRUCT_SIZE \
-  TRAINHOST_SIZE_THROUGH(trainhost_optimizer_parameter, has_gradient)
+  TRAINHOST_SIZE_THROUGH(trainhost_optimizer_parameter, learning_rate)
 
 typedef struct trainhost_optimizer_setup trainhost_optimizer_setup;
 struct trainhost_optimizer_setup {

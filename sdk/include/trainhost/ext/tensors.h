@@ -64,7 +64,10 @@ typedef struct trainhost_tensors_ext {
 
   /* At prediction_step, for a plugin with the READS_PREDICTIONS flag: the batch's logits or
    * outputs as float32, and its labels (NOT_FOUND if it has none), both on the CPU. With several
-   * ranks every batch is shown, in file order. */
+   * ranks every batch is shown, in file order.
+   *
+   * A language model's labels are not shifted: they line up with its input_ids, so the logits at
+   * position t predict the label at t + 1. A label of -100 is ignored. */
   trainhost_status (*predictions)(const trainhost_host* host, DLTensor* out);
   trainhost_status (*labels)(const trainhost_host* host, DLTensor* out);
 
