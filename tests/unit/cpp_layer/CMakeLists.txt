@@ -1,0 +1,1 @@
+add_unit_test(cpp_layer SOURCES cpp_layer_test.cpp)
