@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.18)
+project(http_logger LANGUAGES CXX)
+
+find_package(trainhost 1.1 REQUIRED)
+trainhost_add_plugin(http_logger http_logger.cpp)
