@@ -24,7 +24,7 @@ target_link_libraries(trainhost_flat_kernels PRIVATE torch OpenMP::OpenMP_CXX)
 
 # An executable's own objects are built with -fPIE, which the precompiled headers do not match.
 add_library(trainhost_objects OBJECT main.cpp
-  app/application.cpp app/components.cpp app/flush.cpp app/start_report.cpp
+  app/application.cpp app/components.cpp app/flush.cpp app/generate.cpp app/start_report.cpp
   checkpoint/checkpointer.cpp checkpoint/parts.cpp
   data/dataset.cpp data/run_data.cpp
   loop/evaluator.cpp loop/saver.cpp loop/tensor_extension.cpp loop/trainer.cpp loop/training_state.cpp
@@ -38,5 +38,5 @@ target_link_libraries(trainhost_objects PRIVATE trainhost_core trainhost_flat_ke
 add_executable(trainhost)
 target_link_libraries(trainhost PRIVATE trainhost_objects)
 set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(trainhost pretrained_plugin scoring_plugin)
+add_dependencies(trainhost generation_plugin pretrained_plugin scoring_plugin)
 install(TARGETS trainhost RUNTIME DESTINATION bin)

@@ -32,6 +32,10 @@ class Generator {
   /// one.
   [[nodiscard]] virtual std::vector<int64_t> generate(std::span<const int64_t> prompt,
                                                       const Json& options, uint64_t seed) = 0;
+
+  /// `trainhost generate`. `flags` holds those of the plugin's options that were given, the prompt
+  /// among them. It calls `load_weights` once it has found them in order.
+  virtual void print_continuation(Json flags, const std::function<void()>& load_weights) = 0;
 };
 
 }  // namespace trainhost

@@ -13,6 +13,7 @@ namespace {
 
 constexpr const char* usage =
     R"(usage: trainhost [RUN.json] [--KEY VALUE]... [--plugin NAME|PATH]...
+       trainhost generate MODEL --prompt TEXT   continue a text with a language model
        trainhost plugins [NAME]                 list plugins, or one plugin's options
        trainhost new-plugin NAME [--lang c|cpp] write a plugin project
        trainhost check-plugin PATH              test a plugin against the ABI

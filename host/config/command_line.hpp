@@ -28,6 +28,7 @@ struct CommandLine {
   std::vector<Assignment> assignments;
   std::vector<std::string> unknown_flags;  ///< an error for each, to report with the keys'
   bool dry_run = false;
+  bool reads_default_run_file = true;
 };
 
 /// The flags that are not keys of the run file.

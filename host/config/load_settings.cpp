@@ -57,7 +57,7 @@ std::string check_range(const Key& key, const Json& value) {
 class Reader {
  public:
   Reader(const CommandLine& line, Settings& settings) : settings_(settings) {
-    if (!line.run_file.empty() || fs::exists("trainhost.json"))
+    if (!line.run_file.empty() || (line.reads_default_run_file && fs::exists("trainhost.json")))
       read_file(line.run_file.empty() ? "trainhost.json" : line.run_file);
     for (const auto& [name, text] : line.keys) {
       const Setting* setting = settings.find(name);

@@ -1,4 +1,4 @@
-// Threaded float32 kernels for training transformers on x86-64. Each sum is taken in one fixed
+// Threaded float32 kernels for transformers on x86-64. Each sum is taken in one fixed
 // order, so results do not depend on the number of threads.
 #pragma once
 
@@ -63,6 +63,15 @@ struct Attention {
   Dropout dropout;
 };
 
+/// One token's attention to the cached tokens from `first` to before `end`.
+struct CachedAttention {
+  const float* queries;  ///< of all heads
+  float* out;
+  Matrix cache;  ///< a row for each key head and then each value head, with the tokens end to end
+  int64_t first, end, heads, head_size;
+  float scale;
+};
+
 struct CrossEntropy {
   Matrix logits;  ///< overwritten
   const int64_t* targets;
@@ -74,6 +83,8 @@ struct CrossEntropy {
 /// A parameter named d_x is the gradient of x.
 struct Kernels {
   void (*multiply)(const Product& product);
+  /// The same for a left factor of one row: faster, and rounded differently.
+  void (*multiply_row)(const Product& product);
   void (*add)(float* out, const float* addend, int64_t count);
   void (*add_column_sums)(float* sums, Matrix x);
   /// out = dropout(x) + addend, which is optional. out may be x.
@@ -93,6 +104,7 @@ struct Kernels {
   void (*rotate)(Matrix x, Matrix cos, Matrix sin, const int64_t* positions, float direction);
   void (*attend)(const Attention& attention);
   void (*attend_backward)(const Attention& attention, Matrix d_inputs, Matrix d_out);
+  void (*attend_cached)(const CachedAttention& attention);
 
   void (*cross_entropy)(const CrossEntropy& loss);
 };

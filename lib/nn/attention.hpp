@@ -1,5 +1,5 @@
-// Causal self-attention, with grouped queries, RoPE and a sliding window. Only this layer decides
-// which tokens see each other.
+// Causal self-attention, with grouped queries, RoPE, a sliding window and a key-value cache. Only
+// this layer decides which tokens see each other.
 #pragma once
 
 #include "lib/nn/block.hpp"
@@ -39,14 +39,15 @@ class Attention final : public Sublayer {
       part = part.unflatten(-1, {-1, settings_.head_size}).transpose(1, 2);
     at::Tensor queries = parts[0], keys = parts[1], values = parts[2];
     if (settings_.rope) {
-      queries = rotate(queries);
-      keys = rotate(keys);
+      queries = rotate(queries, pass.past());
+      keys = rotate(keys, pass.past());
     }
+    if (pass.cache != nullptr) std::tie(keys, values) = with_cached(keys, values, *pass.cache);
     if (const int64_t group = settings_.heads / settings_.key_value_heads; group > 1) {
       keys = keys.repeat_interleave(group, 1);
       values = values.repeat_interleave(group, 1);
     }
-    const std::optional<at::Tensor> mask = window_mask(x.size(1), x.device());
+    const std::optional<at::Tensor> mask = mask_of(pass.past(), x.size(1), x.device());
     const at::Tensor heads = at::scaled_dot_product_attention(queries, keys, values, mask,
                                                               pass.training ? settings_.dropout : 0,
                                                               /*is_causal=*/!mask, settings_.scale);
@@ -59,7 +60,8 @@ class Attention final : public Sublayer {
     tuned_rotate(saved[projected], 1, pass);
     saved[log_sums] = Buffer(settings_.heads, x.rows);
     saved[mixed] = Buffer(x.rows, out_.inputs());
-    best_kernels()->attend(kernel_arguments(saved, pass));
+    if (pass.past() == 0) best_kernels()->attend(kernel_arguments(saved, pass));
+    if (pass.cache != nullptr) tuned_use_cache(saved, *pass.cache);
     return saved;
   }
 
@@ -83,8 +85,8 @@ class Attention final : public Sublayer {
   enum SavedIndex : uint8_t { projected, log_sums, mixed, saved_count };
 
   /// x is [rows, heads, length, head size].
-  [[nodiscard]] at::Tensor rotate(const at::Tensor& x) const {
-    const auto [cos, sin] = settings_.rope->rotation(x.size(2), x.device());
+  [[nodiscard]] at::Tensor rotate(const at::Tensor& x, int64_t past) const {
+    const auto [cos, sin, first] = settings_.rope->rotation(past, x.size(2), x.device());
     const std::vector<at::Tensor> half = x.chunk(2, -1);
     return at::cat({half[0] * cos - half[1] * sin, half[1] * cos + half[0] * sin}, -1);
   }
@@ -92,17 +94,59 @@ class Attention final : public Sublayer {
   /// Rotates the queries and keys in place. A direction of -1 gives the backward pass.
   void tuned_rotate(Matrix all, float direction, const TunedPass& pass) const {
     if (!settings_.rope) return;
-    const auto [cos, sin] = settings_.rope->rotation(pass.padded_length, at::kCPU);
+    const auto [cos, sin, first] =
+        settings_.rope->rotation(pass.past(), pass.padded_length, at::kCPU);
     const int64_t width = (settings_.heads + settings_.key_value_heads) * settings_.head_size;
     best_kernels()->rotate(all.column_range(0, width), view(cos), view(sin), pass.positions.data(),
                            direction);
   }
 
-  /// Which keys each query may see; none where being causal says it all.
-  [[nodiscard]] std::optional<at::Tensor> window_mask(int64_t length, at::Device device) const {
-    const int64_t window = settings_.window;
-    if (window == 0 || window >= length) return std::nullopt;
-    return at::ones({length, length}, at::dtype(at::kBool).device(device)).tril().triu(1 - window);
+  /// Adds the keys and values to the cache, and returns all that it then holds.
+  [[nodiscard]] std::pair<at::Tensor, at::Tensor> with_cached(const at::Tensor& keys,
+                                                              const at::Tensor& values,
+                                                              KeyValueCache& cache) const {
+    const at::Tensor both = at::cat({keys[0], values[0]});
+    const int64_t count = both.size(1);
+    const at::Tensor& store =
+        cache.reserve(this, both.size(0), count, both.size(2), both.options());
+    store.narrow(1, cache.length, count).copy_(both);
+    const auto halves = store.narrow(1, 0, cache.length + count).unsqueeze(0).chunk(2, 1);
+    return {halves[0], halves[1]};
+  }
+
+  /// Adds the keys and values to the cache. If it had any, the tokens attend to it one by one.
+  void tuned_use_cache(const Saved& saved, KeyValueCache& cache) const {
+    const Matrix all = saved[projected];
+    const int64_t size = settings_.head_size, heads = 2 * settings_.key_value_heads;
+    const at::Tensor& store = cache.reserve(this, heads, all.rows, size, at::kFloat);
+    const Matrix stored{store.data_ptr<float>(), heads, store.stride(0), store.stride(0)};
+    for (int64_t row = 0; row < all.rows; ++row) {
+      const int64_t position = cache.length + row, window = settings_.window;
+      for (int64_t head = 0; head < heads; ++head) {
+        std::copy_n(all.row(row) + (settings_.heads + head) * size, size,
+                    stored.row(head) + position * size);
+      }
+      if (cache.length == 0) continue;
+      best_kernels()->attend_cached(
+          {.queries = all.row(row),
+           .out = saved[mixed].row(row),
+           .cache = stored,
+           .first = window == 0 ? 0 : std::max<int64_t>(0, position + 1 - window),
+           .end = position + 1,
+           .heads = settings_.heads,
+           .head_size = size,
+           .scale = static_cast<float>(settings_.scale)});
+    }
+  }
+
+  /// Which keys each of `count` queries may see; none where being causal says it all.
+  [[nodiscard]] std::optional<at::Tensor> mask_of(int64_t past, int64_t count,
+                                                  at::Device device) const {
+    const int64_t length = past + count;
+    const int64_t window = settings_.window == 0 ? length : settings_.window;
+    if (past == 0 && window >= length) return std::nullopt;
+    const at::Tensor all = at::ones({count, length}, at::dtype(at::kBool).device(device));
+    return all.tril(past).triu(past + 1 - window);
   }
 
   [[nodiscard]] kernels::Attention kernel_arguments(const Saved& saved, TunedPass& pass) const {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/errors.hpp"
+#include "lib/nn/cached_model.hpp"
 #include "lib/tasks/loss/splits.hpp"
 
 namespace trainhost::nn {
@@ -110,7 +111,7 @@ ModelConfig read_config(const ModelContext& context) {
   return config;
 }
 
-class CausalLm final : public Model {
+class CausalLm final : public Model, public CachedModel {
  public:
   CausalLm(Family family, const Host& host, const ModelContext& context)
       : type_(context.type),
@@ -175,6 +176,17 @@ class CausalLm final : public Model {
                                                            const GradientDone& done) override {
     if (!decoder_.transformer.can_run_tuned()) return std::nullopt;
     return decoder_.tuned_train(read_tokens(batch, embedding_), pass, scale, done);
+  }
+
+  [[nodiscard]] int64_t vocabulary() const override { return embedding_.tokens.size(0); }
+  [[nodiscard]] int64_t position_limit() const override {
+    return embedding_.positions.defined() ? embedding_.positions.size(0) : 0;
+  }
+  [[nodiscard]] at::Tensor next_logits(std::span<const int64_t> ids,
+                                       KeyValueCache& cache) const override {
+    return evaluates_tuned_ && decoder_.transformer.can_run_tuned()
+               ? decoder_.tuned_next_logits(ids, cache)
+               : decoder_.next_logits(ids, cache);
   }
 
  private:

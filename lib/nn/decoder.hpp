@@ -54,6 +54,27 @@ struct Decoder {
     return sum;
   }
 
+  /// As CachedModel::next_logits. Only the last token goes through the head.
+  [[nodiscard]] at::Tensor next_logits(std::span<const int64_t> ids, KeyValueCache& cache) const {
+    const PlainPass pass{.cache = &cache};
+    const at::Tensor row = at::tensor(at::IntArrayRef(ids.data(), ids.size())).unsqueeze(0);
+    const at::Tensor features =
+        transformer.forward(row.to(transformer.embedding.tokens.device()), pass);
+    cache.length += std::ssize(ids);
+    return loss.head[0].forward(features.select(1, -1), pass)[0];
+  }
+
+  [[nodiscard]] at::Tensor tuned_next_logits(std::span<const int64_t> ids,
+                                             KeyValueCache& cache) const {
+    TunedPass pass{.padded_length = std::ssize(ids), .cache = &cache};
+    pass.add_row(ids);
+    const Buffer features = transformer.tuned_forward(nullptr, pass);
+    cache.length += std::ssize(ids);
+    const at::Tensor logits = at::empty({1, loss.head[0].outputs()}, at::kFloat);
+    loss.head[0].tuned_forward(view(logits), features.row_range(features.rows - 1, 1), {}, pass);
+    return logits[0];
+  }
+
  private:
   /// Puts the rows into the pass, each cut after its last target: no later token affects the loss.
   static TokenLoss::Targets pack(const Tokens& tokens, TunedPass& pass) {

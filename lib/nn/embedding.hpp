@@ -18,7 +18,7 @@ struct Embedding {
 
   [[nodiscard]] at::Tensor forward(const at::Tensor& ids, const PlainPass& pass) const {
     at::Tensor x = at::embedding(tokens, ids, padding_id);
-    if (positions.defined()) x = x + positions.narrow(0, 0, ids.size(1));
+    if (positions.defined()) x = x + positions.narrow(0, pass.past(), ids.size(1));
     return at::dropout(x, dropout, pass.training);
   }
 
@@ -29,7 +29,7 @@ struct Embedding {
     if (positions.defined()) {
       const Matrix places = view(positions);
       for (int64_t i = 0; i < x.rows; ++i)
-        best_kernels()->add(x.row(i), places.row(pass.positions[i]), x.columns);
+        best_kernels()->add(x.row(i), places.row(pass.past() + pass.positions[i]), x.columns);
     }
     drop_in_place(x, pass);
     return x;

@@ -47,8 +47,9 @@ class Dense final : public Linear {
     return at::linear(x, inputs_first_ ? weight_.t() : weight_, bias_);
   }
 
-  void tuned_forward(Matrix out, Matrix x, Matrix addend, TunedPass& /*pass*/) const override {
-    best_kernels()->multiply(
+  void tuned_forward(Matrix out, Matrix x, Matrix addend, TunedPass& pass) const override {
+    const bool is_one_new_token = pass.cache != nullptr && x.rows == 1;
+    (is_one_new_token ? best_kernels()->multiply_row : best_kernels()->multiply)(
         {out, {x}, {view(weight_), !inputs_first_}, addend, values_or_null(bias_)});
   }
 

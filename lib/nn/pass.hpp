@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lib/kernels/kernels.hpp"
+#include "lib/nn/key_value_cache.hpp"
 
 namespace trainhost::nn {
 
@@ -19,6 +20,10 @@ using kernels::Matrix;
 
 struct PlainPass {
   bool training = false;
+  KeyValueCache* cache = nullptr;  ///< in generation, where the pass has one row
+
+  /// How many tokens come before those of this pass.
+  [[nodiscard]] int64_t past() const { return cache != nullptr ? cache->length : 0; }
 };
 
 /// The places in a block that draw a dropout mask. The embedding uses the first block's seeds.
@@ -27,11 +32,15 @@ enum class DropoutSite : uint8_t { embedding, attention_weights, attention_out, 
 struct TunedPass {
   bool training = false;
   int64_t padded_length = 0;
-  /// The rows of the batch end to end, without their padding.
+  /// The rows of the batch end to end, without their padding. Positions count from past().
   std::vector<int64_t> ids, positions;
   std::vector<int64_t> starts{0};  ///< each row's first token, and then the number of tokens
   int64_t block = 0, blocks = 0;   ///< the running block and their number, set by Transformer
   at::Tensor seeds;                ///< [block, site]; undefined until a mask is needed
+  KeyValueCache* cache = nullptr;  ///< in generation, where the pass has one row
+
+  /// How many tokens come before those of this pass.
+  [[nodiscard]] int64_t past() const { return cache != nullptr ? cache->length : 0; }
 
   void add_row(std::span<const int64_t> row) {
     ids.insert(ids.end(), row.begin(), row.end());

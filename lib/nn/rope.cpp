@@ -124,12 +124,14 @@ Settings read_settings(const ModelConfig& config, int64_t head_size, int64_t max
 
 }  // namespace
 
-Rotation Rope::rotation(int64_t length, at::Device device) const {
-  if (latest.cos.defined() && latest.cos.size(0) == length && latest.cos.device() == device)
+Rotation Rope::rotation(int64_t first, int64_t count, at::Device device) const {
+  if (latest.cos.defined() && latest.first == first && latest.cos.size(0) == count &&
+      latest.cos.device() == device)
     return latest;
-  const at::Tensor positions = at::arange(length, at::dtype(at::kFloat).device(device));
+  const int64_t length = first + count;
+  const at::Tensor positions = at::arange(first, length, at::dtype(at::kFloat).device(device));
   const at::Tensor angles = positions.unsqueeze(1) * frequencies(length).to(device);
-  latest = {angles.cos() * amplitude, angles.sin() * amplitude};
+  latest = {angles.cos() * amplitude, angles.sin() * amplitude, first};
   return latest;
 }
 

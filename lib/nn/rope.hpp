@@ -12,6 +12,7 @@ namespace trainhost::nn {
 /// Float32, [positions, head size / 2]. Element i of a head turns together with i + head size / 2.
 struct Rotation {
   at::Tensor cos, sin;
+  int64_t first = 0;  ///< the position of their first row
 };
 
 struct Rope {
@@ -20,7 +21,8 @@ struct Rope {
   double amplitude = 1;
   mutable Rotation latest;  ///< kept, because every layer of a pass asks for the same
 
-  [[nodiscard]] Rotation rotation(int64_t length, at::Device device) const;
+  /// For the last `count` positions of a sequence that has `first` others before them.
+  [[nodiscard]] Rotation rotation(int64_t first, int64_t count, at::Device device) const;
 };
 
 /// Reads rope_parameters, or the older rope_theta and rope_scaling.

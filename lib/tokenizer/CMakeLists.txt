@@ -1,5 +1,6 @@
 pkg_check_modules(tokenizer_libraries REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8>=10.40 libutf8proc)
 
-add_library(trainhost_tokenizer STATIC added_tokens.cpp bpe.cpp encoder.cpp pattern.cpp tokenizer.cpp unicode.cpp)
+add_library(trainhost_tokenizer STATIC
+  added_tokens.cpp bpe.cpp decoder.cpp encoder.cpp pattern.cpp tokenizer.cpp unicode.cpp)
 target_link_libraries(trainhost_tokenizer PUBLIC trainhost_pretrained PkgConfig::tokenizer_libraries)
 use_base(trainhost_tokenizer)

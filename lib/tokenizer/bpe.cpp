@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 #include <queue>
 
 #include "base/errors.hpp"
@@ -11,7 +10,20 @@
 namespace trainhost {
 namespace {
 
-/// A byte-level vocabulary writes a printable byte as itself, and the others as U+0100 and up.
+int32_t look_up(const TextMap<int32_t>& vocabulary, const std::string& token) {
+  const auto entry = vocabulary.find(token);
+  if (entry == vocabulary.end()) {
+    throw input_error("it uses the token \"{}\", which its vocabulary lacks", token);
+  }
+  return entry->second;
+}
+
+uint64_t pair_key(int32_t left, int32_t right) {
+  return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right);
+}
+
+}  // namespace
+
 std::optional<std::string> bytes_of(std::string_view token) {
   static const std::vector<int> byte_of_code = [] {
     std::vector<int> table(256, -1);
@@ -31,20 +43,6 @@ std::optional<std::string> bytes_of(std::string_view token) {
   }
   return bytes;
 }
-
-int32_t look_up(const TextMap<int32_t>& vocabulary, const std::string& token) {
-  const auto entry = vocabulary.find(token);
-  if (entry == vocabulary.end()) {
-    throw input_error("it uses the token \"{}\", which its vocabulary lacks", token);
-  }
-  return entry->second;
-}
-
-uint64_t pair_key(int32_t left, int32_t right) {
-  return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right);
-}
-
-}  // namespace
 
 int32_t token_id(const Json& value) {
   if (!value.is_number_unsigned() || value.get<uint64_t>() > std::numeric_limits<int32_t>::max()) {

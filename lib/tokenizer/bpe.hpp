@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -20,6 +21,10 @@ struct TextHash : std::hash<std::string_view> {
 };
 template <class Mapped>
 using TextMap = std::unordered_map<std::string, Mapped, TextHash, std::equal_to<>>;
+
+/// A byte-level vocabulary writes a printable byte as itself, and the others as U+0100 and up.
+/// This is the reverse; nullopt for a token with any other character.
+std::optional<std::string> bytes_of(std::string_view token);
 
 /// A token id from tokenizer.json. Throws InputError if it is none.
 int32_t token_id(const Json& value);

@@ -1,8 +1,6 @@
 // Reads tokenizer.json. What would change the ids and is not implemented is refused by name.
 #include "lib/tokenizer/tokenizer.hpp"
 
-#include <map>
-
 #include "base/errors.hpp"
 #include "base/files.hpp"
 
@@ -130,19 +128,6 @@ void read_post_processor(const Json& part, Tokenizer& tokenizer) {
   tokenizer.suffix.insert(tokenizer.suffix.end(), after.begin(), after.end());
 }
 
-/// By their text. tokenizer_config.json can list some that tokenizer.json lacks.
-std::map<std::string, Json> list_added_tokens(const Json& definition, const Json& config) {
-  std::map<std::string, Json> tokens;
-  for (const Json& token : member(definition, "added_tokens")) {
-    tokens.emplace(token.at("content").get<std::string>(), token);
-  }
-  for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
-    const auto [entry, is_new] = tokens.emplace(token.at("content").get<std::string>(), token);
-    if (is_new) entry->second["id"] = Json::parse(id);
-  }
-  return tokens;
-}
-
 Tokenizer read_stages(const Json& definition, const Json& config) {
   const Json& model = definition.at("model");
   require_plain_bpe(model);
@@ -173,6 +158,18 @@ Tokenizer read_stages(const Json& definition, const Json& config) {
 }
 
 }  // namespace
+
+std::map<std::string, Json> list_added_tokens(const Json& definition, const Json& config) {
+  std::map<std::string, Json> tokens;
+  for (const Json& token : member(definition, "added_tokens")) {
+    tokens.emplace(token.at("content").get<std::string>(), token);
+  }
+  for (const auto& [id, token] : member(config, "added_tokens_decoder").items()) {
+    const auto [entry, is_new] = tokens.emplace(token.at("content").get<std::string>(), token);
+    if (is_new) entry->second["id"] = Json::parse(id);
+  }
+  return tokens;
+}
 
 Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::string_view origin) {
   try {

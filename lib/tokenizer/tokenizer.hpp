@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,6 +44,9 @@ struct Tokenizer {
 Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::string_view origin);
 
 Tokenizer load_tokenizer(const std::filesystem::path& folder);
+
+/// By their text. tokenizer_config.json can list some that tokenizer.json lacks.
+std::map<std::string, Json> list_added_tokens(const Json& definition, const Json& config);
 
 /// One thread's use of a tokenizer. It remembers the words that it met lately.
 class Encoder {

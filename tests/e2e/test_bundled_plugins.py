@@ -50,7 +50,7 @@ def test_it_exports_only_its_entry_and_links_libtorch_only_for_tensors(name):
     exported = [row[7] for row in symbols if len(row) > 7 and row[6].isdigit() and row[4] != "LOCAL"]
     assert exported == ["trainhost_plugin_entry"]
     links_torch = bool(re.search(r"NEEDED.*lib(torch|c10)", call(READELF, "--dynamic", library)))
-    assert links_torch == ((ROOT / "plugins/models" / name).is_dir() or name in ("pretrained", "scoring"))
+    assert links_torch == ((ROOT / "plugins/models" / name).is_dir() or name in ("generation", "pretrained", "scoring"))
 
 
 class Descriptor(ctypes.Structure):

@@ -6,6 +6,7 @@
 
 #include "base/console.hpp"
 #include "base/text.hpp"
+#include "host/app/generate.hpp"
 #include "host/config/command_line.hpp"
 #include "host/plugins/finder.hpp"
 #include "tools/commands.hpp"
@@ -25,7 +26,8 @@ struct Command {
   std::vector<Flag> flags;
 };
 
-constexpr const char* command_names = "plugins new-plugin check-plugin flush completion reference";
+constexpr const char* command_names =
+    "generate plugins new-plugin check-plugin flush completion reference";
 
 /// The run comes last, as what is left when no other matches.
 std::vector<Command> all_commands() {
@@ -44,7 +46,11 @@ std::vector<Command> all_commands() {
                      key->name == "report_to" ? plugins : join(split(key->choices, "|"), " ")});
   }
   const Flag help{"help", false};
+  std::vector<Flag> of_generate{help};
+  for (const trainhost_option& flag : generate_flags(settings))
+    of_generate.push_back({flag.name, flag.type != TRAINHOST_TYPE_BOOL});
   return {{"plugins", plugins},
+          {"generate", "", std::move(of_generate)},
           {"completion", "bash zsh fish"},
           {"reference"},
           {"new-plugin", "", {{"lang", true, "c cpp"}, help}},

@@ -1,0 +1,2 @@
+add_bundled_plugin(generation TORCH SOURCES generation.cpp options.cpp LIBRARIES trainhost_tokenizer
+  PROVIDES interface:generator)
