@@ -11,6 +11,7 @@ add_library(trainhost_core STATIC
   loop/events.cpp loop/history.cpp loop/plan.cpp loop/progress.cpp
   optim/greedy_rate.cpp optim/schedule.cpp
   plugins/finder.cpp plugins/host_table.cpp plugins/instance.cpp plugins/library.cpp plugins/options.cpp
+  plugins/media.cpp
   plugins/plugin_set.cpp plugins/record.cpp plugins/registry.cpp plugins/signals.cpp plugins/value_tree.cpp
   ranks/coordinator.cpp ranks/world.cpp)
 use_base(trainhost_core)
@@ -27,10 +28,12 @@ add_library(trainhost_objects OBJECT main.cpp
   app/application.cpp app/components.cpp app/flush.cpp app/generate.cpp app/start_report.cpp
   checkpoint/checkpointer.cpp checkpoint/parts.cpp
   data/dataset.cpp data/run_data.cpp
-  loop/evaluator.cpp loop/saver.cpp loop/tensor_extension.cpp loop/trainer.cpp loop/training_state.cpp
+  extensions/inference.cpp extensions/run.cpp extensions/tensors.cpp extensions/training.cpp
+  loop/evaluator.cpp loop/saver.cpp loop/trainer.cpp loop/training_state.cpp
   loop/update.cpp
   model/allocator.cpp model/device.cpp model/model_files.cpp model/model_plugin.cpp model/network.cpp
-  optim/builtin_optimizers.cpp optim/gradients.cpp optim/optimizer.cpp optim/plugin_optimizer.cpp)
+  optim/builtin_optimizers.cpp optim/gradients.cpp optim/optimizer.cpp optim/parameter_groups.cpp
+  optim/plugin_optimizer.cpp)
 use_base(trainhost_objects TORCH)
 target_compile_definitions(trainhost_objects PRIVATE TRAINHOST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(trainhost_objects PRIVATE trainhost_core trainhost_flat_kernels trainhost_tensors)

@@ -25,7 +25,7 @@ Application::Application(const CommandLine& line, Settings& settings)
     : line_(line),
       settings_(settings),
       world_([&] {
-        plugins_.context.extensions[TRAINHOST_EXT_TENSORS] = &TensorExtension::table;
+        offer_extensions(plugins_.context);
         publish_arguments(registry_.public_settings());  // for the collective plugin
         return World(settings.hardware.collective, registry_, plugins_);
       }()),
@@ -216,7 +216,7 @@ Ending Application::train() {
   const TrainingResult result =
       Trainer(settings_.evaluation, training_->state, training_->update, parts.evaluator,
               parts.data.validation ? &*parts.data.validation : nullptr, training_->saver,
-              parts.tensors, registry_)
+              registry_)
           .train();
   training_->saver.save_trainer_state();
   Json results = result.metrics.to_json();
@@ -264,7 +264,7 @@ void Application::run_final_pass(const BoolSetting& pass) {
                : parts_->evaluator.evaluate(split, nullptr);
   if (!metrics) {
     throw Interrupted{fmt::format(
-        "Interrupted by {} during {}. {}", signals::name(coordinator_.interrupt()), pass.name,
+        "{} during {}. {}", coordinator_.interruption(), pass.name,
         ending_.is_null() ? "Run it again"
                           : "The model is saved: --resume_from_checkpoint auto does the rest")};
   }

@@ -17,6 +17,12 @@ RunData open_data(const Settings& settings, PluginRegistry& registry, PluginSet&
   return {settings, registry, plugins, source.tokenizer_file.parent_path(), source.schema, is_own};
 }
 
+bool may_thaw(const PluginRegistry& registry) {
+  return std::ranges::any_of(registry.callbacks(), [](const InstanceSpec& each) {
+    return each.library->has_flag(TRAINHOST_PLUGIN_UNFREEZES);
+  });
+}
+
 Schedule make_schedule(const Settings& settings, const Plan& plan, double peak_rate) {
   const std::string& type = settings.optimizer.lr_scheduler_type();
   const ObjectSetting& kwargs = settings.optimizer.lr_scheduler_kwargs;
@@ -117,12 +123,15 @@ Components::Components(const Settings& settings, PluginRegistry& registry, Plugi
       model_plugin(settings.model, source, registry),
       data(open_data(settings, registry, plugins, source, own.exists())),
       network(model_plugin.spec.name, model_plugin.build(source, data.views(), plugins),
-              settings.model, device, !source.weights.empty(), settings.run.do_train()),
+              settings.model, device, !source.weights.empty(), settings.run.do_train(),
+              may_thaw(registry)),
       model_files(network, pretrained, source, data.schema_to_save()),
       scorer(plugins, {network.model().task(), model_files.config()}),
-      tensors(plugins.context, network, schedule),
       events(settings, plugins, coordinator),
-      evaluator(settings, network, *scorer, tensors, events, coordinator) {
+      evaluator(settings, network, *scorer, events, coordinator),
+      inference_extension(settings, network, plugins,
+                          {network.model(), device.where, model_files.config(), source.path,
+                           source.tokenizer_file}) {
   plugins.context.model_config.set(model_files.config());
   if (!settings.run.do_train()) return;
   plan = Plan::make(settings, data.train->size(), coordinator.world.size());
@@ -150,16 +159,22 @@ Json Components::public_settings(const PluginRegistry& registry) const {
 TrainingComponents::TrainingComponents(const Settings& settings, const PluginRegistry& registry,
                                        Coordinator& coordinator, const Pretrained& pretrained,
                                        const RunFolder& folder, Components& parts)
-    : state(settings, parts.plan, *parts.schedule, parts.events,
+    : groups(parts.network),
+      state(settings, parts.plan, *parts.schedule, parts.events,
             weights_outside_embeddings(parts.network, pretrained)),
-      checkpointer(settings, folder, coordinator.world,
-                   {model_part(parts.network, parts.model_files),
-                    optimizer_part(*parts.optimizer, settings.optimizer.custom),
-                    schedule_part(*parts.schedule), plugins_part(parts.events.plugins),
-                    random_part(parts.device, settings.run.seed(), coordinator.world.rank()),
-                    state.saved_part(coordinator, registry), record_part(parts, registry)}),
+      checkpointer(
+          settings, folder, coordinator.world,
+          {model_part(parts.network, parts.model_files),
+           optimizer_part(*parts.optimizer, parts.network, settings.optimizer.custom),
+           groups_part(groups), schedule_part(*parts.schedule), plugins_part(parts.events.plugins),
+           random_part(parts.device, settings.run.seed(), coordinator.world.rank()),
+           state.saved_part(coordinator, registry), record_part(parts, registry)}),
       saver{settings.evaluation, checkpointer, parts.network, parts.model_files,
             *parts.optimizer,    state,        parts.events,  coordinator},
-      update(settings, *parts.data.train, parts.network, *parts.optimizer, state, coordinator) {}
+      update(settings, *parts.data.train, parts.network, *parts.optimizer, groups, state,
+             coordinator),
+      extension(parts.network, groups, *parts.optimizer, *parts.schedule, checkpointer) {
+  parts.tensor_extension.update = parts.run_extension.update = &update;
+}
 
 }  // namespace trainhost

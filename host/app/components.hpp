@@ -3,6 +3,7 @@
 
 #include "host/checkpoint/run_record.hpp"
 #include "host/data/run_data.hpp"
+#include "host/extensions/extensions.hpp"
 #include "host/loop/trainer.hpp"
 #include "host/model/model_plugin.hpp"
 #include "host/plugins/plugin_object.hpp"
@@ -35,9 +36,11 @@ struct Components {
   std::unique_ptr<Optimizer> optimizer;
   std::optional<Schedule> schedule;
   Json inputs;  ///< sizes and checksums, saved as "data" in resume.json and run_ending.json
-  TensorExtension tensors;
   Events events;
   Evaluator evaluator;
+  TensorExtension tensor_extension{network, evaluator, schedule};
+  RunExtension run_extension{events, evaluator};
+  InferenceExtension inference_extension;
 };
 
 /// What only a run that trains has.
@@ -46,10 +49,12 @@ struct TrainingComponents {
                      Coordinator& coordinator, const Pretrained& pretrained,
                      const RunFolder& folder, Components& parts);
 
+  ParameterGroups groups;
   TrainingState state;
   Checkpointer checkpointer;
   Saver saver;
   Update update;
+  TrainingExtension extension;
 };
 
 }  // namespace trainhost

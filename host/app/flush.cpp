@@ -3,7 +3,7 @@
 #include "base/logging.hpp"
 #include "host/checkpoint/run_folder.hpp"
 #include "host/config/load_settings.hpp"
-#include "host/loop/tensor_extension.hpp"
+#include "host/extensions/extensions.hpp"
 
 namespace trainhost {
 
@@ -20,7 +20,7 @@ int flush(const CommandLine& line, bool is_asked_for) {
   Json arguments = registry.public_settings();
   arguments.update({{"flush_only", true}, {"dry_run", line.dry_run}});
   plugins.context.arguments.set(arguments);
-  plugins.context.extensions[TRAINHOST_EXT_TENSORS] = &TensorExtension::table;
+  offer_extensions(plugins.context);
   for (InstanceSpec& spec : registry.callbacks()) {
     if (is_asked_for) spec.on_error = OnError::fail;
     if (spec.library->has_flag(TRAINHOST_PLUGIN_FLUSHES)) plugins.add(std::move(spec));

@@ -7,9 +7,21 @@ namespace trainhost {
 
 void Checkpointer::restore(const fs::path& checkpoint) {
   resumed_from_ = checkpoint;
-  const CheckpointReader reader{checkpoint, Manifest::read(checkpoint).global_step,
+  latest_ = {checkpoint, Manifest::read(checkpoint).global_step};
+  restore_parts(false);
+}
+
+void Checkpointer::verify_latest() {
+  wait();
+  if (world_.is_main()) Manifest::read(latest_.folder).verify(latest_.folder);
+}
+
+void Checkpointer::restore_parts(bool rolls_back) const {
+  const fs::path& checkpoint = latest_.folder;
+  const CheckpointReader reader{checkpoint, latest_.step,
                                 read_json_file(checkpoint / "resume.json")};
   for (const SavedPart& part : parts_) {
+    if (rolls_back && !part.is_rolled_back) continue;
     try {
       part.restore(reader);
     } catch (const Json::exception& error) {
@@ -41,7 +53,7 @@ bool Checkpointer::take_over_folder(const RunOutputs& outputs, const Holds& hold
 void Checkpointer::save(Checkpoint checkpoint, bool may_write_in_background) {
   wait();
   int64_t bytes = 0;
-  for (const SavedPart& part : parts_) bytes += part.bytes;
+  for (const SavedPart& part : parts_) bytes += part.bytes ? part.bytes() : 0;
   const bool in_background = store_ && may_write_in_background &&
                              (bytes < 64 << 20 || available_memory(world_.size()) > 2 * bytes);
   CheckpointWriter writer{world_, in_background,
@@ -49,6 +61,7 @@ void Checkpointer::save(Checkpoint checkpoint, bool may_write_in_background) {
                               ? folder.checkpoint(checkpoint.step)
                               : checkpoint_of(checkpoint.best_step)};
   for (const SavedPart& part : parts_) part.save(writer);
+  latest_ = {folder.checkpoint(checkpoint.step), checkpoint.step};
   if (!store_) return;
   checkpoint.files = std::move(writer.files);
   checkpoint.files.push_back(

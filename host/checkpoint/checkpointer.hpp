@@ -22,8 +22,15 @@ class Checkpointer {
                                       int64_t best_step);
   /// `checkpoint` comes without files.
   void save(Checkpoint checkpoint, bool may_write_in_background);
+  /// Throws, on rank 0, unless the latest checkpoint is on disk and whole.
+  void verify_latest();
+  /// Gives the model and the optimizer their state of the latest checkpoint.
+  void roll_back() const { restore_parts(true); }
 
   // These are for any rank, at any time.
+
+  /// Of the checkpoint that was last saved or resumed; -1 if there is none.
+  [[nodiscard]] int64_t latest_step() const { return latest_.step; }
 
   /// Throws if a checkpoint being written in the background has failed.
   void poll() {
@@ -47,10 +54,18 @@ class Checkpointer {
   const RunFolder& folder;
 
  private:
+  struct Latest {
+    fs::path folder;
+    int64_t step = -1;
+  };
+
+  void restore_parts(bool rolls_back) const;
+
   const Settings& settings_;
   World& world_;
   std::vector<SavedPart> parts_;
   fs::path resumed_from_;
+  Latest latest_;
   std::optional<CheckpointStore> store_;  ///< on rank 0
 };
 

@@ -36,17 +36,40 @@ std::vector<NamedTensor> CheckpointReader::rank_tensors(const std::string& file_
   return own;
 }
 
-SavedPart model_part(const Network& network, const ModelFiles& files) {
+/// The model is the one that is evaluated. Trained weights that differ from it lie beside it.
+SavedPart model_part(Network& network, const ModelFiles& files) {
+  static constexpr const char* trained_name = "trained_weights.safetensors";
+  EvaluationWeights& second = network.evaluation_weights;
   const auto save = [&](CheckpointWriter& writer) {
     network.broadcast_buffers(writer.world);
-    if (writer.world.is_main())
-      std::ranges::move(files.export_files(true, writer.copies), std::back_inserter(writer.files));
+    if (!writer.world.is_main()) return;
+    std::ranges::move(files.export_files(true, writer.copies), std::back_inserter(writer.files));
+    if (second.empty()) return;
+    writer.files.push_back(tensor_output(trained_name, second.trained(), writer.copies));
+    writer.resume["evaluation_weights"] = {{"format", 1}, {"owner", second.owner}};
   };
-  return {"the model", save, [&](const CheckpointReader& reader) { files.load(reader.folder); },
-          total_bytes(network.saved_tensors())};
+  const auto restore = [&](const CheckpointReader& reader) {
+    second.forget();
+    files.load(reader.folder);
+    if (!reader.resume.contains("evaluation_weights")) return;
+    if (reader.resume["evaluation_weights"].at("format") != 1)
+      throw InputError(
+          "the checkpoint's evaluation weights are of a newer release. Upgrade trainhost");
+    second.owner = reader.resume["evaluation_weights"].at("owner");
+    const TensorFile file(reader.folder / trained_name);
+    for (const StoredTensor& stored : file.tensors()) {
+      const Parameter& parameter = network.parameter(stored.name);
+      second.of(parameter);
+      file.copy_to(stored, parameter.tensor);
+    }
+  };
+  const auto bytes = [&] {
+    return total_bytes(network.saved_tensors()) + total_bytes(second.trained());
+  };
+  return {"the model", save, restore, bytes, true};
 }
 
-SavedPart optimizer_part(const Optimizer& optimizer, const Setting& key) {
+SavedPart optimizer_part(const Optimizer& optimizer, const Network& network, const Setting& key) {
   static constexpr const char* file_name = "optimizer.safetensors";
   const auto save = [&](CheckpointWriter& writer) {
     if (!writer.world.is_main()) return;
@@ -63,13 +86,28 @@ SavedPart optimizer_part(const Optimizer& optimizer, const Setting& key) {
     for (const StoredTensor& stored : file.tensors()) saved[stored.name] = &stored;
     for (const auto& [name, tensor] : optimizer.state()) {
       if (!saved.contains(name)) {
+        // A plugin that may thaw parameters can join a run at a resume.
+        const auto is_frozen_owner = [&](const Parameter* each) {
+          return !each->tensor.requires_grad() && name.starts_with(each->name + ".");
+        };
+        if (std::ranges::any_of(network.trainable(), is_frozen_owner)) continue;
         key.refuse("now needs the state {}, which {} lacks. Put its kwargs back as they were", name,
                    reader.folder.string());
       }
       file.copy_to(*saved[name], tensor);
     }
   };
-  return {"the optimizer", save, restore, total_bytes(optimizer.state())};
+  return {"the optimizer", save, restore, [&] { return total_bytes(optimizer.state()); }, true};
+}
+
+SavedPart groups_part(ParameterGroups& groups) {
+  const auto save = [&](CheckpointWriter& writer) {
+    if (const Json saved = groups.save(); !saved.is_null())
+      writer.resume["parameter_groups"] = saved;
+  };
+  return {"the parameter groups", save, [&](const CheckpointReader& reader) {
+            groups.restore(reader.resume.value("parameter_groups", Json()));
+          }};
 }
 
 SavedPart schedule_part(Schedule& schedule) {

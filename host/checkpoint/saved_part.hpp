@@ -31,7 +31,8 @@ struct SavedPart {
   const char* name;
   std::function<void(CheckpointWriter&)> save;
   std::function<void(const CheckpointReader&)> restore;
-  size_t bytes = 0;  ///< that a copy of it takes
+  std::function<size_t()> bytes;  ///< that a copy of it takes, if that is much
+  bool is_rolled_back = false;
 };
 
 }  // namespace trainhost

@@ -27,6 +27,14 @@ class DataLoader {
         shuffles_(settings.train_sampling_strategy() == "random") {}
 
   [[nodiscard]] Batch read(int64_t epoch, int64_t batch) {
+    return split_.read(indices(epoch, batch));
+  }
+  [[nodiscard]] BatchRows rows(int64_t epoch, int64_t batch) {
+    return {&split_, indices(epoch, batch)};
+  }
+
+ private:
+  const std::vector<int64_t>& indices(int64_t epoch, int64_t batch) {
     const int64_t first = batch * batch_size_;
     rows_.resize(std::min(batch_size_, split_.size() - first));
     if (shuffles_ && std::exchange(epoch_, epoch) != epoch) {
@@ -40,10 +48,9 @@ class DataLoader {
     } else {
       std::copy_n(order_.const_data_ptr<int64_t>() + first, rows_.size(), rows_.begin());
     }
-    return split_.read(rows_);
+    return rows_;
   }
 
- private:
   const DataSplit& split_;
   int64_t batch_size_;
   uint64_t seed_;

@@ -42,6 +42,10 @@ class DataSplit {
   [[nodiscard]] const Dataset& dataset() const { return *dataset_; }
   /// `lines` gets the rows' lines in the file, if the reader gives them.
   [[nodiscard]] Batch read(std::span<const int64_t> indices, at::Tensor* lines = nullptr) const;
+  /// A row's number in the data set.
+  [[nodiscard]] int64_t row_number(int64_t index) const {
+    return rows_.empty() ? index : rows_.at(index);
+  }
   /// As a model sees it while it is built.
   [[nodiscard]] Split view() const;
 
@@ -56,6 +60,12 @@ class DataSplit {
   std::shared_ptr<Dataset> dataset_;
   std::vector<int64_t> rows_;  ///< empty: the data set's own
   int64_t size_;
+};
+
+/// The rows of one batch, from which it can be read again.
+struct BatchRows {
+  const DataSplit* split = nullptr;
+  std::vector<int64_t> indices;
 };
 
 }  // namespace trainhost

@@ -32,15 +32,26 @@ std::vector<Batch> gather(World& world, Batch own, bool keeps_outputs) {
   return all;
 }
 
+/// Puts the trained weights back at the end of a scope.
+struct SwapOut {
+  ~SwapOut() { weights.swap_out(); }
+  EvaluationWeights& weights;
+};
+
 }  // namespace
+
+BatchRows Evaluator::rows_of(const DataSplit& split, int64_t index) const {
+  const int64_t batch_size = settings_.per_device_eval_batch_size();
+  std::vector<int64_t> rows(std::clamp<int64_t>(split.size() - index * batch_size, 0, batch_size));
+  std::iota(rows.begin(), rows.end(), index * batch_size);
+  return {&split, std::move(rows)};
+}
 
 /// Returns the columns for plugins and for the predictions file, if they are wanted.
 Batch Evaluator::run_batch(const DataSplit& split, int64_t index, bool keeps_outputs,
                            Sums& sums) const {
-  const int64_t batch_size = settings_.per_device_eval_batch_size();
-  std::vector<int64_t> rows(std::clamp<int64_t>(split.size() - index * batch_size, 0, batch_size));
+  const std::vector<int64_t> rows = rows_of(split, index).indices;
   if (rows.empty()) return {};
-  std::iota(rows.begin(), rows.end(), index * batch_size);
   at::Tensor lines;
   const Batch batch = split.read(rows, &lines);
   const Pass pass{false, keeps_outputs || scorer_.sum_count() > 0, label_smoothing_};
@@ -85,17 +96,19 @@ bool Evaluator::run_batches(const DataSplit& split, trainhost_event event, const
         [&] { own = run_batch(split, event.batch_index + world_.rank(), keeps_outputs, sums); });
     coordinator_.sync();  // no plugin sees a round that has failed somewhere
     if (event.batch_index == event.batch_count) break;
-    if (coordinator_.interrupt() != 0) return false;
+    if (coordinator_.is_interrupted()) return false;
     for (const Batch& outputs : gather(world_, std::move(own), keeps_outputs)) {
       if (event.batch_index == event.batch_count) break;
       const at::Tensor predictions = column(outputs, "predictions");
-      tensors_.predictions = predictions.defined() ? predictions.to(at::kFloat) : predictions;
-      tensors_.labels = column(outputs, "labels");
+      shown_predictions = predictions.defined() ? predictions.to(at::kFloat) : predictions;
+      shown_labels = column(outputs, "labels");
+      shown_split_ = &split;
+      shown_index_ = event.batch_index;
       if (viewer) viewer(outputs);
       events_.fire(event);
       ++event.batch_index;
     }
-    tensors_.predictions.reset();
+    shown_predictions.reset();
   }
   world_.sum(sums);
   return true;
@@ -123,13 +136,18 @@ std::optional<Record> Evaluator::measure(const DataSplit& split, const char* pre
   bool is_complete = false;
   const auto clean_up = [&] {
     network_.device().set_random_state(random_state);
-    if (optimizer != nullptr) optimizer->after_evaluation();
+    if (optimizer != nullptr && optimizer->swaps_weights()) {
+      network_.evaluation_weights.swap_out();  // it must find the weights that it left
+      optimizer->after_evaluation();
+      if (is_complete) network_.evaluation_weights.swap_in();
+    }
     if (is_complete) return;
     from_plugins.prefix = "";
     from_plugins.added = {};
   };
   try {
     events_.fire(event_of(TRAINHOST_EVENT_EVALUATE_BEGIN));
+    network_.evaluation_weights.swap_in();
     is_complete = run_batches(split, event_of(TRAINHOST_EVENT_PREDICTION_STEP), viewer, sums);
   } catch (...) {
     clean_up();  // the last whole step is still to be saved
@@ -151,11 +169,12 @@ std::optional<Record> Evaluator::measure(const DataSplit& split, const char* pre
   add("runtime", seconds);
   add("samples_per_second", split.size() / seconds);
   add("steps_per_second", batch_count / seconds);
-  record.take(from_plugins.added);
+  record.take_metrics(from_plugins.added);
   return record;
 }
 
 std::optional<Record> Evaluator::evaluate(const DataSplit& split, Optimizer* optimizer) {
+  const SwapOut swap_out{network_.evaluation_weights};
   std::optional<Record> record = measure(split, "eval", optimizer, nullptr);
   if (!record) return record;
   plugins_.control.clear(TRAINHOST_LOG);
@@ -168,6 +187,7 @@ std::optional<Record> Evaluator::evaluate(const DataSplit& split, Optimizer* opt
 }
 
 std::optional<Record> Evaluator::predict(const DataSplit& split, const fs::path& file) {
+  const SwapOut swap_out{network_.evaluation_weights};
   std::optional<Record> record;
   int64_t row = 0;
   const auto write_lines = [&](FileWriter& writer) {

@@ -4,7 +4,6 @@
 #include "base/interfaces/scorer.hpp"
 #include "host/data/dataset.hpp"
 #include "host/loop/events.hpp"
-#include "host/loop/tensor_extension.hpp"
 #include "host/optim/optimizer.hpp"
 
 namespace trainhost {
@@ -12,13 +11,12 @@ namespace trainhost {
 /// A pass returns its metrics, with those that plugins added; nullopt if a signal cut it short.
 class Evaluator {
  public:
-  Evaluator(const Settings& settings, const Network& network, const Scorer& scorer,
-            TensorExtension& tensors, Events& events, Coordinator& coordinator)
+  Evaluator(const Settings& settings, Network& network, const Scorer& scorer, Events& events,
+            Coordinator& coordinator)
       : settings_(settings.evaluation),
         label_smoothing_(settings.training.label_smoothing_factor()),
         network_(network),
         scorer_(scorer),
-        tensors_(tensors),
         events_(events),
         coordinator_(coordinator) {}
 
@@ -30,11 +28,16 @@ class Evaluator {
   /// Refuses a metric_for_best_model that no evaluation can have, if that can be known.
   void check_best_metric() const;
 
+  /// The batch whose prediction_step is being fired.
+  [[nodiscard]] BatchRows shown_rows() const { return rows_of(*shown_split_, shown_index_); }
+  at::Tensor shown_predictions, shown_labels;
+
  private:
   using Viewer = std::function<void(const Batch& outputs)>;
   /// Summed over batches and ranks: the loss of each row, the rows that have one, and the scorer's.
   using Sums = std::vector<double>;
 
+  [[nodiscard]] BatchRows rows_of(const DataSplit& split, int64_t index) const;
   Batch run_batch(const DataSplit& split, int64_t index, bool keeps_outputs, Sums& sums) const;
   bool run_batches(const DataSplit& split, trainhost_event event, const Viewer& viewer, Sums& sums);
   std::optional<Record> measure(const DataSplit& split, const char* prefix, Optimizer* optimizer,
@@ -42,13 +45,14 @@ class Evaluator {
 
   const EvaluationSettings& settings_;
   double label_smoothing_;
-  const Network& network_;
+  Network& network_;
   const Scorer& scorer_;
-  TensorExtension& tensors_;
   Events& events_;
   PluginSet& plugins_ = events_.plugins;
   Coordinator& coordinator_;
   World& world_ = coordinator_.world;
+  const DataSplit* shown_split_ = nullptr;
+  int64_t shown_index_ = 0;
 };
 
 }  // namespace trainhost

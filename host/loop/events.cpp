@@ -39,7 +39,9 @@ void Events::send(Record& record, const char* metric_prefix) {
     row["step"] = plugins.state().global_step;
     history.append(row);
   }
+  plugins.metrics().logged_media = record.media();
   fire_with(TRAINHOST_EVENT_LOG, record, metric_prefix);
+  plugins.metrics().logged_media.clear();
 }
 
 void Events::log(Record& record, const char* metric_prefix) {
@@ -52,6 +54,9 @@ void Events::log(Record& record, const char* metric_prefix) {
     Record answers;
     for (const Record::Entry& entry : added.entries()) {
       if (record.find(entry.name) == nullptr) answers.add(entry);
+    }
+    for (const auto& item : added.media()) {
+      if (record.find_media(item->name()) == nullptr) answers.add(item);
     }
     added = {};
     if (answers.empty()) break;

@@ -34,22 +34,27 @@ void History::spill() {
   recent_.erase(0, written);
 }
 
+void History::read(const OutputFile::Sink& sink) const {
+  sink("[");
+  std::string buffer(std::min(piece, spilled_bytes_), '\0');
+  for (size_t done = 0; done < spilled_bytes_;) {
+    const ssize_t count = ::pread(spill_->get(), buffer.data(),
+                                  std::min(piece, spilled_bytes_ - done), static_cast<off_t>(done));
+    if (count <= 0) throw_system_error("read the log history in", spill_folder_);
+    sink(std::string_view(buffer).substr(0, count));
+    done += count;
+  }
+  sink(recent_);
+  sink("\n  ]");
+}
+
 OutputFile History::trainer_state(const Json& state) const {
   std::string head = dump_json(state, 2);
-  head.replace(head.rfind('\n'), std::string::npos, ",\n  \"log_history\": [");
+  head.replace(head.rfind('\n'), std::string::npos, ",\n  \"log_history\": ");
   return {"trainer_state.json", [head, copy = *this](const OutputFile::Sink& sink) {
             sink(head);
-            std::string buffer(piece, '\0');
-            for (size_t done = 0; done < copy.spilled_bytes_;) {
-              const ssize_t count =
-                  ::pread(copy.spill_->get(), buffer.data(),
-                          std::min(piece, copy.spilled_bytes_ - done), static_cast<off_t>(done));
-              if (count <= 0) throw_system_error("read the log history in", copy.spill_folder_);
-              sink(std::string_view(buffer).substr(0, count));
-              done += count;
-            }
-            sink(copy.recent_);
-            sink("\n  ]\n}\n");
+            copy.read(sink);
+            sink("\n}\n");
           }};
 }
 

@@ -14,6 +14,8 @@ class History {
   explicit History(fs::path spill_folder) : spill_folder_(std::move(spill_folder)) {}
 
   void append(const Json& record);
+  /// As a JSON list, in pieces.
+  void read(const OutputFile::Sink& sink) const;
   /// trainer_state.json as of now: the keys of `state`, and the history.
   [[nodiscard]] OutputFile trainer_state(const Json& state) const;
 

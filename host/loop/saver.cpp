@@ -14,7 +14,7 @@ void Saver::save_checkpoint(bool keep, bool rotates) const {
   optimizer.before_save();
   checkpointer.save(
       {progress.global_step, keep, progress.best_step, settings.load_best_model_at_end(), rotates},
-      !has_listener && coordinator.interrupt() == 0);
+      !has_listener && !coordinator.is_interrupted());
   optimizer.after_save();
   if (!has_listener) return;
   coordinator.sync();  // the other ranks wait here until it is published
@@ -31,6 +31,15 @@ bool Saver::has_backup() const {
          0;
 }
 
+void Saver::roll_back() const {
+  optimizer.before_save();  // a checkpoint holds what there is between these two
+  checkpointer.roll_back();
+  optimizer.after_save();
+  if (!coordinator.world.is_main()) return;
+  logging::info("Step {}: the weights and the optimizer are back at those of step {}",
+                state.progress.global_step, checkpointer.latest_step());
+}
+
 void Saver::export_model() {
   for (const OutputFile& file : model_files.export_files(false, false))
     file.write_into(checkpointer.folder.path());
@@ -40,12 +49,15 @@ void Saver::export_model() {
           ? fmt::format("Kept the best weights: {} {:.4g} at step {}",
                         settings.metric_for_best_model(), progress.best_metric, progress.best_step)
           : fmt::format("Kept the last weights, of step {}", progress.global_step);
+  if (!network.evaluation_weights.empty())
+    final_model_summary += ", as " + network.evaluation_weights.owner + " made them";
 }
 
 void Saver::save_final_model() {
   checkpointer.wait();
   network.broadcast_buffers(coordinator.world);
   optimizer.before_save();  // training is over, so the weights that it puts in place stay there
+  network.evaluation_weights.swap_in();
   if (const int64_t step = state.step_to_keep(); step >= 0)
     model_files.load(coordinator.world.broadcast(checkpointer.best_weights(step).string()));
   if (coordinator.world.is_main()) export_model();

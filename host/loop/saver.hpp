@@ -15,6 +15,9 @@ struct Saver {
   /// Whether a callback keeps copies of the checkpoints, and can fetch them.
   [[nodiscard]] bool has_backup() const;
 
+  /// Gives the model and the optimizer their state of the latest checkpoint, which is verified.
+  void roll_back() const;
+
   /// Writes the model into output_dir, with the best weights if the run asks for them.
   void save_final_model();
   /// The same after an error or an interruption, if there are best weights. On this rank alone.
@@ -23,7 +26,7 @@ struct Saver {
 
   const EvaluationSettings& settings;
   Checkpointer& checkpointer;
-  const Network& network;
+  Network& network;
   const ModelFiles& model_files;
   Optimizer& optimizer;
   const TrainingState& state;

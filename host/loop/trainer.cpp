@@ -22,12 +22,14 @@ TrainingResult Trainer::train() {
     TrainingResult result = summarize();
     events_.log(result.metrics);
     coordinator_.sync();
+    drop_orphaned_weights();
     are_weights_final_ = true;
     saver_.save_final_model();
     saver_.checkpointer.rotate(progress_.best_step, result.ending.exit_code == 0);
     fire(TRAINHOST_EVENT_TRAIN_END);
     events_.log_added_metrics();
     coordinator_.sync();
+    evaluation_weights_.forget();
     return result;
   } catch (const std::exception& error) {
     if (coordinator_.is_shared(error)) save_last_whole_step();  // ranks save together
@@ -79,9 +81,8 @@ bool Trainer::run_update() {
   fire(TRAINHOST_EVENT_GRADIENTS_READY);
   update_.clip(plugins_.has_listener(TRAINHOST_EVENT_PRE_OPTIMIZER_STEP) ||
                plugins_.has_listener(TRAINHOST_EVENT_OPTIMIZER_STEP));
-  tensors_.gradients_may_have_changed = false;
   fire(TRAINHOST_EVENT_PRE_OPTIMIZER_STEP);
-  update_.check(tensors_.gradients_may_have_changed);
+  update_.check();
   coordinator_.sync();
   if (update_.apply(control_.take(TRAINHOST_SKIP_UPDATE),
                     plugins_.has_listener(TRAINHOST_EVENT_OPTIMIZER_STEP)))
@@ -121,16 +122,42 @@ void Trainer::act() {
   if ((control_.take(TRAINHOST_LOG) || update_.has_diverged()) && progress_.window_updates > 0)
     log_loss();
   events_.log_added_metrics();
-  coordinator_.sync();
+  apply_requests();
   if (control_.take(TRAINHOST_EVALUATE) && !evaluate_and_rank()) {
     control_.requests |= TRAINHOST_EVALUATE;
     progress_.has_pending_actions = true;
   }
-  coordinator_.sync();
+  apply_requests();
   const bool is_asked = !progress_.has_pending_actions && control_.take(TRAINHOST_SAVE);
   save(std::exchange(needs_best_checkpoint_, false) || is_asked);
   sync_stop_flags();
   if (coordinator_.take_rescan_request()) rescan_plugins();
+}
+
+/// The requests of ext/training.h, from whichever rank.
+void Trainer::apply_requests() {
+  coordinator_.sync();
+  if (const std::optional<double> rate = coordinator_.take_rate_request())
+    state_.schedule.set_rate(*rate);
+  if (coordinator_.take_rollback_request()) {
+    coordinator_.defer_errors([&] { saver_.checkpointer.verify_latest(); });
+    coordinator_.sync();
+    // Weights that are half loaded must not be saved after an error.
+    const int64_t saved_step = std::exchange(saved_step_, progress_.global_step);
+    saver_.roll_back();
+    saved_step_ = saved_step;
+  }
+  drop_orphaned_weights();
+}
+
+void Trainer::drop_orphaned_weights() {
+  const std::string& owner = evaluation_weights_.owner;
+  if (evaluation_weights_.empty() ||
+      std::ranges::count(plugins_.instances(), owner, &Instance::name) > 0)
+    return;
+  logging::info(
+      "{} is not loaded any more, so evaluations and saved models use the trained weights", owner);
+  evaluation_weights_.drop();
 }
 
 void Trainer::log_loss() {
@@ -193,19 +220,18 @@ bool Trainer::evaluate_and_rank() {
   return true;
 }
 
-/// Saves if that is wanted, and in any case before it ends the run for a signal.
+/// Saves if that is wanted, and in any case before it ends the run for a signal or a pause.
 void Trainer::save(bool is_wanted) {
   saver_.checkpointer.poll();
-  if (!is_wanted && coordinator_.interrupt() == 0) return;
+  if (!is_wanted && !coordinator_.is_interrupted()) return;
   progress_.seconds = seconds_trained();
   saved_step_ = progress_.global_step;
   saver_.save_checkpoint(is_wanted && control_.take(TRAINHOST_KEEP_CHECKPOINT));
   coordinator_.sync();
-  if (coordinator_.interrupt() == 0) return;
+  if (!coordinator_.is_interrupted()) return;
   saver_.checkpointer.wait();
-  throw Interrupted{fmt::format("Interrupted by {} at step {}, and saved. {}",
-                                signals::name(coordinator_.interrupt()), progress_.global_step,
-                                how_to_resume())};
+  throw Interrupted{fmt::format("{} at step {}, and saved. {}", coordinator_.interruption(),
+                                progress_.global_step, how_to_resume())};
 }
 
 std::string Trainer::how_to_resume() const {
@@ -222,6 +248,7 @@ void Trainer::save_last_whole_step() noexcept {
     if (stage == Update::Stage::in_optimizer || progress_.global_step == saved_step_) return;
     if (are_weights_final_ && state_.step_to_keep() >= 0)
       return;  // they are of a step that is saved
+    evaluation_weights_.swap_out();
     if (are_weights_final_) saver_.optimizer.after_save();
     plugins_.metrics().added = {};
     if (is_evaluating_) control_.requests |= TRAINHOST_EVALUATE;

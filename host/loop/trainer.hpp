@@ -19,15 +19,13 @@ class Trainer {
  public:
   /// `validation` is null in a run without such data.
   Trainer(const EvaluationSettings& settings, TrainingState& state, Update& update,
-          Evaluator& evaluator, const DataSplit* validation, Saver& saver, TensorExtension& tensors,
-          PluginRegistry& registry)
+          Evaluator& evaluator, const DataSplit* validation, Saver& saver, PluginRegistry& registry)
       : settings_(settings),
         state_(state),
         update_(update),
         evaluator_(evaluator),
         validation_(validation),
         saver_(saver),
-        tensors_(tensors),
         registry_(registry) {}
 
   /// From train_begin to train_end. It saves before it throws, for a signal or an error.
@@ -44,6 +42,8 @@ class Trainer {
   void take_first_actions();
   bool sync_stop_flags();
   void act();
+  void apply_requests();
+  void drop_orphaned_weights();
   void log_loss();
   [[nodiscard]] bool evaluate_and_rank();
   void save(bool is_wanted);
@@ -59,7 +59,6 @@ class Trainer {
   Evaluator& evaluator_;
   const DataSplit* validation_;
   Saver& saver_;
-  TensorExtension& tensors_;
   PluginRegistry& registry_;
   Events& events_ = saver_.events;
   Coordinator& coordinator_ = saver_.coordinator;
@@ -67,6 +66,7 @@ class Trainer {
   Control& control_ = plugins_.control;
   const Plan& plan_ = state_.plan;
   Progress& progress_ = state_.progress;
+  EvaluationWeights& evaluation_weights_ = saver_.network.evaluation_weights;
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double earlier_seconds_ = progress_.seconds;

@@ -16,6 +16,7 @@ TrainingState::TrainingState(const Settings& settings, const Plan& run_plan, Sch
 void TrainingState::publish() const {
   trainhost_state& state = events_.plugins.state();
   state.global_step = progress.global_step;
+  signals::callee.step.store(progress.global_step, std::memory_order_relaxed);
   state.epoch = progress.epoch;
   state.num_samples_seen = progress.samples_seen;
   state.num_input_tokens_seen = progress.tokens_seen;

@@ -9,10 +9,12 @@ namespace trainhost {
 constexpr int64_t loss_scale_growth_interval = 2000;  // GradScaler's
 
 Update::Update(const Settings& settings, const DataSplit& data, Network& network,
-               Optimizer& optimizer, TrainingState& state, Coordinator& coordinator)
+               Optimizer& optimizer, ParameterGroups& groups, TrainingState& state,
+               Coordinator& coordinator)
     : settings_(settings.training),
       network_(network),
       optimizer_(optimizer),
+      groups_(groups),
       plan_(state.plan),
       schedule_(state.schedule),
       progress_(state.progress),
@@ -27,7 +29,7 @@ Update::Update(const Settings& settings, const DataSplit& data, Network& network
 }
 
 void Update::begin() {
-  before_ = {progress_, schedule_.adjustment(), device_.random_state()};
+  before_ = {progress_, schedule_.adjustment(), groups_.rates, device_.random_state()};
   if (!buffers_.empty()) at::_foreach_copy_(buffers_before_, buffers_);
   stage_ = Stage::before_optimizer;
   counts_ = {};
@@ -53,6 +55,14 @@ void Update::read_batches() {
   batches_.clear();
   for (int64_t batch = first + world_.rank(); batch < batches_done_after_; batch += ranks)
     batches_.push_back(loader_.read(progress_.epoch_index, batch));
+}
+
+std::optional<BatchRows> Update::batch_rows(uint64_t index) {
+  if (index >= batches_.size()) return std::nullopt;
+  const Progress& at_begin = before_.progress;
+  return loader_.rows(at_begin.epoch_index, at_begin.updates_in_epoch * plan_.batches_per_update +
+                                                world_.rank() +
+                                                static_cast<int64_t>(index) * world_.size());
 }
 
 void Update::count(const Batch& batch) {
@@ -111,6 +121,7 @@ Update::Stage Update::roll_back() {
   discard();
   progress_ = before_.progress;
   schedule_.set_adjustment(before_.rate);
+  groups_.rates = before_.group_rates;
   device_.set_random_state(before_.random_state);
   return Stage::before_optimizer;
 }
@@ -118,6 +129,7 @@ Update::Stage Update::roll_back() {
 double Update::reduce() {
   if (loss_on_device_.defined()) loss_ += loss_on_device_.item<double>();
   gradients_.reduce(loss_);
+  gradients_.drop_frozen();
   loss_ /= std::max(1.0, counts_.targets);
   gradients_.scale(1 / loss_scale());
   return loss_;
@@ -126,13 +138,14 @@ double Update::reduce() {
 void Update::clip(bool is_observed) {
   const double max_norm = settings_.max_grad_norm();
   norm_ = gradients_.norm();
+  are_gradients_written_ = false;
   const bool clips = max_norm > 0 && std::isfinite(norm_);
   pending_scale_ = clips ? static_cast<float>(std::min(1.0, max_norm / (norm_ + 1e-6))) : 1;
   if (is_observed || !optimizer_.is_fused()) gradients_.scale(std::exchange(pending_scale_, 1));
 }
 
-void Update::check(bool gradients_may_have_changed) {
-  if (gradients_may_have_changed && !std::isfinite(gradients_.norm())) norm_ = Progress::none;
+void Update::check() {
+  if (are_gradients_written_ && !std::isfinite(gradients_.norm())) norm_ = Progress::none;
   is_finite_ = std::isfinite(loss_) && std::isfinite(norm_);
   const int64_t step = progress_.global_step + 1;
   if (is_finite_) {
@@ -166,8 +179,9 @@ bool Update::apply(bool skips, bool keeps_gradients) {
   are_gradients_zero_ = was_applied_ && optimizer_.is_fused() && !keeps_gradients;
   if (!was_applied_) return false;
   stage_ = Stage::in_optimizer;
+  groups_.assign_rates(rate);
   if (optimizer_.is_fused()) {
-    optimizer_.fused_step(rate, static_cast<float>(pending_scale_), are_gradients_zero_);
+    optimizer_.fused_step(static_cast<float>(pending_scale_), are_gradients_zero_);
   } else {
     optimizer_.step(rate);
   }
@@ -175,7 +189,10 @@ bool Update::apply(bool skips, bool keeps_gradients) {
 }
 
 void Update::finish() {
-  if (was_applied_) schedule_.advance();
+  if (was_applied_) {
+    schedule_.advance();
+    groups_.advance();
+  }
   gradients_.clear(are_gradients_zero_);
 
   ++progress_.global_step;

@@ -5,13 +5,14 @@
 #include "host/loop/training_state.hpp"
 #include "host/optim/gradients.hpp"
 #include "host/optim/optimizer.hpp"
+#include "host/optim/parameter_groups.hpp"
 
 namespace trainhost {
 
 class Update {
  public:
   Update(const Settings& settings, const DataSplit& data, Network& network, Optimizer& optimizer,
-         TrainingState& state, Coordinator& coordinator);
+         ParameterGroups& groups, TrainingState& state, Coordinator& coordinator);
 
   /// Reads this rank's batches for the update at the run's position.
   void begin();
@@ -23,8 +24,10 @@ class Update {
   double reduce();
   /// Measures the gradients, and clips them if a plugin might look. Otherwise `apply` does.
   void clip(bool is_observed);
+  /// A plugin may write to the gradients, so `check` must measure them again.
+  void note_gradients_written() { are_gradients_written_ = true; }
   /// Notes whether the loss and the gradients are finite.
-  void check(bool gradients_may_have_changed);
+  void check();
   /// Steps the optimizer, unless it is skipped or a number is not finite; true if it did.
   bool apply(bool skips, bool keeps_gradients);
   /// Advances the schedule and the run's progress, and clears the gradients.
@@ -35,6 +38,9 @@ class Update {
   /// After an error: undoes an update that has begun and not reached the optimizer. Returns the
   /// stage that it was in; in the optimizer, the weights are of no step.
   Stage roll_back();
+
+  /// This rank's batch of the update that was begun last; nullopt past the last.
+  [[nodiscard]] std::optional<BatchRows> batch_rows(uint64_t index);
 
   /// Whether max_nonfinite_steps updates in a row have been skipped.
   [[nodiscard]] bool has_diverged() const {
@@ -50,6 +56,7 @@ class Update {
   struct Before {
     Progress progress;
     Schedule::Adjustment rate;
+    ParameterGroups::Rates group_rates;
     std::vector<NamedTensor> random_state;
   };
 
@@ -65,6 +72,7 @@ class Update {
   Network& network_;
   const Device& device_ = network_.device();
   Optimizer& optimizer_;
+  ParameterGroups& groups_;
   const Plan& plan_;
   Schedule& schedule_;
   Progress& progress_;
@@ -89,6 +97,7 @@ class Update {
   at::Tensor loss_on_device_;
   double loss_ = 0, norm_ = 0, pending_scale_ = 1;
   bool is_finite_ = false, was_applied_ = false, are_gradients_zero_ = false;
+  bool are_gradients_written_ = false;
 };
 
 }  // namespace trainhost

@@ -71,7 +71,7 @@ std::vector<OutputFile> ModelFiles::export_files(bool for_checkpoint, bool copie
   std::vector<OutputFile> files{OutputFile::of_text("config.json", dump_json(config_, 2) + "\n")};
   for (const auto& [name, bytes] : pretrained_.companion_files(for_checkpoint))
     files.push_back(OutputFile::of_text(name, bytes));
-  files.push_back(tensor_output(weights_name, network_.saved_tensors(), copies,
+  files.push_back(tensor_output(weights_name, network_.saved_tensors(for_checkpoint), copies,
                                 pretrained_.weights_metadata(config_)));
   return files;
 }

@@ -11,22 +11,38 @@ namespace trainhost {
 constexpr int64_t floats_in_cache_line = 16;
 
 Network::Network(std::string name, std::unique_ptr<Model> model, const ModelSettings& settings,
-                 const Device& device, bool loads_weights, bool trains)
+                 const Device& device, bool loads_weights, bool trains, bool may_thaw)
     : name_(std::move(name)), device_(device), model_(std::move(model)) {
   for (Weight& weight : model_->parameters()) parameters_.push_back({std::move(weight)});
+  for (const Parameter& each : parameters_) {
+    by_name_[each.name] = &each;
+    for (const std::string& alias : each.aliases) by_name_[alias] = &each;
+  }
   buffers_ = model_->buffers();
   if (settings.gradient_checkpointing() && !model_->enable_gradient_checkpointing()) {
     settings.gradient_checkpointing.refuse(
         "is not something that the model plugin {} can do. Turn it off", name_);
   }
-  freeze(settings.freeze);
+  const std::vector<at::Tensor> frozen = freeze(settings.freeze);
+  for (const at::Tensor& each : frozen) each.set_requires_grad(may_thaw && trains);
   place(!loads_weights, trains);
+  for (const at::Tensor& each : frozen) each.set_requires_grad(false);
   if (trains && trainable_.empty())
     settings.freeze.refuse("and the model leave no parameter to train. Freeze less");
   model_->moved_to(device_.where);
 }
 
-void Network::freeze(const ListSetting& patterns) {
+const Parameter& Network::parameter(std::string_view name) const {
+  if (const auto found = by_name_.find(name); found != by_name_.end()) return *found->second;
+  std::vector<std::string> names;
+  for (const Parameter& each : parameters_) names.push_back(each.name);
+  throw Error(fmt::format("there is no parameter \"{}\"{}", name, suggest(name, names)),
+              TRAINHOST_NOT_FOUND);
+}
+
+/// Returns the tensors that could have been trained.
+std::vector<at::Tensor> Network::freeze(const ListSetting& patterns) {
+  std::vector<at::Tensor> frozen;
   for (const Json& item : patterns()) {
     if (!item.is_string()) patterns.refuse("must list patterns of names, such as [\"*.bias\"]");
     const std::string pattern = item;
@@ -38,6 +54,8 @@ void Network::freeze(const ListSetting& patterns) {
     std::vector<std::string> others;
     for (const Parameter& parameter : parameters_) {
       if (matches(parameter.name) || std::ranges::any_of(parameter.aliases, matches)) {
+        if (parameter.tensor.requires_grad() && parameter.tensor.scalar_type() == at::kFloat)
+          frozen.push_back(parameter.tensor);
         parameter.tensor.set_requires_grad(false);
       } else {
         others.push_back(parameter.name);
@@ -49,6 +67,7 @@ void Network::freeze(const ListSetting& patterns) {
                       join(others));
     }
   }
+  return frozen;
 }
 
 void Network::place(bool keeps_values, bool needs_gradients) {
@@ -94,11 +113,13 @@ at::Tensor Network::part_of(const at::Tensor& flat, const Parameter& parameter) 
   return flat.narrow(0, parameter.offset, parameter.tensor.numel()).view(parameter.tensor.sizes());
 }
 
-std::vector<NamedTensor> Network::saved_tensors() const {
+std::vector<NamedTensor> Network::saved_tensors(bool for_checkpoint) const {
   std::vector<NamedTensor> tensors;
   const auto add = [&](const Weight& weight) {
-    tensors.push_back({weight.name, weight.tensor});
-    for (const std::string& alias : weight.aliases) tensors.push_back({alias, weight.tensor});
+    const at::Tensor& values =
+        for_checkpoint ? evaluation_weights.saved_values(weight) : weight.tensor;
+    tensors.push_back({weight.name, values});
+    for (const std::string& alias : weight.aliases) tensors.push_back({alias, values});
   };
   std::ranges::for_each(parameters_, add);
   std::ranges::for_each(buffers_, add);

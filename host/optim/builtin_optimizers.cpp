@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <limits>
+#include <set>
 
 #include "host/optim/flat_kernels.hpp"
 #include "host/optim/optimizer.hpp"
@@ -52,7 +53,7 @@ class Builtin : public Optimizer {
     return slot;
   }
 
-  /// Calls `update(index, weights, gradient, step)`, with the decay added to the gradient.
+  /// Calls `update(index, weights, gradient, step, rate)`, with the decay added to the gradient.
   template <class Update>
   void for_each_gradient(Update update) {
     const at::NoGradGuard no_grad;
@@ -62,7 +63,7 @@ class Builtin : public Optimizer {
       at::Tensor gradient = maximize_ ? -parameter.gradient : parameter.gradient;
       if (const double decay = choice().decay_of(parameter); decay != 0)
         gradient = gradient.add(parameter.tensor, decay);
-      update(i, parameter.tensor, gradient, ++steps_.flat.data_ptr<float>()[i]);
+      update(i, parameter.tensor, gradient, ++steps_.flat.data_ptr<float>()[i], parameter.rate);
     }
   }
 
@@ -90,28 +91,31 @@ class Adam : public Builtin {
     return network_->device().is_tuned && is_decoupled_ && !amsgrad_ && !maximize_;
   }
 
-  void fused_step(double rate, float gradient_scale, bool clears_gradients) override {
+  void fused_step(float gradient_scale, bool clears_gradients) override {
     segments_.clear();
     float* step = steps_.flat.data_ptr<float>();
     for (const Parameter* each : network_->trainable()) {
       if (each->has_gradient)
         segments_.push_back(
-            {each->offset, each->tensor.numel(), ++*step, choice().decay_of(*each)});
+            {each->offset, each->tensor.numel(), ++*step, each->rate, choice().decay_of(*each)});
       ++step;
     }
     flat_adamw(
         {network_->flat_weights().data_ptr<float>(), network_->flat_gradients().data_ptr<float>(),
          exp_avg_.flat.data_ptr<float>(), exp_avg_sq_.flat.data_ptr<float>()},
-        segments_, {rate, beta1_, beta2_, epsilon_, gradient_scale, clears_gradients});
+        segments_, {beta1_, beta2_, epsilon_, gradient_scale, clears_gradients});
   }
 
-  void step(double rate) override {
+  void step(double /*scheduled_rate*/) override {
     const at::NoGradGuard no_grad;
-    for (const bool decays : {true, false}) {
+    std::set<std::pair<bool, double>> kinds;
+    for (const Parameter* each : network_->trainable()) kinds.emplace(each->decays, each->rate);
+    for (const auto& [decays, rate] : kinds) {
       std::vector<at::Tensor> weights, gradients, exp_avg, exp_avg_sq, max_exp_avg_sq, steps;
       for (size_t i = 0; i < steps_.parts.size(); ++i) {
         const Parameter& parameter = *network_->trainable()[i];
-        if (!parameter.has_gradient || parameter.decays != decays) continue;
+        if (!parameter.has_gradient || parameter.decays != decays || parameter.rate != rate)
+          continue;
         weights.push_back(parameter.tensor);
         gradients.push_back(parameter.gradient);
         exp_avg.push_back(exp_avg_.parts[i]);
@@ -151,15 +155,16 @@ class Sgd : public Builtin {
     if (momentum_ != 0) velocity_ = add_slot("momentum_buffer");
   }
 
-  void step(double rate) override {
-    for_each_gradient([&](size_t i, const at::Tensor& weights, at::Tensor gradient, float step) {
-      if (momentum_ != 0) {
-        const at::Tensor& velocity =
-            velocity_.parts[i].mul_(momentum_).add_(gradient, step == 1 ? 1 : 1 - dampening_);
-        gradient = nesterov_ ? gradient.add(velocity, momentum_) : velocity;
-      }
-      weights.add_(gradient, -rate);
-    });
+  void step(double /*scheduled_rate*/) override {
+    for_each_gradient(
+        [&](size_t i, const at::Tensor& weights, at::Tensor gradient, float step, double rate) {
+          if (momentum_ != 0) {
+            const at::Tensor& velocity =
+                velocity_.parts[i].mul_(momentum_).add_(gradient, step == 1 ? 1 : 1 - dampening_);
+            gradient = nesterov_ ? gradient.add(velocity, momentum_) : velocity;
+          }
+          weights.add_(gradient, -rate);
+        });
   }
 
  private:
@@ -176,22 +181,22 @@ class RmsProp : public Builtin {
     if (is_centered_) mean_ = add_slot("grad_avg");
   }
 
-  void step(double rate) override {
-    for_each_gradient(
-        [&](size_t i, const at::Tensor& weights, const at::Tensor& gradient, float /*step*/) {
-          at::Tensor variance =
-              mean_square_.parts[i].mul_(alpha_).addcmul_(gradient, gradient, 1 - alpha_);
-          if (is_centered_) {
-            const at::Tensor& mean = mean_.parts[i].lerp_(gradient, 1 - alpha_);
-            variance = variance.addcmul(mean, mean, -1);
-          }
-          const at::Tensor spread = variance.sqrt().add_(epsilon_);
-          if (momentum_ != 0) {
-            weights.add_(velocity_.parts[i].mul_(momentum_).addcdiv_(gradient, spread), -rate);
-          } else {
-            weights.addcdiv_(gradient, spread, -rate);
-          }
-        });
+  void step(double /*scheduled_rate*/) override {
+    for_each_gradient([&](size_t i, const at::Tensor& weights, const at::Tensor& gradient,
+                          float /*step*/, double rate) {
+      at::Tensor variance =
+          mean_square_.parts[i].mul_(alpha_).addcmul_(gradient, gradient, 1 - alpha_);
+      if (is_centered_) {
+        const at::Tensor& mean = mean_.parts[i].lerp_(gradient, 1 - alpha_);
+        variance = variance.addcmul(mean, mean, -1);
+      }
+      const at::Tensor spread = variance.sqrt().add_(epsilon_);
+      if (momentum_ != 0) {
+        weights.add_(velocity_.parts[i].mul_(momentum_).addcdiv_(gradient, spread), -rate);
+      } else {
+        weights.addcdiv_(gradient, spread, -rate);
+      }
+    });
   }
 
  private:
@@ -207,9 +212,9 @@ class Adagrad : public Builtin {
  public:
   Adagrad(OptimizerChoice chosen, Network& network) : Builtin(std::move(chosen), network) {}
 
-  void step(double rate) override {
+  void step(double /*scheduled_rate*/) override {
     for_each_gradient([&](size_t i, const at::Tensor& weights, const at::Tensor& gradient,
-                          double step) {
+                          double step, double rate) {
       const at::Tensor spread = sum_.parts[i].addcmul_(gradient, gradient).sqrt().add_(epsilon_);
       weights.addcdiv_(gradient, spread, -rate / (1 + (step - 1) * rate_decay_));
     });

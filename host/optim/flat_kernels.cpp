@@ -64,11 +64,11 @@ FOR_EACH_INSTRUCTION_SET void update(float* __restrict weights, float* __restric
 Coefficients coefficients(const AdamWSegment& segment, const AdamWRule& rule) {
   const auto narrow = [](double value) { return static_cast<float>(value); };
   return {rule.gradient_scale,
-          narrow(1 - rule.rate * segment.weight_decay),
+          narrow(1 - segment.rate * segment.weight_decay),
           narrow(1 - rule.beta1),
           narrow(rule.beta2),
           narrow(1 - rule.beta2),
-          narrow(rule.rate / (1 - std::pow(rule.beta1, segment.step))),
+          narrow(segment.rate / (1 - std::pow(rule.beta1, segment.step))),
           narrow(1 / std::sqrt(1 - std::pow(rule.beta2, segment.step))),
           narrow(rule.epsilon)};
 }

@@ -21,11 +21,12 @@ struct AdamWSegment {
   int64_t offset;
   int64_t count;
   double step;  ///< from 1
+  double rate;
   double weight_decay;
 };
 
 struct AdamWRule {
-  double rate, beta1, beta2, epsilon;
+  double beta1, beta2, epsilon;
   float gradient_scale;  ///< clipping, applied as gradients are read
   bool clears_gradients;
 };

@@ -28,12 +28,15 @@ Gradients::Gradients(Network& network, World& world, double bucket_megabytes)
     index_of_[parameter.tensor.unsafeGetTensorImpl()] = index;
     // This kind of hook also runs for a function that adds into the gradient itself.
     using torch::autograd::variable_list;
+    const bool is_frozen = !parameter.tensor.requires_grad();
+    parameter.tensor.set_requires_grad(true);  // a frozen one has no accumulator to hook
     hooks_->accumulators.emplace_back(torch::autograd::impl::grad_accumulator(parameter.tensor))
         ->add_post_hook(std::make_unique<torch::autograd::utils::LambdaPostHook>(
             [this, index](const variable_list& outputs, const variable_list& inputs) {
               mark_complete(index, !inputs.empty() && inputs[0].defined());
               return outputs;
             }));
+    parameter.tensor.set_requires_grad(!is_frozen);
 
     bucket_of_[index] = buckets_.size();
     if (index == 0 ||
@@ -101,6 +104,13 @@ void Gradients::reduce(double& loss) {
   for (size_t i = 0; i < parameters.size(); ++i) parameters[i]->has_gradient = totals_[i] > 0;
   loss = totals_.back();
   rearm_buckets();
+}
+
+void Gradients::drop_frozen() const {
+  for (Parameter* each : network_->trainable()) {
+    if (each->tensor.requires_grad() || !std::exchange(each->has_gradient, false)) continue;
+    each->gradient.zero_();
+  }
 }
 
 double Gradients::norm() const {

@@ -28,6 +28,8 @@ class Gradients {
   }
   /// Finishes the sums over ranks, and sums `loss` with them.
   void reduce(double& loss);
+  /// A model that makes its own gradients may not have noticed that a parameter was frozen.
+  void drop_frozen() const;
 
   [[nodiscard]] double norm() const;
   void scale(double factor) const;

@@ -34,15 +34,19 @@ class Optimizer {
   /// Every tensor that a checkpoint must hold, as "<parameter>.<name>". Restored in place.
   [[nodiscard]] const std::vector<NamedTensor>& state() const { return state_; }
 
-  /// Updates the parameters that have a gradient.
-  virtual void step(double rate) = 0;
+  /// Updates the parameters that have a gradient, each at its own rate.
+  virtual void step(double scheduled_rate) = 0;
+  /// False for one that knows only `scheduled_rate`.
+  [[nodiscard]] virtual bool reads_group_rates() const { return true; }
 
   /// Whether `fused_step` exists: it also scales the gradients as it reads them, and can clear
   /// them.
   [[nodiscard]] virtual bool is_fused() const { return false; }
-  virtual void fused_step(double /*rate*/, float /*gradient_scale*/, bool /*clears_gradients*/) {}
+  virtual void fused_step(float /*gradient_scale*/, bool /*clears_gradients*/) {}
 
-  /// As in ext/optimizer.h.
+  /// Whether after_evaluation does anything.
+  [[nodiscard]] virtual bool swaps_weights() const { return false; }
+  // As in ext/optimizer.h.
   virtual void before_evaluation() {}
   virtual void after_evaluation() {}
   virtual void before_save() {}

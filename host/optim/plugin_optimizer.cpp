@@ -36,14 +36,21 @@ class PluginOptimizer : public Optimizer {
   }
 
   void step(double rate) override {
-    for (size_t i = 0; i < parameters_.size(); ++i)
+    for (size_t i = 0; i < parameters_.size(); ++i) {
       parameters_[i].has_gradient = network_->trainable()[i]->has_gradient;
+      parameters_[i].learning_rate = network_->trainable()[i]->rate;
+    }
     const trainhost_update update{TRAINHOST_UPDATE_STRUCT_SIZE, 0,
                                   ++*update_count_.data_ptr<int64_t>(), rate};
     network_->device().synchronize();
     instance_->call("step", [&] { return table_->step(instance_->self(), &update); });
   }
 
+  [[nodiscard]] bool reads_group_rates() const override {
+    return instance_->library().has_flag(TRAINHOST_PLUGIN_READS_GROUP_RATES);
+  }
+
+  [[nodiscard]] bool swaps_weights() const override { return table_->after_evaluation != nullptr; }
   void before_evaluation() override { notify("before_evaluation", table_->before_evaluation); }
   void after_evaluation() override { notify("after_evaluation", table_->after_evaluation); }
   void before_save() override { notify("before_save", table_->before_save); }

@@ -8,6 +8,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -50,7 +51,7 @@ struct StopRequest {
   std::string plugin, reason;
 };
 
-/// The first request to stop training, from any thread.
+/// The first request to stop or to pause, from any thread.
 class FirstStopRequest {
  public:
   void offer(StopRequest request) {
@@ -71,6 +72,7 @@ struct PluginMetrics {
   Record added;             ///< for the next log event
   const char* prefix = "";  ///< while added metrics join an evaluation's
   std::map<std::string, double, std::less<>> latest;
+  MediaList logged_media;  ///< of the log event that is being fired
 };
 
 struct HostContext {
@@ -83,13 +85,17 @@ struct HostContext {
                         .best_global_step = -1};
   const std::thread::id training_thread = std::this_thread::get_id();
   uint32_t event = no_event;
+  uint64_t handler_calls = 0;  ///< what was lent to an earlier one may be freed
   /// An instance has started, ended or ignored an event, so the listeners must be listed again.
   bool listeners_changed = true;
 
   PublishedValue arguments, model_config;
   PluginMetrics metrics;
   Holds holds;
-  FirstStopRequest stop;
+  FirstStopRequest stop, pause;
+  // What ext/training.h has asked of the next step boundary.
+  std::optional<double> requested_rate;
+  bool wants_rollback = false;
   /// The tables of extensions that other parts of the host implement, by id.
   std::map<std::string, const void*, std::less<>> extensions;
 };

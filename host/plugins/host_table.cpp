@@ -55,27 +55,16 @@ bool is_hosts_metric(std::string_view name) {
 }
 
 void add_entry(Instance& caller, Record::Entry entry) {
-  HostContext& context = caller.context();
-  if (context.event == no_event || context.event == TRAINHOST_EVENT_EXIT) {
-    throw Error("metrics can be added from init_end until just before exit", TRAINHOST_WRONG_EVENT);
-  }
+  PluginMetrics& metrics = caller.context().metrics;
   std::string& name = entry.name;
-  if (name.empty() || name.size() > max_metric_name_bytes ||
-      find_invalid_utf8(name) != std::string::npos) {
-    throw Error(
-        fmt::format("a metric's name must be 1 to {} bytes of UTF-8", max_metric_name_bytes));
-  }
-  const std::string prefix = std::string(context.metrics.prefix) + "_";
-  if (prefix.size() > 1 && !name.starts_with(prefix) && name.find('/') == std::string::npos) {
+  const std::string prefix = std::string(metrics.prefix) + "_";
+  if (!name.empty() && prefix.size() > 1 && !name.starts_with(prefix) &&
+      name.find('/') == std::string::npos) {
     name.insert(0, prefix);
   }
-  const Record::Entry* earlier = context.metrics.added.find(name);
-  if (is_hosts_metric(name) || (earlier != nullptr && earlier->author != &caller)) {
-    throw Error(
-        fmt::format("the name {} is taken by the host or another plugin. Choose another", name));
-  }
+  check_may_log(caller, name, false);
   entry.author = &caller;
-  context.metrics.added.add(std::move(entry));
+  metrics.added.add(std::move(entry));
 }
 
 trainhost_status add_metric(const trainhost_host* host, const char* name, double value) noexcept {
@@ -170,12 +159,34 @@ const void* get_extension(const trainhost_host* host, const char* id) noexcept {
   const std::string_view wanted = or_empty(id);
   if (wanted == TRAINHOST_EXT_HOLDS) return &holds_table;
   if (wanted == TRAINHOST_EXT_CONSOLE) return &console_table;
+  if (wanted == TRAINHOST_EXT_MEDIA) return &media_table;
   const auto& others = Instance::of(host).context().extensions;
   if (const auto found = others.find(wanted); found != others.end()) return found->second;
   return provided_extension(host, or_empty(id));
 }
 
 }  // namespace
+
+void check_may_log(const Instance& caller, std::string_view name, bool is_media) {
+  const HostContext& context = caller.context();
+  if (context.event == no_event || context.event == TRAINHOST_EVENT_EXIT) {
+    throw Error("metrics can be added from init_end until just before exit", TRAINHOST_WRONG_EVENT);
+  }
+  if (name.empty() || name.size() > max_metric_name_bytes ||
+      find_invalid_utf8(name) != std::string::npos) {
+    throw Error(
+        fmt::format("a metric's name must be 1 to {} bytes of UTF-8", max_metric_name_bytes));
+  }
+  const Record::Entry* metric = context.metrics.added.find(name);
+  const Media* media = context.metrics.added.find_media(name);
+  if (is_hosts_metric(name) || (metric != nullptr && metric->author != &caller) ||
+      (media != nullptr && media->author() != &caller)) {
+    throw Error(
+        fmt::format("the name {} is taken by the host or another plugin. Choose another", name));
+  }
+  if (is_media ? metric != nullptr : media != nullptr)
+    throw Error(fmt::format("{} cannot name both a metric and media. Choose another name", name));
+}
 
 trainhost_host make_host_table() {
   return {.struct_size = TRAINHOST_HOST_STRUCT_SIZE,

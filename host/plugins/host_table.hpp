@@ -26,6 +26,9 @@ trainhost_status serve(const trainhost_host* host, const char* function, Body&& 
   }
 }
 
+/// Throws unless the caller may add a metric, or media, of this name to the log now.
+void check_may_log(const Instance& caller, std::string_view name, bool is_media);
+
 /// What a plugin passed as a pointer; null fails the call.
 template <class T>
 T* required(T* pointer) {

@@ -135,6 +135,7 @@ bool PluginSet::deliver(Member& member, const trainhost_event& event) {
     return true;
   trainhost_control answer{.struct_size = TRAINHOST_CONTROL_STRUCT_SIZE};
   context.event = event.type;
+  ++context.handler_calls;
   trainhost_status status =
       instance.try_call(event.name, [&] { return handler(instance.self(), &event, &answer); });
   context.event = no_event;
@@ -293,12 +294,16 @@ void PluginSet::load_states(const SavedStates& states) {
   }
 }
 
-void PluginSet::report_timing() const {
-  const double run_seconds = (coarse_nanoseconds() - started_at_) * 1e-9;
+std::map<std::string, int64_t> PluginSet::nanoseconds_spent() const {
   std::map<std::string, int64_t> totals = detached_nanoseconds_;
   for (const Member& member : members_) totals[member.instance->name()] += member.nanoseconds;
+  return totals;
+}
+
+void PluginSet::report_timing() const {
+  const double run_seconds = (coarse_nanoseconds() - started_at_) * 1e-9;
   std::vector<std::string> parts;
-  for (const auto& [name, nanoseconds] : totals) {
+  for (const auto& [name, nanoseconds] : nanoseconds_spent()) {
     const double seconds = nanoseconds * 1e-9;
     if (seconds >= 0.05) parts.push_back(fmt::format("{} {:.2f} s", name, seconds));
     if (seconds >= 0.5 && seconds >= 0.1 * run_seconds) {

@@ -66,6 +66,8 @@ class PluginSet {
   /// Before `start`. Says which instances are new, and which states no instance takes.
   void load_states(const SavedStates& states);
 
+  /// In each instance, by its name.
+  [[nodiscard]] std::map<std::string, int64_t> nanoseconds_spent() const;
   /// Says how long each plugin took, and warns of one that slowed the run.
   void report_timing() const;
 

@@ -1,6 +1,7 @@
 #include "host/plugins/record.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace trainhost {
 
@@ -13,9 +14,24 @@ void Record::add(Entry entry) {
   }
 }
 
-void Record::take(Record& other) {
+void Record::add(std::shared_ptr<const Media> item) {
+  std::erase_if(media_, [&](const auto& each) { return each->name() == item->name(); });
+  media_.push_back(std::move(item));
+}
+
+void Record::take_metrics(Record& other) {
   for (Entry& entry : other.entries_) add(std::move(entry));
   other.entries_.clear();
+}
+
+void Record::take(Record& other) {
+  take_metrics(other);
+  for (auto& item : std::exchange(other.media_, {})) add(std::move(item));
+}
+
+const Media* Record::find_media(std::string_view name) const {
+  const auto found = std::ranges::find(media_, name, &Media::name);
+  return found == media_.end() ? nullptr : found->get();
 }
 
 const Record::Entry* Record::find(std::string_view name) const {

@@ -1,16 +1,20 @@
-// The metrics of one log event.
+// The metrics and media of one log event.
 #pragma once
 
 #include <trainhost/plugin.h>
 
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/json.hpp"
+#include "host/plugins/media.hpp"
 
 namespace trainhost {
+
+using MediaList = std::vector<std::shared_ptr<const Media>>;
 
 class Record {
  public:
@@ -29,12 +33,16 @@ class Record {
   void add_count(std::string name, int64_t count) {
     add({std::move(name), static_cast<double>(count), TRAINHOST_METRIC_INT});
   }
-  /// Moves in the entries of `other`.
+  void add(std::shared_ptr<const Media> item);
+  /// Moves in the entries of `other`; `take` moves its media too.
+  void take_metrics(Record& other);
   void take(Record& other);
 
-  [[nodiscard]] bool empty() const { return entries_.empty(); }
+  [[nodiscard]] bool empty() const { return entries_.empty() && media_.empty(); }
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
   [[nodiscard]] const Entry* find(std::string_view name) const;
+  [[nodiscard]] const MediaList& media() const { return media_; }
+  [[nodiscard]] const Media* find_media(std::string_view name) const;
   /// The numbers as an object.
   [[nodiscard]] Json to_json() const;
   /// For an event; valid until the record changes.
@@ -42,6 +50,7 @@ class Record {
 
  private:
   std::vector<Entry> entries_;
+  MediaList media_;
   std::vector<trainhost_metric> abi_metrics_;
   std::vector<const trainhost_metric*> abi_pointers_;
 };

@@ -6,6 +6,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <csignal>
 #include <cstring>
 #include <initializer_list>
@@ -53,11 +54,14 @@ const char* crashed_library([[maybe_unused]] void* context) {
 
 void on_crash(int signal, siginfo_t* /*info*/, void* context) {
   const char* plugin = callee.plugin;
+  char step[24]{};
+  std::to_chars(step, step + sizeof step - 1, callee.step.load());
   if (plugin != nullptr && ::pthread_equal(::pthread_self(), training_thread) != 0) {
-    report({"\nerror: the plugin ", plugin, " crashed during ", callee.activity, " (", name(signal),
-            "). Checkpoints are whole: resume with --no_plugin ", plugin, ", or fix the plugin\n"});
+    report({"\nerror: the plugin ", plugin, " crashed during ", callee.activity, " at step ", step,
+            " (", name(signal), "). Checkpoints are whole: resume with --no_plugin ", plugin,
+            ", or fix the plugin\n"});
   } else {
-    report({"\nerror: crashed in ", crashed_library(context), " (", name(signal),
+    report({"\nerror: crashed in ", crashed_library(context), " at step ", step, " (", name(signal),
             "). Checkpoints are whole\n"});
   }
   // The earlier action writes the core dump, or a sanitizer's report.

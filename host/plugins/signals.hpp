@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 
 namespace trainhost::signals {
 
@@ -25,6 +26,7 @@ bool take_rescan_request();
 struct Callee {
   std::atomic<const char*> plugin = nullptr;
   std::atomic<const char*> activity = nullptr;
+  std::atomic<int64_t> step = 0;
 };
 inline Callee callee;
 

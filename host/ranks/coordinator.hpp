@@ -42,17 +42,27 @@ class Coordinator {
   }
   [[noreturn]] void throw_shared_error();
 
-  /// As of the last `sync`: the signal that ends the run, or 0.
-  [[nodiscard]] int interrupt() const { return interrupt_; }
+  /// As of the last `sync`: whether a signal or a pause ends this attempt, and which, in words.
+  [[nodiscard]] bool is_interrupted() const { return !interruption_.empty(); }
+  [[nodiscard]] const std::string& interruption() const { return interruption_; }
+  [[nodiscard]] bool take_rollback_request() { return std::exchange(wants_rollback_, false); }
+  [[nodiscard]] std::optional<double> take_rate_request() {
+    return std::exchange(requested_rate_, std::nullopt);
+  }
   [[nodiscard]] bool take_rescan_request() { return std::exchange(wants_rescan_, false); }
   /// Who raised STOP_TRAINING, on whichever rank. Every rank calls it.
-  [[nodiscard]] StopRequest stop_request();
+  [[nodiscard]] StopRequest stop_request() { return first_request(plugins_.context.stop); }
 
   World& world;
 
  private:
+  [[nodiscard]] Json first_of_ranks(const Json& own);
+  [[nodiscard]] StopRequest first_request(const FirstStopRequest& requests);
+
   PluginSet& plugins_;
-  int interrupt_ = 0;
+  std::string interruption_;
+  std::optional<double> requested_rate_;
+  bool wants_rollback_ = false;
   bool wants_rescan_ = false;
 };
 

@@ -22,14 +22,15 @@ PARTS = {
 HOST_LEVELS = {
     "main.cpp": 0,
     "app": 1,
-    "loop": 2,
-    "checkpoint": 3,
-    "optim": 4,
-    "data": 5,
-    "model": 5,
-    "ranks": 6,
-    "plugins": 7,
-    "config": 8,
+    "extensions": 2,
+    "loop": 3,
+    "checkpoint": 4,
+    "optim": 5,
+    "data": 6,
+    "model": 6,
+    "ranks": 7,
+    "plugins": 8,
+    "config": 9,
 }
 
 # Beside the names of the bundled plugins. A space also matches "_", "-" or nothing, in any case.

@@ -84,9 +84,11 @@ static void update_parameter(const lion* optimizer, const trainhost_optimizer_pa
 static trainhost_status step(void* self, const trainhost_update* update) {
   const lion* optimizer = self;
   for (uint64_t i = 0; i < optimizer->parameter_count; ++i) {
-    if (!optimizer->parameters[i]->has_gradient) continue;
-    update_parameter(optimizer, optimizer->parameters[i], optimizer->momenta[i],
-                     update->learning_rate);
+    const trainhost_optimizer_parameter* parameter = optimizer->parameters[i];
+    if (!parameter->has_gradient) continue;
+    const int has_own_rate = TRAINHOST_HAS(trainhost_optimizer_parameter, parameter, learning_rate);
+    update_parameter(optimizer, parameter, optimizer->momenta[i],
+                     has_own_rate ? parameter->learning_rate : update->learning_rate);
   }
   return TRAINHOST_OK;
 }
@@ -113,6 +115,7 @@ const trainhost_plugin* trainhost_plugin_entry(uint32_t host_major, uint32_t hos
       .provides = "optimizer:lion",
       .create = create,
       .destroy = destroy,
-      .get_extension = get_extension};
+      .get_extension = get_extension,
+      .flags = TRAINHOST_PLUGIN_READS_GROUP_RATES};
   return &plugin;
 }
