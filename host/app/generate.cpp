@@ -117,7 +117,7 @@ int generate(const std::vector<std::string>& args) try {
   plugins.context.model_config.set(source.config);
   const ModelPlugin plugin(settings.model, source, registry);
   const Network network(plugin.spec.name, plugin.build(source, {}, plugins), settings.model, device,
-                        /*loads_weights=*/true, /*trains=*/false);
+                        /*loads_weights=*/true, /*trains=*/false, false);
   const PluginObject<Generator> generator(
       plugins, {network.model(), device.where, source.config, source.path, source.tokenizer_file});
 
