@@ -18,16 +18,31 @@
 #include <stdlib.h>
 
 #include "dlpack.h"
+#include "ext/media.h"
+#include "ext/training.h"
 #include "plugin.h"
 #include "testing/memory.h"
+
+typedef struct trainhost_mock_checkpoint {
+  int64_t step;
+  size_t history_count;
+  trainhost_mock_list parameters;
+  double group_scales[TRAINHOST_GROUP_LIMIT];
+} trainhost_mock_checkpoint;
 
 typedef struct trainhost_test {
   /* To set. */
   trainhost_state state; /* 100 steps in one epoch; logs each step; never evaluates or saves */
   double learning_rate;  /* 0.001 */
-  const DLTensor* predictions; /* shown at prediction_step; NULL for none */
+  const DLTensor* predictions; /* of prediction_step and of forward; NULL for none */
   const DLTensor* labels;
-  trainhost_host host; /* replace a function to see how the plugin takes its failure */
+  double forward_loss; /* what forward gives for inputs with labels: 1 */
+  /* What generate answers to any prompt, up to max_new_tokens. Setting it also gives the run a
+   * tokenizer, whose ids are the text's bytes. */
+  const char* continuation;
+  /* Replace a function to see how the plugin takes its failure. With abi_minor 0 it is a 1.0 host,
+   * which lacks the newer extensions. */
+  trainhost_host host;
   void* user_data;
 
   /* To read. Clear requested and vetoed whenever you like. */
@@ -35,23 +50,30 @@ typedef struct trainhost_test {
   char error[2048];
   uint32_t requested; /* the OR over all events so far */
   uint32_t vetoed;
-  int64_t holds;     /* on checkpoints, not yet released */
-  const char* saved; /* the plugin's state at the latest save; NULL before that */
+  int paused;        /* the plugin paused the run: it is saved and has ended, until you resume it */
+  int64_t rollbacks; /* how often your weights were set back to those of the latest save */
+  const char* prompt; /* the latest that generate was given; "" before that */
+  int64_t holds;      /* on checkpoints, not yet released */
+  const char* saved;  /* the plugin's state at the latest save; NULL before that */
   uint64_t saved_size;
   const trainhost_plugin* plugin;
   void* self; /* the instance, for calling the plugin's extensions */
 
   /* The test host's own. */
   trainhost_mock_memory memory;
+  trainhost_mock_memory handler_memory; /* freed when the handler returns */
   trainhost_value options, arguments;
   const trainhost_value* model_config;
-  trainhost_mock_list pending, logged, messages, parameters;
+  trainhost_mock_list pending, logged, messages, parameters, columns, history;
+  trainhost_mock_list pending_media, event_media, logged_media;
+  trainhost_mock_checkpoint* checkpoint;
+  double group_scales[TRAINHOST_GROUP_LIMIT], group_overrides[TRAINHOST_GROUP_LIMIT], rate_asked;
   trainhost_state saved_state;
   trainhost_event event; /* the coming or current one */
   pthread_t thread;
   char message[1024];
   uint32_t request, veto, stop_asked, ignored;
-  int created, begun, in_event, collecting;
+  int created, begun, in_event, collecting, swapped, pause_asked, rollback_asked;
 } trainhost_test;
 
 /* ---- Setting up ------------------------------------------------------------------------------ */
@@ -69,19 +91,25 @@ static inline void trainhost_test_set_argument(trainhost_test* test, const char*
                                                const char* json);
 static inline void trainhost_test_set_model_config(trainhost_test* test, const char* json);
 
-/* A parameter for ext/tensors.h; the memory stays yours. With a NULL gradient it is frozen. */
+/* A parameter for ext/tensors.h; the memory stays yours. With a NULL gradient it is frozen, as by
+ * the key "freeze". */
 static inline void trainhost_test_add_parameter(trainhost_test* test, const char* name,
                                                 float* weights, float* gradient, int64_t count);
 /* A CPU tensor over your memory, valid until trainhost_test_free. */
 static inline const DLTensor* trainhost_test_tensor(trainhost_test* test, void* data, uint8_t code,
                                                     uint8_t bits, int32_t ndim,
                                                     const int64_t* shape);
+/* A column of every batch of ext/run.h, such as "input_ids". Rows are numbered in the order in
+ * which they come. */
+static inline void trainhost_test_set_column(trainhost_test* test, const char* name,
+                                             const DLTensor* tensor);
 
 /* ---- A run, stage by stage. Each returns test->status. --------------------------------------- */
 
 /* create, init_end, train_begin, epoch_begin. */
 static inline trainhost_status trainhost_test_start(trainhost_test* test);
-/* One update of two batches, then the log, evaluation and save that are due or asked for. */
+/* One update of two batches, then the log, evaluation and save that are due or asked for, and a
+ * rollback or a pause. Does nothing in a paused run. */
 static inline trainhost_status trainhost_test_step(trainhost_test* test, double loss);
 static inline trainhost_status trainhost_test_evaluate(trainhost_test* test, double eval_loss);
 static inline trainhost_status trainhost_test_predict(trainhost_test* test, double test_loss);
@@ -99,6 +127,8 @@ static inline trainhost_status trainhost_test_create(trainhost_test* test);
 static inline trainhost_status trainhost_test_send(trainhost_test* test, uint32_t event_type);
 /* Puts a number in the next record, such as eval_accuracy before trainhost_test_evaluate. */
 static inline void trainhost_test_add_metric(trainhost_test* test, const char* name, double value);
+/* The same for a text, an image or a table, which is copied. */
+static inline void trainhost_test_add_media(trainhost_test* test, const trainhost_media* media);
 /* Sends the metrics added so far as a log event. */
 static inline trainhost_status trainhost_test_log(trainhost_test* test);
 static inline trainhost_status trainhost_test_save_state(trainhost_test* test);
@@ -111,7 +141,17 @@ static inline trainhost_status trainhost_test_end(trainhost_test* test, uint32_t
 
 /* The value last logged under a name; NaN if there is none. */
 static inline double trainhost_test_metric(trainhost_test* test, const char* name);
-/* Whether it printed, or gave as its reason to stop, a line that contains the text. */
+/* The text, image or table last logged under a name; NULL if there is none. */
+static inline const trainhost_media* trainhost_test_media(trainhost_test* test, const char* name);
+/* The same for a text; "" if there is none. */
+static inline const char* trainhost_test_text(trainhost_test* test, const char* name);
+static inline int trainhost_test_trainable(trainhost_test* test, const char* parameter);
+/* The rate of the parameter's group in the coming update. */
+static inline double trainhost_test_rate(trainhost_test* test, const char* parameter);
+/* NULL if the plugin has given it none. */
+static inline const float* trainhost_test_evaluation_weights(trainhost_test* test,
+                                                             const char* parameter);
+/* Whether it printed, or gave as its reason to stop or pause, a line that contains the text. */
 static inline int trainhost_test_said(trainhost_test* test, const char* text);
 
 /* Like assert, but also in a release build, and it shows the plugin's error. */

@@ -22,6 +22,10 @@ static inline trainhost_status trainhost_mock_returned(trainhost_test* test, con
 
 static inline trainhost_status trainhost_test_create(trainhost_test* test) {
   const trainhost_plugin* plugin = test->plugin;
+  if (plugin->required_host_minor > test->host.abi_minor) {
+    trainhost_mock_fail(test, TRAINHOST_INVALID_INPUT, "loading",
+                        "its required_host_minor is above this host's");
+  }
   for (const trainhost_option* const* each = plugin->options; each && *each; ++each) {
     if (((*each)->flags & TRAINHOST_OPTION_REQUIRED) &&
         trainhost_mock_option(&test->host, (*each)->name)->type == TRAINHOST_TYPE_NULL) {
@@ -31,6 +35,7 @@ static inline trainhost_status trainhost_test_create(trainhost_test* test) {
   if (test->status != TRAINHOST_OK || test->created) return test->status;
   trainhost_mock_write_json(&test->memory, &test->arguments);
   test->request = test->veto = test->ignored = 0;
+  test->swapped = 0;
   test->self = plugin->create ? NULL : &test->host;
   const trainhost_status status = plugin->create ? plugin->create(&test->host, &test->self) : 0;
   test->created = status == TRAINHOST_OK;
@@ -112,6 +117,7 @@ static inline trainhost_status trainhost_test_send(trainhost_test* test, uint32_
     test->in_event = 1;
     trainhost_mock_returned(test, place, handler(test->self, event, &control));
     test->in_event = 0;
+    trainhost_mock_release(&test->handler_memory);
     const char* fault = trainhost_mock_bad_control(type, control);
     if (fault) trainhost_mock_fail(test, TRAINHOST_ERROR, place, fault);
     if (test->status != TRAINHOST_OK) control.request = control.veto = 0;

@@ -3,6 +3,7 @@
 #define TRAINHOST_TESTING_REPLAY_H
 
 #include "calls.h"
+#include "extensions.h"
 
 /* NOLINTBEGIN(modernize-*): this is C, also where C++ includes it. */
 
@@ -20,16 +21,26 @@ static inline void trainhost_mock_send_record(trainhost_test* test, uint32_t typ
                                               trainhost_mock_list record) {
   test->event.metrics = (const trainhost_metric* const*)record.items;
   test->event.metric_count = record.count;
+  if (type == TRAINHOST_EVENT_LOG) {
+    trainhost_mock_add_to_history(test, record);
+    test->event_media = test->pending_media;
+    test->pending_media.count = 0;
+    for (size_t i = 0; i < test->event_media.count; ++i) {
+      trainhost_mock_append(&test->memory, &test->logged_media, test->event_media.items[i]);
+    }
+  }
   trainhost_test_send(test, type);
+  test->event_media.count = 0;
 }
 
-/* Metrics for which no record is due go out in one of their own. */
+/* Metrics and media for which no record is due go out in one of their own. */
 static inline void trainhost_mock_flush(trainhost_test* test) {
-  for (int round = 0; round < 2 && test->pending.count > 0; ++round) { /* a log can add more */
+  /* A log can add more. */
+  for (int round = 0; round < 2 && test->pending.count + test->pending_media.count > 0; ++round) {
     trainhost_test_add_metric(test, "epoch", test->state.epoch);
     trainhost_mock_send_record(test, TRAINHOST_EVENT_LOG, trainhost_mock_take_record(test));
   }
-  memset(&test->pending, 0, sizeof test->pending);
+  test->pending.count = test->pending_media.count = 0;
 }
 
 static inline trainhost_status trainhost_test_log(trainhost_test* test) {
@@ -55,6 +66,7 @@ static inline trainhost_mock_list trainhost_mock_pass(trainhost_test* test, cons
   test->event.metric_prefix = prefix;
   test->event.batch_count = batch_count;
   trainhost_test_send(test, TRAINHOST_EVENT_EVALUATE_BEGIN);
+  test->swapped = 1;
   for (int64_t batch = 0; batch < batch_count; ++batch) {
     test->event.batch_index = batch;
     test->event.batch_count = batch_count;
@@ -80,6 +92,7 @@ static inline trainhost_status trainhost_test_evaluate(trainhost_test* test, dou
   const trainhost_mock_list record = trainhost_mock_pass(test, "eval", eval_loss);
   trainhost_mock_send_record(test, TRAINHOST_EVENT_LOG, record);
   trainhost_mock_send_record(test, TRAINHOST_EVENT_EVALUATE, record);
+  test->swapped = 0;
   test->event.metric_prefix = "";
   trainhost_mock_track_best(test);
   trainhost_mock_flush(test);
@@ -89,6 +102,7 @@ static inline trainhost_status trainhost_test_evaluate(trainhost_test* test, dou
 static inline trainhost_status trainhost_test_predict(trainhost_test* test, double test_loss) {
   trainhost_mock_send_record(test, TRAINHOST_EVENT_PREDICT,
                              trainhost_mock_pass(test, "test", test_loss));
+  test->swapped = 0;
   test->event.metric_prefix = "";
   trainhost_mock_flush(test);
   return test->status;
@@ -106,6 +120,7 @@ static inline uint32_t trainhost_mock_crc32c(const char* text) {
 
 static inline trainhost_status trainhost_test_save(trainhost_test* test) {
   if (trainhost_test_save_state(test) != TRAINHOST_OK) return test->status;
+  trainhost_mock_save_training(test);
   const long long step = test->state.global_step;
   const char* folder = trainhost_mock_format(&test->memory, "%s/checkpoint-%lld",
                                              trainhost_mock_output_dir(test), step);
@@ -138,9 +153,11 @@ static inline void trainhost_mock_act(trainhost_test* test, int on_schedule) {
     trainhost_test_log(test);
   }
   trainhost_mock_flush(test);
+  trainhost_mock_serve_requests(test);
   if (trainhost_mock_due(test, TRAINHOST_EVALUATE, on_schedule * state->eval_steps)) {
     trainhost_test_evaluate(test, state->loss);
   }
+  trainhost_mock_serve_requests(test);
   if (trainhost_mock_due(test, TRAINHOST_SAVE, on_schedule * state->save_steps)) {
     trainhost_test_save(test);
   }
@@ -148,6 +165,7 @@ static inline void trainhost_mock_act(trainhost_test* test, int on_schedule) {
 
 static inline trainhost_status trainhost_test_step(trainhost_test* test, double loss) {
   trainhost_state* state = &test->state;
+  if (test->paused) return test->status;
   trainhost_test_send(test, TRAINHOST_EVENT_STEP_BEGIN);
   trainhost_test_send(test, TRAINHOST_EVENT_SUBSTEP_END);
   state->loss = loss;
@@ -157,10 +175,17 @@ static inline trainhost_status trainhost_test_step(trainhost_test* test, double 
   if (!(test->request & TRAINHOST_SKIP_UPDATE) && __builtin_isfinite(loss)) {
     trainhost_test_send(test, TRAINHOST_EVENT_OPTIMIZER_STEP);
   }
+  trainhost_mock_drop_overrides(test);
   state->global_step += 1;
   state->epoch = (double)(state->global_step * state->num_train_epochs) / (double)state->max_steps;
   trainhost_test_send(test, TRAINHOST_EVENT_STEP_END);
   trainhost_mock_act(test, 1);
+  if (__atomic_exchange_n(&test->pause_asked, 0, __ATOMIC_RELAXED)) {
+    if (!test->checkpoint || test->checkpoint->step != state->global_step)
+      trainhost_test_save(test);
+    trainhost_test_end(test, TRAINHOST_EXIT_INTERRUPTED);
+    test->paused = 1;
+  }
   return test->status;
 }
 
@@ -170,6 +195,8 @@ static inline trainhost_status trainhost_test_resume(trainhost_test* test) {
   }
   trainhost_test_end(test, TRAINHOST_EXIT_INTERRUPTED);
   memset(&test->logged, 0, sizeof test->logged);
+  test->paused = test->pause_asked = test->rollback_asked = 0;
+  trainhost_mock_resume_training(test);
   test->state = test->saved_state;
   test->state.resumed_step = test->state.global_step;
   trainhost_test_create(test);
@@ -179,11 +206,13 @@ static inline trainhost_status trainhost_test_resume(trainhost_test* test) {
 }
 
 static inline trainhost_status trainhost_test_finish(trainhost_test* test) {
+  if (test->paused) return test->status;
   trainhost_test_send(test, TRAINHOST_EVENT_EPOCH_END);
   trainhost_mock_act(test, 0);
   trainhost_test_add_metric(test, "train_runtime", 1);
   trainhost_test_add_metric(test, "train_loss", test->state.loss);
   trainhost_test_log(test);
+  test->swapped = 1; /* evaluation weights are the final model */
   trainhost_test_send(test, TRAINHOST_EVENT_TRAIN_END);
   trainhost_mock_flush(test);
   const int stopped = (test->requested & TRAINHOST_STOP_TRAINING) != 0;

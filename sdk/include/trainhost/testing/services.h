@@ -42,6 +42,26 @@ static inline trainhost_status trainhost_mock_refuse(const trainhost_host* host,
   return status;
 }
 
+#define TRAINHOST_MOCK_AT(event) (1u << TRAINHOST_EVENT_##event)
+#define TRAINHOST_MOCK_FROM_TO(first, last) (2 * TRAINHOST_MOCK_AT(last) - TRAINHOST_MOCK_AT(first))
+#define TRAINHOST_MOCK_TRY(call)             \
+  do {                                       \
+    const trainhost_status tried = (call);   \
+    if (tried != TRAINHOST_OK) return tried; \
+  } while (0)
+
+/* OK on the training thread, during one of the events. */
+static inline trainhost_status trainhost_mock_allow(const trainhost_host* host, const char* what,
+                                                    uint32_t at_events) {
+  trainhost_test* test = trainhost_mock_of(host);
+  if (trainhost_mock_on_wrong_thread(test, what)) return TRAINHOST_WRONG_THREAD;
+  if (test->in_event && (at_events >> test->event.type & 1u)) return TRAINHOST_OK;
+  return trainhost_mock_refuse(
+      host, TRAINHOST_WRONG_EVENT,
+      trainhost_mock_format(&test->memory, "%s is not allowed %s", what,
+                            test->in_event ? "at this event" : "outside an event"));
+}
+
 static inline const trainhost_value* trainhost_mock_option(const trainhost_host* host,
                                                            const char* name) {
   return trainhost_mock_member(&trainhost_mock_of(host)->options, name);
@@ -118,6 +138,13 @@ static inline void trainhost_test_add_metric(trainhost_test* test, const char* n
   trainhost_mock_queue(test, name, TRAINHOST_METRIC_FLOAT, value);
 }
 
+static inline int trainhost_mock_is_hosts_name(trainhost_test* test, const char* name) {
+  return strstr(
+             "|loss|grad_norm|learning_rate|epoch|step|eval_loss|test_loss|train_loss"
+             "|num_input_tokens_seen|",
+             trainhost_mock_format(&test->memory, "|%s|", name)) != NULL;
+}
+
 static inline trainhost_status trainhost_mock_may_add(const trainhost_host* host,
                                                       const char* name) {
   trainhost_test* test = trainhost_mock_of(host);
@@ -127,9 +154,7 @@ static inline trainhost_status trainhost_mock_may_add(const trainhost_host* host
                                  "metrics can be added only during an event, and not at exit");
   }
   if (!name || !*name) return trainhost_mock_refuse(host, TRAINHOST_ERROR, "a metric needs a name");
-  if (strstr("|loss|grad_norm|learning_rate|epoch|step|eval_loss|test_loss|train_loss"
-             "|num_input_tokens_seen|",
-             trainhost_mock_format(&test->memory, "|%s|", trainhost_mock_full_name(test, name)))) {
+  if (trainhost_mock_is_hosts_name(test, trainhost_mock_full_name(test, name))) {
     return trainhost_mock_refuse(host, TRAINHOST_ERROR, "that metric's name is the host's own");
   }
   return TRAINHOST_OK;

@@ -84,9 +84,15 @@ static inline trainhost_test* trainhost_test_new(const trainhost_plugin* plugin)
   trainhost_test* test = (trainhost_test*)calloc(1, sizeof *test);
   if (!test) abort();
   pthread_mutex_init(&test->memory.lock, NULL);
+  pthread_mutex_init(&test->handler_memory.lock, NULL);
   test->thread = pthread_self();
   test->plugin = plugin;
   test->learning_rate = 0.001;
+  test->forward_loss = 1;
+  test->prompt = "";
+  test->rate_asked = __builtin_nan("");
+  for (size_t i = 0; i < TRAINHOST_GROUP_LIMIT; ++i) test->group_scales[i] = 1;
+  trainhost_mock_drop_overrides(test);
 
   trainhost_state* state = &test->state;
   state->struct_size = TRAINHOST_STATE_STRUCT_SIZE;
@@ -125,6 +131,7 @@ static inline void trainhost_test_free(trainhost_test* test) {
   trainhost_test_end(test, TRAINHOST_EXIT_INTERRUPTED);
   trainhost_mock_release(&test->memory);
   pthread_mutex_destroy(&test->memory.lock);
+  pthread_mutex_destroy(&test->handler_memory.lock);
   free(test);
 }
 

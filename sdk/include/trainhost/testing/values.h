@@ -72,6 +72,17 @@ static inline char* trainhost_mock_unescape(const char** at, char* out) {
   return out;
 }
 
+/* The length of the UTF-8 sequence that starts here; 0 for NUL, or if it is broken off. */
+static inline size_t trainhost_mock_letter_size(const char* at) {
+  const unsigned char lead = (unsigned char)*at;
+  if (lead < 0xC2 || lead > 0xF4) return lead > 0 && lead < 0x80;
+  const size_t size = 2u + (lead >= 0xE0) + (lead >= 0xF0);
+  for (size_t i = 1; i < size; ++i) {
+    if ((at[i] & 0xC0) != 0x80) return 0;
+  }
+  return size;
+}
+
 static inline const char* trainhost_mock_string(trainhost_mock_memory* memory, const char** at) {
   if (!trainhost_mock_take(at, "\"")) return NULL;
   size_t size = 0;
