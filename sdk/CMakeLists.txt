@@ -11,7 +11,7 @@ endif()
 # The build folder is laid out like an installation, so plugins can be built against either.
 include(CMakePackageConfigHelpers)
 set(package ${PROJECT_BINARY_DIR}/lib/cmake/trainhost)
-foreach(file trainhostConfig.cmake TrainhostAddPlugin.cmake plugin.map)
+foreach(file trainhostConfig.cmake TrainhostAddPlugin.cmake TrainhostCheckHandlers.cmake plugin.map)
   configure_file(cmake/${file} ${package}/${file} COPYONLY)
 endforeach()
 write_basic_package_version_file(${package}/trainhostConfigVersion.cmake

@@ -3,6 +3,7 @@ find_package(CLI11 REQUIRED)
 # An executable's own objects are built with -fPIE, which the precompiled headers do not match.
 add_library(trainhost_tools OBJECT main.cpp
   check_plugin/check_plugin.cpp check_plugin/plugin_under_test.cpp
+  check_plugin/handlers_check.cpp check_plugin/misspelt_handlers.cpp check_plugin/provided_extensions.cpp
   check_plugin/mock_run.cpp check_plugin/library_checks.cpp check_plugin/old_host_check.cpp
   check_plugin/provider_checks.cpp check_plugin/run_checks.cpp check_plugin/state_checks.cpp
   listings/completion.cpp listings/listings.cpp new_plugin/new_plugin.cpp)

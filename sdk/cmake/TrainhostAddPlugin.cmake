@@ -1,5 +1,5 @@
 # trainhost_add_plugin(NAME [TORCH] SOURCE...) builds libNAME.so, which exports only its entry and
-# has no undefined symbols. TORCH links LibTorch, for a model plugin.
+# has no undefined symbols and no misspelt handler. TORCH links LibTorch, for a model plugin.
 function(trainhost_add_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "TORCH" "" "")
   set(exports "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
@@ -11,6 +11,7 @@ function(trainhost_add_plugin name)
     CXX_SCAN_FOR_MODULES OFF LINK_DEPENDS "${exports}")
   if(CMAKE_CXX_COMPILER_LOADED)
     target_compile_features(${name} PRIVATE cxx_std_20)
+    _trainhost_check_handlers(${name})
   endif()
   if(arg_TORCH)
     _trainhost_find_torch()
@@ -29,6 +30,16 @@ function(trainhost_add_test name plugin)
     set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX CXX_SCAN_FOR_MODULES OFF)
   endif()
   add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+# The symbol tells `trainhost check-plugin` that it need not look for the sources.
+function(_trainhost_check_handlers name)
+  add_custom_command(TARGET ${name} PRE_LINK VERBATIM COMMAND "${CMAKE_COMMAND}"
+    "-DSOURCES=$<TARGET_GENEX_EVAL:${name},$<TARGET_PROPERTY:${name},SOURCES>>"
+    "-DSOURCE_DIR=${CMAKE_CURRENT_SOURCE_DIR}"
+    "-DINCLUDE_DIRS=$<TARGET_PROPERTY:${name},INCLUDE_DIRECTORIES>"
+    -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/TrainhostCheckHandlers.cmake")
+  target_link_options(${name} PRIVATE LINKER:--defsym=trainhost_handlers_checked=1)
 endfunction()
 
 # An SDK that was installed with a host knows that host's LibTorch, and takes no other version.

@@ -39,7 +39,7 @@ def test_it_passes_check_plugin(trainhost, name):
     with RecordingServer(FakeComet() if name == "comet" else FakeMlflow()).open() as server:
         flags = [str(flag).format(url=server.url, folder=trainhost.folder) for flag in FLAGS.get(name, [])]
         text = check_plugin(trainhost, name, *flags)
-    assert "ok    old_host" in text
+    assert "ok    old_host    it runs on a 1.0 host" in text or "it sets required_host_minor" in text
     assert bool(server.served) == (name in ("comet", "mlflow"))
 
 

@@ -62,7 +62,7 @@ def test_without_their_faults_the_fixtures_pass_every_check(trainhost):
     callback = outcomes(check(trainhost, "sound_callback", "--set", "token=hunter22", code=0))
     provider = outcomes(check(trainhost, "sound_provider", "--data", DIGITS, code=0))
     passed = {name for name, outcome in [*callback.items(), *provider.items()] if outcome == "ok"}
-    assert passed == set(callback) == {name for name, _ in FAULTS.values()}
+    assert passed == set(callback) == {name for name, _ in FAULTS.values()} | {"handlers"}
 
 
 def test_one_failure_does_not_hide_the_other_checks(trainhost):

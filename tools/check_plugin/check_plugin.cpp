@@ -10,10 +10,13 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/errors.hpp"
 #include "base/files.hpp"
 #include "base/install_paths.hpp"
 #include "base/text.hpp"
+#include "base/wording.hpp"
 #include "tools/check_plugin/checks.hpp"
+#include "tools/check_plugin/provided_extensions.hpp"
 #include "tools/commands.hpp"
 #include "tools/parse_arguments.hpp"
 
@@ -99,7 +102,8 @@ CheckResult run_check(const Check& check, const PluginUnderTest& tested) {
       if (const char* reason = check.skip_reason(tested.library())) throw NotApplicable(reason);
     }
     check.run(tested);
-    return {.skips = check.run == check_extensions ? checks_to_skip(tested) : Json::object()};
+    return {.reason = tested.remark,
+            .skips = check.run == check_extensions ? checks_to_skip(tested) : Json::object()};
   } catch (const NotApplicable& reason) {
     return {Outcome::skipped, reason.what()};
   } catch (const FatalFailure& reason) {
@@ -115,6 +119,7 @@ CheckResult run_here(const Check& check, const CheckRequest& request) {
   const PluginUnderTest tested{request, fs::current_path()};
   const ScratchFolder scratch;
   scratch.enter();
+  allow_addresses_in(request.options);
   CheckResult result = run_check(check, tested);
   fs::current_path(tested.working_dir);
   return result;
@@ -125,6 +130,8 @@ CheckResult run_in_child(const Check& check, const CheckRequest& request) {
                                    "--in_process"};
   for (const std::string& each : request.options) args.push_back("--set=" + each);
   for (const std::string& each : request.arguments) args.push_back("--argument=" + each);
+  for (const std::string& each : request.sources) args.push_back("--source=" + each);
+  if (request.language_model) args.emplace_back("--language_model");
   if (!request.data_file.empty()) args.push_back("--data=" + request.data_file);
 
   const ScratchFolder scratch;
@@ -160,7 +167,8 @@ CheckResult run_in_child(const Check& check, const CheckRequest& request) {
 void report(const Check& check, const CheckResult& result) {
   if (result.outcome == Outcome::bad_usage) throw InputError(result.reason);
   if (result.outcome == Outcome::passed) {
-    fmt::print("ok    {:<11} {}\n", check.name, check.description);
+    fmt::print("ok    {:<11} {}\n", check.name,
+               result.reason.empty() ? check.description : result.reason);
   } else if (result.outcome == Outcome::skipped) {
     fmt::print("skip  {:<11} {}\n", check.name, result.reason);
   } else {
@@ -190,6 +198,14 @@ int run_in_process(const CheckRequest& request) {
 
 fs::path locate_library(const std::string& typed) {
   std::error_code unreadable;
+  const bool names_a_class = typed.find(':') != std::string::npos &&
+                             !fs::exists(typed, unreadable) && !typed.ends_with(".so");
+  if (typed.ends_with(".py") || names_a_class) {
+    throw input_error(
+        "check-plugin tests shared libraries, and {0} is a Python callback. Try it on the bundled "
+        "example: trainhost --plugin {0} --max_steps 20",
+        shell_word(typed));
+  }
   if (fs::is_regular_file(typed, unreadable)) return fs::absolute(typed);
   fs::path bundled = bundled_plugins_dir() / ("lib" + library_stem(typed) + ".so");
   if (typed.find('/') == std::string::npos && fs::exists(bundled, unreadable)) return bundled;
@@ -200,6 +216,7 @@ fs::path locate_library(const std::string& typed) {
 int run_checks(CheckRequest request) {
   request.library = locate_library(request.library);
   if (!request.data_file.empty()) request.data_file = fs::absolute(request.data_file);
+  for (std::string& file : request.sources) file = fs::absolute(file);
   if (request.in_process) return run_in_process(request);
 
   std::vector<std::string> failed;
@@ -253,6 +270,12 @@ int check_plugin_command(const std::vector<std::string>& args) {
   app.add_option("--data", request.data_file, "A file that a data plugin can read")
       ->check(CLI::ExistingFile)
       ->option_text("FILE");
+  app.add_option("--source", request.sources, "A C++ source to search for misspelt handlers")
+      ->check(CLI::ExistingFile)
+      ->option_text("FILE")
+      ->allow_extra_args(false);
+  app.add_flag("--language_model,--language-model", request.language_model,
+               "Give it a language model's batches and logits, not a classifier's");
   CLI::Option* only = app.add_option("--only", request.only, "Run one check")
                           ->check(CLI::IsMember(names))
                           ->option_text("CHECK");

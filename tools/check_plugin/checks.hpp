@@ -18,6 +18,7 @@ struct NotApplicable : Error {
 
 void check_exports(const PluginUnderTest& tested);
 void check_versions(const PluginUnderTest& tested);
+void check_handlers(const PluginUnderTest& tested);
 void check_extensions(const PluginUnderTest& tested);
 void check_options(const PluginUnderTest& tested);
 void check_events(const PluginUnderTest& tested);
@@ -49,7 +50,9 @@ inline const char* skip_unless_reader(const Library& library) {
   return library.extension<void>(TRAINHOST_EXT_DATA, 0) != nullptr ? nullptr : "it reads no data";
 }
 inline const char* skip_unless_abi_1_0(const Library& library) {
-  return library.plugin.required_host_minor == 0 ? nullptr : "it needs a later host";
+  return library.plugin.required_host_minor == 0
+             ? nullptr
+             : "it sets required_host_minor, so a 1.0 host refuses it";
 }
 
 struct Check {
@@ -64,6 +67,7 @@ inline std::span<const Check> all_checks() {
   static constexpr Check checks[] = {
       {"exports", check_exports, "it loads, and exports its entry and nothing else"},
       {"versions", check_versions, "this host accepts its ABI version and its descriptor"},
+      {"handlers", check_handlers, "no handler is misspelt; lists the events that it hears"},
       {"extensions", check_extensions, "its tables are whole, and match what it provides"},
       {"options", check_options, "its defaults fit, and create makes no files"},
       {"events", check_events, "it keeps the rules through whole, failed and evaluation-only runs",
@@ -76,7 +80,8 @@ inline std::span<const Check> all_checks() {
       {"optimizer", check_optimizer, "it descends, and leaves idle parameters alone",
        skip_unless_optimizer},
       {"data", check_data, "it survives bad files, and repeats its batches", skip_unless_reader},
-      {"old_host", check_old_host, "it reads nothing that a 1.0 host lacks", skip_unless_abi_1_0},
+      {"old_host", check_old_host, "it runs on a 1.0 host, and reads nothing that one lacks",
+       skip_unless_abi_1_0},
       {"threads", check_threads, "destroy leaves no thread behind",
        skip_unless_callback_or_optimizer},
   };

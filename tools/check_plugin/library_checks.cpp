@@ -16,6 +16,7 @@
 #include "host/plugins/options.hpp"
 #include "tools/check_plugin/checks.hpp"
 #include "tools/check_plugin/mock_run.hpp"
+#include "tools/heard_events.hpp"
 
 namespace trainhost {
 namespace {
@@ -54,7 +55,7 @@ std::map<std::string, bool> kinds_served(const Library& library) {
                 "torch_version, cxx_library and build", &trainhost_model_ext::torch_version,
                 &trainhost_model_ext::cxx_library, &trainhost_model_ext::build);
   return {
-      {"report_to", library.plugin.callbacks != nullptr},
+      {"report_to", !heard_events(library).empty()},
       {"model", is_model},
       {"model_file", is_model},
       {"data", has_table(library, TRAINHOST_EXT_DATA, TRAINHOST_SIZE_THROUGH(Data, describe),
@@ -148,11 +149,7 @@ void check_extensions(const PluginUnderTest& tested) {
           fmt::format("it provides \"{}\", but has no table for such a KIND:PATTERN", entry));
     }
   }
-  bool does_something = std::ranges::any_of(served, [](const auto& kind) { return kind.second; });
-  for (uint32_t type = 0; type < TRAINHOST_EVENT_COUNT; ++type) {
-    does_something |= library.handler(type) != nullptr;
-  }
-  if (!does_something) {
+  if (std::ranges::none_of(served, [](const auto& kind) { return kind.second; })) {
     throw Error("it has no handler and no table. In C++, check the spelling of the on_ functions");
   }
 }

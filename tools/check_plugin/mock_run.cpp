@@ -3,7 +3,39 @@
 #include <cmath>
 #include <filesystem>
 
+#include "tools/check_plugin/provided_extensions.hpp"
+
 namespace trainhost {
+namespace {
+
+const void* get_extension(const trainhost_host* host, const char* id) noexcept {
+  if (const void* table = trainhost_mock_get_extension(host, id)) return table;
+  // As the real host, which loads libraries on the training thread only.
+  if (pthread_equal(pthread_self(), trainhost_mock_of(host)->thread) == 0) return nullptr;
+  try {
+    return provided_extension(id);
+  } catch (const std::exception& error) {
+    trainhost_mock_fail(trainhost_mock_of(host), TRAINHOST_ERROR, id, error.what());
+    return nullptr;
+  }
+}
+
+void add_media_of_each_kind(trainhost_test* test) {
+  const uint8_t pixels[] = {255, 0, 0, 0, 0, 255};
+  const trainhost_image image{TRAINHOST_IMAGE_STRUCT_SIZE, 3, 2, 1, pixels};
+  const char* const columns[] = {"label", "score"};
+  const char* const texts[] = {"a \"cat\"", nullptr};
+  const double numbers[] = {0, 0.5};
+  const trainhost_table table{TRAINHOST_TABLE_STRUCT_SIZE, 2, 1, columns, texts, numbers};
+  const char* const names[] = {"check/text", "check/image", "check/table"};
+  for (uint32_t kind = 0; kind < std::size(names); ++kind) {
+    const trainhost_media media{
+        TRAINHOST_MEDIA_STRUCT_SIZE, kind, names[kind], "Two\nlines", &image, &table};
+    trainhost_test_add_media(test, &media);
+  }
+}
+
+}  // namespace
 
 MockRun::MockRun(const PluginUnderTest& tested, const std::string& folder)
     : library_(tested.library()), test_(trainhost_test_new(&library_.plugin), trainhost_test_free) {
@@ -28,9 +60,35 @@ MockRun::MockRun(const PluginUnderTest& tested, const std::string& folder)
     trainhost_test_add_parameter(get(), each.name, each.weights.data(),
                                  each.has_gradient ? each.gradient.data() : nullptr, width * width);
   }
-  const int64_t shape[] = {2, 3};
-  test_->predictions = trainhost_test_tensor(get(), logits_.data(), kDLFloat, 32, 2, shape);
-  test_->labels = trainhost_test_tensor(get(), labels_.data(), kDLInt, 64, 1, shape);
+  test_->host.get_extension = get_extension;
+  test_->continuation = " and so on";
+  set_up_batch(tested.request.language_model);
+}
+
+void MockRun::set_up_batch(bool is_language_model) {
+  // Two rows: of four tokens, which are bytes, or of four features and one of three classes.
+  const std::array<int64_t, 3> sizes{2, width, 256};
+  const int64_t classes[] = {2, 3};
+  const auto tokens = [&](std::vector<int64_t>& values) {
+    return trainhost_test_tensor(get(), values.data(), kDLInt, 64, 2, sizes.data());
+  };
+  if (is_language_model) {
+    logits_.resize(sizes[0] * sizes[1] * sizes[2]);
+    for (size_t i = 0; i < logits_.size(); ++i) logits_[i] = std::cos(float(i));
+    labels_ = {'a', 'b', 'c', 'd', 'e', 'f', 'g', -100};
+    test_->predictions =
+        trainhost_test_tensor(get(), logits_.data(), kDLFloat, 32, 3, sizes.data());
+    test_->labels = tokens(labels_);
+    trainhost_test_set_column(get(), "input_ids", tokens(input_ids_));
+    trainhost_test_set_model_config(get(), R"({"model_type": "test", "vocab_size": 256})");
+  } else {
+    test_->predictions = trainhost_test_tensor(get(), logits_.data(), kDLFloat, 32, 2, classes);
+    test_->labels = trainhost_test_tensor(get(), labels_.data(), kDLInt, 64, 1, classes);
+    trainhost_test_set_column(
+        get(), "inputs",
+        trainhost_test_tensor(get(), features_.data(), kDLFloat, 32, 2, sizes.data()));
+  }
+  trainhost_test_set_column(get(), "labels", test_->labels);
 }
 
 void MockRun::throw_if_failed() const {
@@ -72,6 +130,14 @@ void MockRun::set_up_optimizer() {
                            .weight_decay = is_bias != 0 ? 0 : 0.01,
                            .has_gradient = parameters[i].has_gradient ? 1U : 0U};
     parameter_pointers_[i] = &parameter_views_[i];
+    if (test_->host.abi_minor == 0) {
+      parameter_views_[i].struct_size =
+          TRAINHOST_SIZE_THROUGH(trainhost_optimizer_parameter, has_gradient);
+      const std::string_view bytes(reinterpret_cast<const char*>(&parameter_views_[i]),
+                                   offsetof(trainhost_optimizer_parameter, learning_rate));
+      parameter_pointers_[i] = reinterpret_cast<const trainhost_optimizer_parameter*>(
+          cut_views_.emplace_back(bytes).data());
+    }
   }
   const trainhost_optimizer_setup setup{
       .struct_size = TRAINHOST_OPTIMIZER_SETUP_STRUCT_SIZE,
@@ -103,6 +169,8 @@ void MockRun::step(double loss) {
     }
   }
   if (optimizer() != nullptr && std::isfinite(loss)) {
+    for (trainhost_optimizer_parameter& view : parameter_views_)
+      view.learning_rate = trainhost_test_rate(get(), view.name);
     const trainhost_update update{.struct_size = TRAINHOST_UPDATE_STRUCT_SIZE,
                                   .number = test_->state.global_step + 1,
                                   .learning_rate = test_->learning_rate};
@@ -113,6 +181,7 @@ void MockRun::step(double loss) {
 }
 
 void MockRun::train() {
+  add_media_of_each_kind(get());
   for (int64_t done = test_->state.global_step; done < steps; ++done) step(2.0 + 1.0 / (done + 1));
 }
 

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/check_plugin/guarded_buffer.hpp"
 #include "tools/check_plugin/plugin_under_test.hpp"
 
 namespace trainhost {
@@ -40,7 +41,7 @@ class MockRun {
   /// create, and an optimizer's setup. `start` does it if it is still to do.
   void create();
   void start();
-  /// Does nothing once the plugin has asked to stop, or is gone.
+  /// Does nothing once the plugin has asked to stop or to pause, or is gone.
   void step(double loss);
   void train();
   void finish();
@@ -56,13 +57,17 @@ class MockRun {
   std::array<Parameter, 3> parameters{{{"linear.weight"}, {"linear.bias"}, {"idle.weight", false}}};
 
  private:
+  void set_up_batch(bool is_language_model);
   void set_up_optimizer();
 
   const Library& library_;
-  std::array<float, 6> logits_{2, 1, 0, 0, 1, 2};
-  std::array<int64_t, 2> labels_{0, 1};
+  std::vector<float> logits_{2, 1, 0, 0, 1, 2};
+  std::vector<int64_t> labels_{0, 1};
+  std::vector<float> features_{1, 0, 0, 1, 0, 1, 1, 0};
+  std::vector<int64_t> input_ids_{'a', 'b', 'c', 'd', 'e', 'f', 'g', 0};
   std::array<trainhost_optimizer_parameter, 3> parameter_views_{};
   std::array<const trainhost_optimizer_parameter*, 3> parameter_pointers_{};
+  std::list<GuardedBuffer> cut_views_;  ///< on a 1.0 host, in place of parameter_views_
   std::list<std::vector<float>> optimizer_state_;
   std::unique_ptr<trainhost_test, void (*)(trainhost_test*)> test_;  // last: it destroys the plugin
 };

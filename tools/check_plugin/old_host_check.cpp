@@ -1,6 +1,8 @@
-// Runs a plugin on structs that are truncated to their ABI 1.0 sizes and end at a guard page.
+// Runs a plugin without the newer extensions, on structs that are truncated to their ABI 1.0 sizes
+// and end at a guard page.
 #include <fmt/format.h>
 
+#include <atomic>
 #include <cstring>
 #include <list>
 #include <mutex>
@@ -17,6 +19,7 @@ namespace {
 struct OldHost {
   const Library* library = nullptr;
   bool has_extensions = true;
+  std::atomic<bool> missed_an_extension = false;
   const trainhost_host* whole = nullptr;
   trainhost_state* state = nullptr;
   std::mutex lock;  // get_extension may be called from any thread
@@ -37,18 +40,18 @@ Struct* truncated(const Struct* whole, uint32_t size) {
 
 const void* get_extension(const trainhost_host* /*host*/, const char* id) {
   if (!old_host.has_extensions) return nullptr;
-  const void* table = old_host.whole->get_extension(old_host.whole, id);
+  const void* table = trainhost_mock_get_extension(old_host.whole, id);
   const std::string_view name = id;
   if (name == TRAINHOST_EXT_CONSOLE) return TRUNCATED(table, trainhost_console_ext, print);
   if (name == TRAINHOST_EXT_HOLDS) return TRUNCATED(table, trainhost_holds_ext, release);
   if (name == TRAINHOST_EXT_TENSORS) return TRUNCATED(table, trainhost_tensors_ext, device_memory);
+  old_host.missed_an_extension = true;
   return nullptr;
 }
 
 trainhost_status create(const trainhost_host* whole, void** self) {
   old_host.whole = whole;
   trainhost_host* host = TRUNCATED(whole, trainhost_host, ignore_event);
-  host->abi_minor = 0;
   host->state = old_host.state = TRUNCATED(whole->state, trainhost_state, best_global_step);
   host->get_extension = get_extension;
   const auto original = old_host.library->plugin.create;
@@ -90,6 +93,7 @@ void simulate(const PluginUnderTest& tested, bool has_extensions) {
 
   MockRun run(tested, has_extensions ? "with" : "without");
   run->plugin = &proxy;
+  run->host.abi_minor = 0;
   run.start();
   run.train();
   run.finish();
@@ -100,7 +104,16 @@ void simulate(const PluginUnderTest& tested, bool has_extensions) {
 void check_old_host(const PluginUnderTest& tested) {
   old_host.library = &tested.library();
 
-  simulate(tested, true);
+  try {
+    simulate(tested, true);
+  } catch (const Error& error) {
+    const bool says_why = !std::string_view(error.what()).ends_with("without calling set_error");
+    if (!old_host.missed_an_extension || !says_why) throw;
+    tested.remark = fmt::format(
+        "it does not crash on a 1.0 host, but fails there ({}). With required_host_minor = 1, that "
+        "host refuses it at once",
+        error.what());
+  }
   try {
     simulate(tested, false);
   } catch (const Error& error) {

@@ -15,7 +15,9 @@ struct CheckRequest {
   std::string library;
   std::vector<std::string> options;    ///< OPTION=VALUE
   std::vector<std::string> arguments;  ///< KEY=VALUE
+  std::vector<std::string> sources;
   std::string data_file;
+  bool language_model = false;
   std::string only;
   bool in_process = false;
   double timeout_seconds = 60;
@@ -29,6 +31,7 @@ struct FatalFailure : Error {
 struct PluginUnderTest {
   CheckRequest request;               ///< with absolute paths
   std::filesystem::path working_dir;  ///< where the command was typed
+  mutable std::string remark;  ///< what a check that passes shows in place of its description
 
   /// Throws FatalFailure if the host would refuse it.
   [[nodiscard]] const Library& library() const;

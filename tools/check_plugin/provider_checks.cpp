@@ -132,6 +132,19 @@ void check_batches(const PluginUnderTest& tested, const trainhost_data_ext& tabl
   }
 }
 
+void check_group_rates(const PluginUnderTest& tested) {
+  MockRun run(tested, "groups");
+  run->group_scales[TRAINHOST_GROUP_NO_DECAY] = 0;
+  const MockRun::Parameter& bias = run.parameters[1];
+  const auto before = bias.weights;
+  run.start();
+  run.train();
+  if (bias.weights != before) {
+    throw Error(
+        "it has the flag READS_GROUP_RATES, but changed a parameter whose learning_rate was 0");
+  }
+}
+
 }  // namespace
 
 void check_optimizer(const PluginUnderTest& tested) {
@@ -156,6 +169,7 @@ void check_optimizer(const PluginUnderTest& tested) {
     }
   }
   run.finish();
+  if (tested.library().has_flag(TRAINHOST_PLUGIN_READS_GROUP_RATES)) check_group_rates(tested);
 }
 
 void check_data(const PluginUnderTest& tested) {

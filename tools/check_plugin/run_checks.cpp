@@ -1,14 +1,17 @@
 // The checks of how a plugin behaves over whole runs.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstring>
 #include <optional>
 #include <thread>
 
 #include "base/files.hpp"
 #include "tools/check_plugin/checks.hpp"
 #include "tools/check_plugin/mock_run.hpp"
+#include "tools/check_plugin/provided_extensions.hpp"
 
 namespace trainhost {
 namespace {
@@ -44,6 +47,10 @@ Json transcript(const MockRun& run) {
   for (size_t i = 0; i < run->logged.count; ++i) {
     const auto& metric = *static_cast<const trainhost_metric*>(run->logged.items[i]);
     values[metric.name].push_back(json_number(metric.value));
+  }
+  for (size_t i = 0; i < run->logged_media.count; ++i) {
+    const auto& media = *static_cast<const trainhost_media*>(run->logged_media.items[i]);
+    values[media.name].push_back(media.text);
   }
   return values;
 }
@@ -93,13 +100,24 @@ void check_events(const PluginUnderTest& tested) {
       simulate(run);
       run.throw_if_failed();
     } catch (const Error& error) {
-      throw Error(fmt::format("in {}, {}", name, error.what()));
+      const bool reads_batches =
+          !tested.request.language_model &&
+          std::ranges::any_of(std::array{"shape", "column"}, [&](const char* word) {
+            return std::strstr(error.what(), word) != nullptr;
+          });
+      throw Error(
+          fmt::format("in {}, {}{}", name, error.what(),
+                      reads_batches ? ". If it is for language models, add --language_model" : ""));
     }
   }
   // A guard may well fail on these losses, so only a crash or a hang counts.
   MockRun diverging(tested, "diverging");
   diverging.start();
   for (const double loss : {NAN, INFINITY}) trainhost_test_step(diverging.get(), loss);
+  if (anything_was_held_back()) {
+    tested.remark =
+        "it keeps the rules. Nothing was sent: to try its requests, give a server's URL with --set";
+  }
 }
 
 void check_instances(const PluginUnderTest& tested) {

@@ -23,7 +23,7 @@ Saved train_and_save(const PluginUnderTest& tested) {
 
   run.start();
   run.train();
-  if (run->created == 0) throw NotApplicable("it detached before it could be saved");
+  if (run->created == 0) throw NotApplicable("it detached or paused before it could be saved");
   const std::string bytes = run.save_state();
   const bool is_repeatable = run.save_state() == bytes;
   trainhost_test_end(run.get(), TRAINHOST_EXIT_INTERRUPTED);

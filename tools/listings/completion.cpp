@@ -56,7 +56,15 @@ std::vector<Command> all_commands() {
           {"new-plugin", "", {{"lang", true, "c cpp"}, help}},
           {"check-plugin",
            "",
-           {{"set"}, {"argument"}, {"data"}, {"only"}, {"in_process", false}, {"timeout"}, help}},
+           {{"set"},
+            {"argument"},
+            {"data"},
+            {"source"},
+            {"language_model", false},
+            {"only"},
+            {"in_process", false},
+            {"timeout"},
+            help}},
           {"", "", std::move(flags)}};
 }
 

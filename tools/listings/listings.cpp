@@ -10,6 +10,7 @@
 #include "host/config/command_line.hpp"
 #include "host/plugins/finder.hpp"
 #include "tools/commands.hpp"
+#include "tools/heard_events.hpp"
 
 namespace trainhost {
 namespace {
@@ -43,6 +44,12 @@ void describe_plugin(const Library& library) {
   console::print(fmt::format("{} {}: {}\n{}, built for ABI {}.{}", plugin.id, plugin.version,
                              plugin.description, library.path.string(), plugin.abi_major,
                              plugin.abi_minor));
+  if (plugin.required_host_minor > 0) {
+    console::print(
+        fmt::format("Needs a host with ABI {}.{}", plugin.abi_major, plugin.required_host_minor));
+  }
+  if (!library.is_provider() || plugin.callbacks != nullptr)
+    console::print("Hears: " + heard_events_in_words(library));
   if (*plugin.provides != '\0') console::print(fmt::format("Provides: {}", plugin.provides));
   if (*plugin.metrics != '\0') console::print(fmt::format("Adds the metrics: {}", plugin.metrics));
   std::vector<trainhost_option> options = library.options;
@@ -106,7 +113,7 @@ int plugins_command(const std::vector<std::string>& args) {
   if (!names.empty()) return 0;
   list_plugins("In your plugins folders, loaded by every run:", finder.files_in_folders());
   list_plugins("Bundled, in " + bundled_plugins_dir().string() + ":", Finder::bundled_files());
-  console::print("trainhost plugins NAME shows a plugin's options.");
+  console::print("trainhost plugins NAME shows a plugin's events and options.");
   return 0;
 }
 
