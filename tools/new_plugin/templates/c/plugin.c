@@ -1,7 +1,9 @@
 /* Logs a moving average of the training loss. trainhost/plugin.h lists the other events. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <trainhost/ext/media.h>
 #include <trainhost/ext/state.h>
 #include <trainhost/plugin.h>
 
@@ -52,6 +54,24 @@ static trainhost_status on_log(void* self, const trainhost_event* event,
   return TRAINHOST_OK;
 }
 
+/* Trackers show text, images and tables too. The other headers in trainhost/ext/ are used in the
+ * same way. */
+static trainhost_status on_train_end(void* self, const trainhost_event* event,
+                                     trainhost_control* control) {
+  (void)event;
+  (void)control;
+  const Plugin* plugin = self;
+  const trainhost_media_ext* media = plugin->host->get_extension(plugin->host, TRAINHOST_EXT_MEDIA);
+  if (!media) return TRAINHOST_OK; /* a 1.0 host */
+  char text[64];
+  snprintf(text, sizeof text, "The smoothed loss ended at %g", plugin->average);
+  const trainhost_media summary = {.struct_size = TRAINHOST_MEDIA_STRUCT_SIZE,
+                                   .kind = TRAINHOST_MEDIA_TEXT,
+                                   .name = "my_plugin/summary",
+                                   .text = text};
+  return media->add(plugin->host, &summary);
+}
+
 /* The average goes into each checkpoint, so a resumed run logs what an unbroken one logs. */
 enum { STATE_VERSION = 1 };
 
@@ -95,6 +115,7 @@ const trainhost_plugin* trainhost_plugin_entry(uint32_t host_major, uint32_t hos
       .struct_size = TRAINHOST_CALLBACKS_STRUCT_SIZE,
       .on_step_end = on_step_end,
       .on_log = on_log,
+      .on_train_end = on_train_end,
   };
   static const trainhost_plugin descriptor = {
       TRAINHOST_PLUGIN_HEAD,

@@ -1,5 +1,6 @@
 /* Replays a made-up run at the plugin, with no model. trainhost/testing.h lists what else it can.
  */
+#include <string.h>
 #include <trainhost/testing.h>
 
 int main(void) {
@@ -19,6 +20,7 @@ int main(void) {
   TRAINHOST_EXPECT(test, trainhost_test_metric(test, "my_plugin/smoothed_loss") == 2.0);
 
   TRAINHOST_EXPECT(test, trainhost_test_finish(test) == TRAINHOST_OK);
+  TRAINHOST_EXPECT(test, strstr(trainhost_test_text(test, "my_plugin/summary"), "ended at 2"));
   trainhost_test_free(test);
   return 0;
 }

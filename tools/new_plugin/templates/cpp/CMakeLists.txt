@@ -3,7 +3,7 @@ project(my_plugin LANGUAGES CXX)
 
 # The hint is the trainhost that wrote this file. Elsewhere, have trainhost on PATH or pass
 # -DCMAKE_PREFIX_PATH=<where it is installed>.
-find_package(trainhost 1.0 REQUIRED HINTS "@PREFIX@")
+find_package(trainhost 1.1 REQUIRED HINTS "@PREFIX@")
 
 trainhost_add_plugin(plugin plugin.cpp)
 set_target_properties(plugin PROPERTIES OUTPUT_NAME my_plugin)

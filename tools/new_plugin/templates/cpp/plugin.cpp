@@ -3,6 +3,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <trainhost/media.hpp>
 #include <trainhost/plugin.hpp>
 
 namespace {
@@ -26,6 +27,14 @@ class Plugin {
   // Whenever the loss is logged, every logger gets our metric too.
   void on_log(trainhost::Event& event) {
     if (event.metric("loss")) host_.add_metric("my_plugin/smoothed_loss", average_);
+  }
+
+  // Trackers show text, images and tables too. trainhost/inference.hpp, run.hpp, tensors.hpp and
+  // training.hpp are used in the same way.
+  void on_train_end(trainhost::Event& /*event*/) {
+    if (!trainhost::Media::is_offered(host_)) return;  // a 1.0 host
+    trainhost::Media(host_).add_text("my_plugin/summary",
+                                     "The smoothed loss ended at " + std::to_string(average_));
   }
 
   // The average goes into each checkpoint, so a resumed run logs what an unbroken one logs.

@@ -1,6 +1,8 @@
 // Replays a made-up run at the plugin, with no model. trainhost/testing.h lists what else it can.
 #include <trainhost/testing.h>
 
+#include <cstring>
+
 int main() {
   trainhost_test* test =
       trainhost_test_new(trainhost_plugin_entry(TRAINHOST_ABI_MAJOR, TRAINHOST_ABI_MINOR));
@@ -18,5 +20,6 @@ int main() {
   TRAINHOST_EXPECT(test, trainhost_test_metric(test, "my_plugin/smoothed_loss") == 2.0);
 
   TRAINHOST_EXPECT(test, trainhost_test_finish(test) == TRAINHOST_OK);
+  TRAINHOST_EXPECT(test, std::strstr(trainhost_test_text(test, "my_plugin/summary"), "ended at 2"));
   trainhost_test_free(test);
 }
