@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median, quantiles
 
-from runner import BUILD, HERE, Contender, Run, Runner
+from runner import BUILD, HERE, KEEP_FREED_MEMORY, Contender, Run, Runner
 from table import OTHER_BUILD, Row, figure, render
 from workloads import WORKLOADS
 
@@ -136,6 +136,15 @@ def tokenizer(runner: Runner) -> Row:
     return Row("Tokenizing, beside `tokenizers`", "ms a MB", {"trainhost": ours, "Trainer": theirs})
 
 
+def generation(runner: Runner) -> Row:
+    builds = [BUILD, *filter(None, [runner.other_build])]
+    command = [sys.executable, HERE / "generation_speed.py", str(runner.rounds), *builds]
+    ours, theirs = json.loads(runner.execute(*map(str, command), **KEEP_FREED_MEMORY)[0])
+    if runner.other_build:
+        return Row("distilgpt2, generating", "ms a token", {"trainhost": ours, OTHER_BUILD: theirs})
+    return Row("distilgpt2, generating, beside transformers", "ms a token", {"trainhost": ours, "Trainer": theirs})
+
+
 ROWS: dict[str, Callable[[Runner], Row]] = {
     "mlp": partial(step_time, "mlp"),
     "gpt2": partial(step_time, "gpt2"),
@@ -148,6 +157,7 @@ ROWS: dict[str, Callable[[Runner], Row]] = {
     "ranks": ranks,
     "dispatch": dispatch,
     "tokenizer": tokenizer,
+    "generation": generation,
 }
 
 

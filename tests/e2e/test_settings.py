@@ -43,7 +43,7 @@ def test_bash_completion(trainhost, words, offer):
     assert bash_offers(trainhost, words) == offer.split()
 
 
-@pytest.mark.parametrize("command", ["new-plugin", "check-plugin"])
+@pytest.mark.parametrize("command", ["new-plugin", "check-plugin", "generate"])
 def test_a_command_completes_the_flags_of_its_help(trainhost, command):
     listed = re.findall(r"^ +(?:-h, +)?(--\w+)", trainhost.command(command, "--help").text, re.MULTILINE)
     assert sorted(bash_offers(trainhost, f"trainhost {command} --")) == sorted(listed) != []

@@ -4,6 +4,7 @@
 #include "lib/tokenizer/tokenizer.hpp"
 
 #include "base/text.hpp"
+#include "lib/tokenizer/decoder.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace trainhost;
@@ -22,5 +23,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     encoder.encode(text, again);
     require(first == again, "remembered words have the ids of new ones");
     for (const int32_t id : first) require(id >= 0, "no id is negative");
+
+    const TextDecoder decoder(parse_json(definition, "file"), {}, "file");
+    const std::vector<int64_t> reversed(first.rbegin(), first.rend());
+    require(find_invalid_utf8(decoder.decode(reversed, false)) == std::string::npos,
+            "any ids decode to UTF-8");
   });
 }

@@ -21,7 +21,7 @@ at::Tensor framed(int64_t rows, int64_t columns) {
 }
 
 double product_error(int64_t rows, int64_t columns, int64_t depth, bool turn_left, bool turn_right,
-                     bool adds) {
+                     bool adds, void (*multiply)(const Product&) = best_kernels()->multiply) {
   const at::Tensor left = turn_left ? framed(depth, rows) : framed(rows, depth);
   const at::Tensor right = turn_right ? framed(columns, depth) : framed(depth, columns);
   const at::Tensor frame = at::randn({rows + 2, columns + 3}), bias = at::randn({columns});
@@ -34,11 +34,11 @@ double product_error(int64_t rows, int64_t columns, int64_t depth, bool turn_lef
                           (turn_right ? right.t() : right).to(at::kDouble), adds ? 1 : 0);
   if (adds) inside(expected).add_(bias);
   const Matrix out = strided(inside(frame));
-  best_kernels()->multiply({out,
-                            {strided(left), turn_left},
-                            {strided(right), turn_right},
-                            adds ? out : Matrix{},
-                            adds ? bias.data_ptr<float>() : nullptr});
+  multiply({out,
+            {strided(left), turn_left},
+            {strided(right), turn_right},
+            adds ? out : Matrix{},
+            adds ? bias.data_ptr<float>() : nullptr});
   return (frame - expected).abs().max().item<double>() / std::sqrt(depth + 1);
 }
 
@@ -46,6 +46,12 @@ RC_GTEST_PROP(Product, IsRightForAnyShapeAndStaysInside,
               (bool turn_left, bool turn_right, bool adds)) {
   const auto size = rc::gen::inRange<int64_t>(0, 140);
   RC_ASSERT(product_error(*size, *size, *size, turn_left, turn_right, adds) < 5e-6);
+}
+
+RC_GTEST_PROP(Product, OfOneRowIsRightForAnyShapeAndStaysInside, (bool turn_right, bool adds)) {
+  const auto size = rc::gen::inRange<int64_t>(0, 400);
+  RC_ASSERT(product_error(1, *size, *size, false, turn_right, adds, best_kernels()->multiply_row) <
+            5e-6);
 }
 
 TEST(Product, IsRightAcrossCacheBlocks) {

@@ -277,6 +277,19 @@ TEST(TunedPass, AgreesWhateverIsFrozen) {
   }
 }
 
+TEST(TunedPass, FollowsParametersThatThawBetweenPasses) {
+  for (const Shape& shape : {gpt2, llama}) {
+    Trial trial(shape);
+    for (const Weight& each : trial.parameters) each.tensor.set_requires_grad(false);
+    for (const at::Tensor& gradient : trial.tuned().gradients)
+      EXPECT_EQ(gradient.norm().item<float>(), 0);
+    for (const Weight& each : trial.parameters | std::views::reverse) {
+      each.tensor.set_requires_grad(true);
+      trial.expect_agreement();
+    }
+  }
+}
+
 TEST(TunedPass, TakesABatchWithoutTargets) {
   for (const Shape& shape : {gpt2, llama}) {
     Trial trial(shape);
@@ -336,6 +349,32 @@ TEST(TunedPass, GivesTheSameBitsOnAnyNumberOfThreads) {
     EXPECT_TRUE(trial.tuned().has_bits_of(alone)) << threads;
   }
   at::set_num_threads(before);
+}
+
+RC_GTEST_PROP(KeyValueCache, GivesTheLogitsOfAWholePass, (bool is_llama, bool is_tuned)) {
+  const auto from = [](int64_t least, int64_t most) { return *rc::gen::inRange(least, most + 1); };
+  const Trial trial({.is_llama = is_llama,
+                     .width = from(8, 50),
+                     .inner = from(1, 150),
+                     .key_value_heads = from(1, 3),
+                     .group = is_llama ? from(1, 3) : 1,
+                     .head_size = 2 * from(1, 10),
+                     .window = from(0, 1) * from(1, 30),
+                     .rows = 1,
+                     .length = 50,
+                     .dropout = heavy_dropout,
+                     .has_adapters = from(0, 1) == 1});
+  const at::NoGradGuard no_grad;
+  const at::Tensor whole =
+      trial.decoder.forward(trial.tokens, {.wants_predictions = true}).predictions[0];
+  const std::span ids(trial.tokens.ids.const_data_ptr<int64_t>(), trial.tokens.ids.numel());
+  const auto next_logits = is_tuned ? &Decoder::tuned_next_logits : &Decoder::next_logits;
+  for (KeyValueCache cache; cache.length < std::ssize(ids);) {
+    const int64_t count =
+        std::min(from(0, 2) > 0 ? 1 : from(2, 12), std::ssize(ids) - cache.length);
+    const at::Tensor logits = (trial.decoder.*next_logits)(ids.subspan(cache.length, count), cache);
+    RC_ASSERT(at::allclose(logits, whole[cache.length - 1], 0, 1e-4));
+  }
 }
 
 TEST(GradientCheckpointing, ChangesNeitherGradientsNorLaterRandomNumbers) {
