@@ -27,7 +27,7 @@ def abi_headers() -> list[Path]:
 
 def cpp_headers() -> list[Path]:
     folder = INCLUDE / "trainhost"
-    return [folder / "plugin.hpp", folder / "torch/model.hpp", *sorted(folder.glob("cpp/*.hpp"))]
+    return [*sorted(folder.glob("*.hpp")), folder / "torch/model.hpp", *sorted(folder.glob("cpp/*.hpp"))]
 
 
 def name_and_type(declaration: str) -> tuple[str, str]:

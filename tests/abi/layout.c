@@ -1,5 +1,6 @@
-/* Compiles, as C or C++, only while the SDK keeps every offset, type and constant of ABI 1.0.
- * layout.inc also defines each extension's id again, which -Werror allows only if it is the same.
+/* Compiles, as C or C++, only while the SDK keeps every offset, type and constant of each frozen
+ * version. layout.inc also defines each extension's id again, which -Werror allows only if it is
+ * the same.
  */
 #include <assert.h>
 
@@ -23,6 +24,7 @@
 #define AT_LEAST(name, value) static_assert((long)(name) - (value) >= 0, #name " went down");
 
 #include "frozen/1.0/layout.inc"
+#include "frozen/1.1/layout.inc"
 
 TYPE(trainhost_status, int32_t)
 TYPE(__typeof__(&trainhost_plugin_entry), const trainhost_plugin* (*)(uint32_t, uint32_t))

@@ -1,5 +1,5 @@
 /* abidiff follows exported functions, and extensions hide behind void*. So this exports a function
- * for each struct of ABI 1.0. */
+ * for each struct of the SDK's version. */
 #include "every_header.h"
 
 #define STRUCT_SIZE(type, macro, size) \
@@ -9,4 +9,8 @@
 #define CONSTANT(...)
 #define AT_LEAST(...)
 
+#if TRAINHOST_ABI_MINOR == 0
 #include "frozen/1.0/layout.inc"
+#else
+#include "frozen/1.1/layout.inc"
+#endif

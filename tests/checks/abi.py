@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares today's SDK with each frozen version by abidiff, which may find only appended fields."""
+"""Compares today's SDK with each frozen version by abidiff, which may find only appended fields and new structs."""
 
 import re
 import shutil
@@ -28,7 +28,7 @@ def probe(include: Path, folder: Path) -> Path:
 def breaks(old: Path, new: Path) -> str:
     """abidiff's report, unless it lists only insertions: one that is not at the end moves a field."""
     flags = ["--leaf-changes-only", "--harmless", "--no-default-suppression", "--no-show-locs", "--fail-no-debug-info"]
-    result = attempt("abidiff", *flags, old, new)
+    result = attempt("abidiff", *flags, "--no-added-syms", old, new)
     changed = 4
     is_fine = result.returncode in (0, changed) and all(ALLOWED.fullmatch(x.strip()) for x in result.stdout.split("\n"))
     return "" if is_fine else result.stdout or f"abidiff exited with {result.returncode}"

@@ -21,6 +21,7 @@ BREAKING = {
     "swapped fields": (SWAPPED, "eval_steps"),
     "swapped fields beside an appended one": (SWAPPED + APPENDED, "eval_steps"),
     "another type of argument": ([("plugin.h", "name, double value)", "name, float value)")], "add_metric"),
+    "another type of field in 1.1": ([("ext/media.h", "uint32_t width;", "float width;")], "width"),
     "a field amid an extension": (
         [("ext/state.h", "uint32_t format_version;", "uint32_t format_version; void* p;")],
         "save",

@@ -1,9 +1,10 @@
-"""ABI 1.0 stays as it was frozen."""
+"""Each version of the ABI stays as it was frozen."""
 
 import hashlib
 import json
 import math
 import os
+import re
 
 import pytest
 from abi_changes import ABI, APPENDED, BREAKING, changed_sdk
@@ -20,7 +21,8 @@ LANGUAGES = {
 
 def test_the_frozen_files_are_untouched():
     folders = list((ABI / "frozen").iterdir())
-    assert ABI / "frozen/1.0" in folders
+    minor = re.search(r"TRAINHOST_ABI_MINOR (\d+)u", (SDK_INCLUDE / "trainhost/plugin.h").read_text())[1]
+    assert {folder.name for folder in folders} == {f"1.{each}" for each in range(int(minor) + 1)}
     for folder in folders:
         sums = dict(reversed(line.split()) for line in (folder / "SHA256SUMS").read_text().splitlines())
         files = [path for path in folder.rglob("*") if path.is_file() and path.name != "SHA256SUMS"]
@@ -33,7 +35,7 @@ def compile_layout(include, *flags, language="c11"):
 
 @pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("dlpack", ["ours", "dlpack/dlpack.h", "ATen/dlpack.h"])
-def test_the_layout_is_that_of_1_0_with_any_dlpack(language, dlpack):
+def test_the_layout_is_the_frozen_one_with_any_dlpack(language, dlpack):
     real = ["-isystem", TOOLCHAIN.parent / "include", "-include", dlpack]
     result = compile_layout(SDK_INCLUDE, *(["-DTRAINHOST_OWN_DLPACK"] if dlpack == "ours" else real), language=language)
     assert result.returncode == 0, result.stdout
@@ -42,6 +44,7 @@ def test_the_layout_is_that_of_1_0_with_any_dlpack(language, dlpack):
 CONSTANTS = {
     "a renumbered event": ([("plugin.h", "TRAINHOST_EVENT_LOG = 10", "TRAINHOST_EVENT_LOG = 18")], "EVENT_LOG"),
     "another extension id": ([("ext/state.h", "trainhost.state/1", "trainhost.state/2")], "TRAINHOST_EXT_STATE"),
+    "another id from 1.1": ([("ext/run.h", "trainhost.run/1", "trainhost.run/2")], "TRAINHOST_EXT_RUN"),
     "a size that misses the new field": (APPENDED[:1], "misses a field"),
 }
 
