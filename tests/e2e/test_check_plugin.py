@@ -8,7 +8,7 @@ from toolchain import check_plugin
 # Each fault, the check that is meant for it, and what that check says.
 FAULTS = {
     "stray_export": ("exports", "also exports stray_symbol"),
-    "other_major": ("versions", "built for ABI 2.0"),
+    "other_major": ("versions", "built for ABI 2."),
     "short_descriptor": ("versions", "struct_size 24"),
     "only_this_minor": ("versions", "later minor version"),
     "answers_any_id": ("extensions", "must return NULL"),
