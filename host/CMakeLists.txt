@@ -41,5 +41,5 @@ target_link_libraries(trainhost_objects PRIVATE trainhost_core trainhost_flat_ke
 add_executable(trainhost)
 target_link_libraries(trainhost PRIVATE trainhost_objects)
 set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(trainhost generation_plugin pretrained_plugin scoring_plugin)
+add_dependencies(trainhost generation_plugin control_plugin pretrained_plugin scoring_plugin)
 install(TARGETS trainhost RUNTIME DESTINATION bin)

@@ -40,7 +40,7 @@ void fill_closed_streams() {
 /// Replaces this process with trainhost-tools, if the command is one of that program's.
 void exec_tool(char** argv) {
   for (const std::string_view tool :
-       {"new-plugin", "check-plugin", "plugins", "reference", "completion"}) {
+       {"new-plugin", "check-plugin", "plugins", "reference", "completion", "status", "control"}) {
     if (argv[1] == nullptr || argv[1] != tool) continue;
     const fs::path program = install_prefix() / "libexec/trainhost-tools";
     ::execv(program.c_str(), argv);

@@ -6,11 +6,12 @@ add_library(trainhost_tools OBJECT main.cpp
   check_plugin/handlers_check.cpp check_plugin/misspelt_handlers.cpp check_plugin/provided_extensions.cpp
   check_plugin/mock_run.cpp check_plugin/library_checks.cpp check_plugin/old_host_check.cpp
   check_plugin/provider_checks.cpp check_plugin/run_checks.cpp check_plugin/state_checks.cpp
-  listings/completion.cpp listings/listings.cpp new_plugin/new_plugin.cpp)
+  listings/completion.cpp listings/listings.cpp new_plugin/new_plugin.cpp
+  runs/control.cpp runs/run_status.cpp runs/status.cpp)
 use_base(trainhost_tools)
 target_include_directories(trainhost_tools SYSTEM PRIVATE ${TORCH_INCLUDE_DIRS})
 target_compile_definitions(trainhost_tools PRIVATE BOOST_DLL_USE_STD_FS)
-target_link_libraries(trainhost_tools PRIVATE trainhost_core Boost::process CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(trainhost_tools PRIVATE trainhost_core trainhost_control Boost::process CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_executable(trainhost-tools)
 target_link_libraries(trainhost-tools PRIVATE trainhost_tools)

@@ -17,7 +17,8 @@ int dispatch(const std::vector<std::string>& args) {
   const std::map<std::string, int (*)(const std::vector<std::string>&)> commands = {
       {"new-plugin", new_plugin_command}, {"check-plugin", check_plugin_command},
       {"plugins", plugins_command},       {"reference", reference_command},
-      {"completion", completion_command},
+      {"completion", completion_command}, {"status", status_command},
+      {"control", control_command},
   };
   for (const std::string& arg : args) logging::hide_credentials_of(arg);
   if (args.empty() || !commands.contains(args[0])) {

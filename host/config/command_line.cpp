@@ -14,6 +14,8 @@ namespace {
 constexpr const char* usage =
     R"(usage: trainhost [RUN.json] [--KEY VALUE]... [--plugin NAME|PATH]...
        trainhost generate MODEL --prompt TEXT   continue a text with a language model
+       trainhost status RUN_DIR... [--json]     show a live or ended run, or compare several
+       trainhost control RUN_DIR COMMAND        save, evaluate, pause, stop or lr=RATE in a live run
        trainhost plugins [NAME]                 list plugins, or one plugin's options
        trainhost new-plugin NAME [--lang c|cpp] write a plugin project
        trainhost check-plugin PATH              test a plugin against the ABI

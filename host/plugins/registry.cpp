@@ -49,7 +49,7 @@ PluginRegistry::PluginRegistry(const Settings& settings, const CommandLine& line
     if (!is_disabled(library_stem(file))) add(Library::load(file), true);
   }
   std::vector<std::string> named = loggers_named(settings.logging.report_to);
-  named.insert(named.begin(), "progress");
+  named.insert(named.begin(), {"progress", "control"});
   named.insert(named.end(), line.plugins.begin(), line.plugins.end());
   for (const std::string& name : named) {
     if (!is_disabled(library_stem(name))) add(finder_.load(name), false);

@@ -149,9 +149,9 @@ def test_on_error_disable(trainhost):
     assert exits(result, "p0") == [(DETACHED, 0)]
 
 
-def test_a_crash_names_the_plugin_and_the_event(trainhost):
+def test_a_crash_names_the_plugin_the_event_and_the_step(trainhost):
     result = traced(trainhost, puppet("epoch_end", action="signal", number=signal.SIGABRT), code=-signal.SIGABRT)
-    assert "the plugin p0 crashed during epoch_end (SIGABRT)" in result.text
+    assert "the plugin p0 crashed during epoch_end at step 10 (SIGABRT)" in result.text
 
 
 @pytest.mark.parametrize(

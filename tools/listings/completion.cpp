@@ -53,6 +53,8 @@ std::vector<Command> all_commands() {
           {"generate", "", std::move(of_generate)},
           {"completion", "bash zsh fish"},
           {"reference"},
+          {"status", "", {{"json", false}, help}},
+          {"control", "", {{"timeout"}, help}},
           {"new-plugin", "", {{"lang", true, "c cpp"}, help}},
           {"check-plugin",
            "",

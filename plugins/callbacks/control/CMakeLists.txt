@@ -1,0 +1,1 @@
+add_bundled_plugin(control SOURCES control.cpp LIBRARIES trainhost_control)
