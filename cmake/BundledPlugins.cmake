@@ -1,12 +1,13 @@
 set(TRAINHOST_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/trainhost)
 add_custom_target(bundled_plugins)
 
-# add_bundled_plugin(NAME SOURCES ... [LIBRARIES ...] [PROVIDES ...] [TORCH])
+# add_bundled_plugin(NAME SOURCES ... [LIBRARIES ...] [PROVIDES ...] [TORCH | SDK_ONLY])
 #
 # Makes the target NAME_plugin and lib/trainhost/libNAME.so. PROVIDES repeats the descriptor's field
 # for catalog.txt, which lets the host find a model or a reader without loading every library.
+# SDK_ONLY builds it as a third party would, without base/.
 function(add_bundled_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "TORCH" "" "SOURCES;LIBRARIES;PROVIDES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "TORCH;SDK_ONLY" "" "SOURCES;LIBRARIES;PROVIDES")
   set(target ${name}_plugin)
   trainhost_add_plugin(${target} ${arg_SOURCES})
   set_target_properties(${target} PROPERTIES
@@ -15,7 +16,7 @@ function(add_bundled_plugin name)
   target_link_libraries(${target} PRIVATE ${arg_LIBRARIES})
   if(arg_TORCH)
     use_base(${target} TORCH)
-  elseif(NOT arg_SOURCES MATCHES "\\.c$")
+  elseif(NOT arg_SDK_ONLY AND NOT arg_SOURCES MATCHES "\\.c$")
     use_base(${target})
   endif()
   foreach(entry IN LISTS arg_PROVIDES)

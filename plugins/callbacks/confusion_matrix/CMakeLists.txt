@@ -1,0 +1,1 @@
+add_bundled_plugin(confusion_matrix SOURCES confusion_matrix.cpp SDK_ONLY)

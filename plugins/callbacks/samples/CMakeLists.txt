@@ -1,0 +1,1 @@
+add_bundled_plugin(samples SOURCES samples.cpp SDK_ONLY)

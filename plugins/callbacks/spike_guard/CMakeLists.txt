@@ -1,0 +1,1 @@
+add_bundled_plugin(spike_guard SOURCES spike_guard.cpp SDK_ONLY)
