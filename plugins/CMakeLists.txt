@@ -1,4 +1,4 @@
-foreach(kind callbacks collectives data models optimizers sources tasks)
+foreach(kind callbacks collectives data extensions models optimizers sources tasks)
   add_subdirectories(${kind}/*)
 endforeach()
 write_plugin_catalog()

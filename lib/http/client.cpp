@@ -186,6 +186,7 @@ void apply_request(CURL* easy, Transfer& transfer) {
   const Request& request = transfer.request;
   const auto size = static_cast<curl_off_t>(transfer.size());
   curl_easy_setopt(easy, CURLOPT_URL, request.url.c_str());
+  curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, milliseconds(request.timeout));
   if (request.method == "HEAD") {
     curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
   } else if (request.method == "POST" && !request.file) {

@@ -62,6 +62,7 @@ struct Request {
   std::function<void(const Response&, std::string_view)> sink;
   size_t max_body_bytes = size_t{64} << 20;  ///< of Response::body
   bool has_secret_headers = false;           ///< all of them, whatever their names
+  Seconds timeout{0};                        ///< for the whole request; 0 for none
 };
 
 struct Settings {

@@ -10,18 +10,20 @@ OrderedJson number(double value, bool is_count = false) {
   return json_number(value);
 }
 
-OrderedJson to_json(const trainhost_histogram& histogram) {
+}  // namespace
+
+OrderedJson plain_number(double value) { return number(value, value == std::floor(value)); }
+
+OrderedJson histogram_json(const trainhost_histogram& histogram) {
   OrderedJson counts = OrderedJson::array();
   for (const double count : std::span(histogram.counts, histogram.bucket_count))
-    counts.push_back(number(count, count == std::floor(count)));
+    counts.push_back(plain_number(count));
   return {{"counts", counts},
           {"min", number(histogram.min)},
           {"max", number(histogram.max)},
           {"sum", number(histogram.sum)},
           {"sum_of_squares", number(histogram.sum_of_squares)}};
 }
-
-}  // namespace
 
 std::string grouped_name(std::string_view metric) {
   std::string name(metric);
@@ -38,7 +40,7 @@ OrderedJson metrics_of(const Event& event, bool with_histograms, OrderedJson obj
     if (metric->kind < TRAINHOST_METRIC_HISTOGRAM)
       object.emplace(metric->name, number(metric->value, metric->kind == TRAINHOST_METRIC_INT));
     if (metric->kind == TRAINHOST_METRIC_HISTOGRAM && with_histograms)
-      object.emplace(metric->name, to_json(*metric->histogram));
+      object.emplace(metric->name, histogram_json(*metric->histogram));
   }
   return object;
 }

@@ -17,8 +17,13 @@ inline constexpr double largest_exact_integer = 0x1p53;
 
 using OrderedJson = nlohmann::ordered_json;
 
+/// As json_number, but a whole number has no fraction.
+OrderedJson plain_number(double value);
+/// It has counts, min, max, sum and sum_of_squares.
+OrderedJson histogram_json(const trainhost_histogram& histogram);
+
 /// `object` and then the event's metrics, but for those that it has already. A number is as
-/// json_number gives it; a histogram has counts, min, max, sum and sum_of_squares.
+/// json_number gives it.
 OrderedJson metrics_of(const Event& event, bool with_histograms,
                        OrderedJson object = OrderedJson::object());
 

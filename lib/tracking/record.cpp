@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <functional>
 
 #include "base/files.hpp"
-#include "lib/tracking/metrics.hpp"
+#include "lib/http/digest.hpp"
+#include "lib/tracking/media.hpp"
 
 namespace trainhost {
 namespace {
@@ -37,6 +39,32 @@ int64_t whole_number(const Json& fields, const char* name) {
   return value;
 }
 
+bool is_table(const Json& table) {
+  const Json& columns = table.at("columns");
+  const Json& rows = table.at("data");
+  return columns.is_array() && rows.is_array() &&
+         std::all_of(columns.begin(), columns.end(), std::mem_fn(&Json::is_string)) &&
+         std::all_of(rows.begin(), rows.end(), [&](const Json& row) {
+           return row.is_array() && row.size() == columns.size();
+         });
+}
+
+MediaContent decode_media(Json& fields) {
+  using Type = MediaContent::Type;
+  if (fields.contains("text")) return {Type::text, fields["text"].get<std::string>()};
+  if (fields.contains("png")) {
+    return {Type::image,
+            http::from_base64(fields["png"].get<std::string>()),
+            {{"width", whole_number(fields, "width")}, {"height", whole_number(fields, "height")}}};
+  }
+  const Type type = fields.contains("table") ? Type::table : Type::histogram;
+  Json& content = fields.at(type == Type::table ? "table" : "histogram");
+  if (!content.is_object() || !(type == Type::table ? is_table(content) : is_metric(content))) {
+    throw Error("no table or histogram");
+  }
+  return {type, dump_json(content), std::move(content)};
+}
+
 }  // namespace
 
 int64_t now_ms() {
@@ -44,8 +72,29 @@ int64_t now_ms() {
   return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
 }
 
-std::string encode_metrics(const Event& event, bool with_histograms) {
-  return encode("metrics", event, {{"metrics", metrics_of(event, with_histograms)}});
+std::string encode_metrics(const Event& event, bool with_histograms, int64_t index) {
+  return encode("metrics", event,
+                {{"index", index}, {"metrics", metrics_of(event, with_histograms)}});
+}
+
+std::string encode_media(const Event& event, const trainhost_media& media, int64_t index) {
+  OrderedJson fields = {{"index", index}, {"name", media.name}};
+  if (media.kind == TRAINHOST_MEDIA_TEXT) {
+    fields["text"] = media.text;
+  } else if (media.kind == TRAINHOST_MEDIA_TABLE) {
+    fields["table"] = table_json(*media.table);
+  } else {
+    fields["width"] = media.image->width;
+    fields["height"] = media.image->height;
+    fields["png"] = http::base64(encode_png(*media.image));
+  }
+  return encode("media", event, fields);
+}
+
+std::string encode_histogram(const Event& event, const trainhost_metric& metric, int64_t index) {
+  return encode(
+      "media", event,
+      {{"index", index}, {"name", metric.name}, {"histogram", histogram_json(*metric.histogram)}});
 }
 
 std::string encode_files(const Event& event, int64_t attachment, std::string_view name) {
@@ -68,6 +117,7 @@ std::optional<Record> decode_record(std::string_view line) try {
   Record record{.time_ms = whole_number(fields, "time_ms"),
                 .step = whole_number(fields, "step"),
                 .epoch = fields.at("epoch")};
+  if (fields.contains("index")) record.index = whole_number(fields, "index");
   const std::string kind = fields.at("kind");
   if (kind == "metrics") {
     record.metrics = std::move(fields.at("metrics"));
@@ -75,6 +125,10 @@ std::optional<Record> decode_record(std::string_view line) try {
         !std::all_of(record.metrics.begin(), record.metrics.end(), is_metric)) {
       return std::nullopt;
     }
+  } else if (kind == "media") {
+    record.kind = Record::Kind::media;
+    record.name = fields.at("name");
+    record.media = decode_media(fields);
   } else if (kind == "files") {
     record.kind = Record::Kind::files;
     record.attachment = whole_number(fields, "attachment");

@@ -8,6 +8,7 @@ namespace trainhost {
 namespace {
 
 constexpr size_t max_batch_bytes = size_t{512} << 10;
+constexpr std::chrono::minutes store_pause{5};
 
 }  // namespace
 
@@ -150,6 +151,9 @@ void SendQueue::send_batch(Delivery& delivery) {
     if (first.kind == Record::Kind::files) return send_files(delivery, std::move(state));
     if (first.kind == Record::Kind::metrics) {
       delivery.sender->send_metrics(delivery.batch, state.at("sender"));
+    } else if (first.kind == Record::Kind::media) {
+      upload_media(delivery, state.at("sender"));
+      delivery.sender->send_media(first, state.at("sender"));
     } else {
       delivery.ended = true;
       delivery.sender->send_exit(first, state.at("sender"));
@@ -167,6 +171,18 @@ void SendQueue::send_batch(Delivery& delivery) {
       delivery.batch_lines.clear();
     }
   }
+}
+
+void SendQueue::upload_media(Delivery& delivery, const Json& state) {
+  const Record& record = delivery.batch.front();
+  if (std::chrono::steady_clock::now() >= delivery.store_is_down_until) {
+    try {
+      return delivery.sender->upload_media(record, state);
+    } catch (const std::exception&) {  // the other thread reports it, if it lasts
+      delivery.store_is_down_until = std::chrono::steady_clock::now() + store_pause;
+    }
+  }
+  uploads_.enqueue(*delivery.spool, delivery.run, state, record, delivery.batch_lines);
 }
 
 void SendQueue::send_files(Delivery& delivery, Json state) {

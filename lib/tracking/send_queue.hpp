@@ -58,6 +58,8 @@ class SendQueue {
     std::string batch_lines;
     size_t batch_values = SIZE_MAX;
     int permanent_failures = 0;
+    /// Until then, media go straight to the thread of uploads.
+    std::chrono::steady_clock::time_point store_is_down_until;
     bool closed = false;  ///< delivered, or given up
     bool ended = false;
   };
@@ -68,6 +70,7 @@ class SendQueue {
   void open(Delivery& delivery);
   void take_batch(Delivery& delivery);
   void send_batch(Delivery& delivery);
+  void upload_media(Delivery& delivery, const Json& state);
   void send_files(Delivery& delivery, Json state);
   void mark_sent(Delivery& delivery, Json state);
   void reject_record(Delivery& delivery, const std::string& reason);

@@ -17,7 +17,7 @@ class RejectedError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// From send_files: the run has no place for files, so they are not kept.
+/// From send_files or upload_media: the run has no place for files, so they are not kept.
 class NoArtifactStoreError : public RejectedError {
  public:
   using RejectedError::RejectedError;
@@ -46,6 +46,10 @@ class Sender {
   /// Creates the run or finds it again, and returns the first state.
   virtual Json open() = 0;
   virtual void send_metrics(std::span<const Record> records, Json& state) = 0;
+  /// Stores a media record's file, before send_media. What fails is left to the thread of uploads,
+  /// so that a store that is down does not hold up metrics.
+  virtual void upload_media(const Record& /*record*/, const Json& /*state*/) {}
+  virtual void send_media(const Record& /*record*/, Json& /*state*/) {}
   virtual void send_files(const Record& /*record*/, const fs::path& /*folder*/, Json& /*state*/) {}
   virtual void send_exit(const Record& record, Json& state) = 0;
   virtual void keep_alive(const Json& /*state*/) {}
@@ -84,12 +88,15 @@ class ApiClient {
  public:
   ApiClient(http::Headers credentials, http::Settings settings, const SenderContext& context);
 
+  /// As it is, with no credentials added.
+  http::Response send(const http::Request& request) { return client_.send(request); }
   http::Response get(const std::string& url);
   http::Response post(const std::string& url, const Json& body);
   /// Adds no credentials, since the URL may be another host's. Throws as expect_success does.
   http::Response put(http::Request request, int attempts = 1);
 
   [[nodiscard]] const http::Headers& credentials() const { return credentials_; }
+  [[nodiscard]] const std::stop_token& stop_token() const { return client_.stop_token(); }
 
  private:
   http::Headers credentials_;

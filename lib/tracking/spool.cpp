@@ -72,7 +72,7 @@ std::unique_ptr<Spool> Spool::create(const fs::path& parent, const Json& run) {
 
 std::unique_ptr<Spool> Spool::claim(const fs::path& folder) try {
   const Json header = read_json_file(folder / "run.json");
-  if (header.at("format") != format) {
+  if (header.at("format") != format && header.at("format") != 1) {
     throw input_error("{} has format {}, from a newer trainhost; send it with that one",
                       folder.string(), header.at("format").dump());
   }

@@ -4,6 +4,7 @@
 //   progress.json   how many of its bytes are delivered, and the sender's state at that point
 //   waiting-N/, sending-N/   attached files
 //   upload-N.json   the job of uploading the files N: their record, the run and the sender's state
+//   upload-media-N.json   the same for the media record N, which holds its content
 #pragma once
 
 #include <memory>
@@ -21,7 +22,7 @@ namespace trainhost {
 /// `append` make no system call; the reader sees them all the same.
 class Spool {
  public:
-  static constexpr int format = 1;
+  static constexpr int format = 2;  ///< 1 had no media records, and is still read
   static constexpr size_t spill_bytes = size_t{64} << 10;
   /// How much may wait in memory while the disk takes nothing.
   static constexpr size_t max_memory_bytes = size_t{16} << 20;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <trainhost/tracker.hpp>
 
 #include "base/text.hpp"
 #include "base/wording.hpp"
@@ -36,16 +37,20 @@ std::string amount(uint64_t records, uint64_t uploads) {
   return parts.empty() ? "records" : join(parts, " and ");
 }
 
+/// One of sending_options, which a third party's tracker need not declare.
+Seconds seconds_option(Host host, const char* name, double least, double most) {
+  if (Value(host.raw()->option(host.raw(), name), name).is_set()) {
+    return Seconds(number_option(host, name, least, most));
+  }
+  const auto* usual =
+      std::ranges::find(sending_options, std::string_view(name), &trainhost_option::name);
+  return Seconds(std::stod(usual->default_value));
+}
+
 }  // namespace
 
 std::vector<trainhost_option> tracker_options(std::vector<trainhost_option> own) {
-  own.insert(own.end(),
-             {option("send_interval", TRAINHOST_TYPE_FLOAT, "10",
-                     "Seconds for which records are gathered before they are sent"),
-              option("request_timeout", TRAINHOST_TYPE_FLOAT, "60",
-                     "Seconds of silence after which a request is tried again"),
-              option("flush_timeout", TRAINHOST_TYPE_FLOAT, "60",
-                     "Seconds to keep sending at exit; the rest stays for `trainhost flush`")});
+  std::ranges::copy(sending_options, std::back_inserter(own));
   return own;
 }
 
@@ -76,17 +81,18 @@ std::string set_flags(Host host, const std::vector<const char*>& options) {
 Tracker::Tracker(Host host, TrackerConfig config)
     : host_(host),
       config_(std::move(config)),
-      flush_timeout_(number_option(host, "flush_timeout", 0, 1e7)),
+      flush_timeout_(seconds_option(host, "flush_timeout", 0, 1e7)),
       flush_only_(flag_argument(host, "flush_only")),
       identity_(config_.defaults) {
   // Services take a run for dead after a minute or more without a heartbeat.
-  settings_.send_interval = std::min(Seconds(number_option(host, "send_interval", 0.001, 30)),
-                                     config_.longest_send_interval);
-  settings_.context.request_timeout = Seconds(number_option(host, "request_timeout", 0.001, 1e7));
+  settings_.send_interval =
+      std::min(seconds_option(host, "send_interval", 0.001, 30), config_.longest_send_interval);
+  settings_.context.request_timeout = seconds_option(host, "request_timeout", 0.001, 1e7);
   if (config_.log_model != LogModel::never) {
     settings_.context.max_waiting_file_bytes =
         number_option(host, max_backlog_option.name, 0, 1e7) * 1e9;
   }
+  if (config_.has_own_handlers) return;
   if (!config_.enabled) host.ignore_event(TRAINHOST_EVENT_LOG);
   if (!config_.enabled || config_.log_model != LogModel::checkpoint) {
     host.ignore_event(TRAINHOST_EVENT_SAVE);
@@ -137,12 +143,27 @@ void Tracker::on_log(Event& event) {
   const auto is_histogram = [](const trainhost_metric* metric) {
     return metric->kind == TRAINHOST_METRIC_HISTOGRAM;
   };
-  if (!config_.shows_histograms && !noted_histograms_ &&
-      std::ranges::any_of(event.metrics(), is_histogram)) {
-    noted_histograms_ = true;
-    host_.info("histograms are left out; wandb and tensorboard show them");
+  const std::vector<const trainhost_media*> media = media_.items();
+  // An event that only brings media has no row of numbers.
+  if (has_own_numbers(event) ||
+      (std::ranges::any_of(event.metrics(), is_histogram) ? !config_.histograms_are_media
+                                                          : media.empty())) {
+    push(encode_metrics(event, !config_.histograms_are_media, records_));
   }
-  queue_->push(encode_metrics(event, config_.shows_histograms));
+  for (const trainhost_metric* metric : event.metrics()) {
+    if (config_.histograms_are_media && is_histogram(metric)) {
+      push(encode_histogram(event, *metric, records_));
+    }
+  }
+  if (config_.shows_media) {
+    for (const trainhost_media* item : media) push(encode_media(event, *item, records_));
+  } else if (!media.empty() && !std::exchange(noted_media_, true)) {
+    host_.info("it takes no text, images or tables, so they are left out");
+  }
+}
+
+void Tracker::push(std::string_view record) {
+  queue_->push(record);
   ++records_;
 }
 
@@ -201,7 +222,8 @@ std::string Tracker::flush_command() const {
   if (host_.instance_name() != config_.plugin) {  // only a run file can name an instance
     return "trainhost flush RUN.json --output_dir " + output_dir;
   }
-  return fmt::format("trainhost flush --output_dir {} --plugin {}{}", output_dir, config_.plugin,
+  return fmt::format("trainhost flush --output_dir {} --plugin {}{}", output_dir,
+                     shell_word(config_.library.empty() ? config_.plugin : config_.library),
                      set_flags(host_, config_.connection_options));
 }
 

@@ -1,9 +1,11 @@
-// The callback that wandb, mlflow and comet all are: it turns events into queued records.
+// The callback that wandb, mlflow, comet and the users of ext/tracker.h all are: it turns events
+// into queued records.
 #pragma once
 
 #include <optional>
 #include <vector>
 
+#include "lib/tracking/media.hpp"
 #include "lib/tracking/send_queue.hpp"
 #include "lib/tracking/setting.hpp"
 
@@ -14,8 +16,11 @@ enum class LogModel { never, end, checkpoint };
 /// What differs between trackers. Made from the options when the plugin is created.
 struct TrackerConfig {
   std::string plugin;
+  std::string library;  ///< its file, if --plugin would not find it by name
   bool enabled = true;
-  bool shows_histograms = false;
+  bool has_own_handlers = false;  ///< so no event may be ignored on its behalf
+  bool shows_media = true;
+  bool histograms_are_media = false;  ///< or else they are among a record's metrics
   LogModel log_model = LogModel::never;
   Seconds longest_send_interval = Seconds::max();
   /// "allow", "must" or "never": whether the run may already exist.
@@ -65,6 +70,7 @@ class Tracker {
   void on_exit(Event& event);
 
  private:
+  void push(std::string_view record);
   void push_exit(Event& event);
   void report_outcome(const SendQueue::Outcome& outcome) const;
   [[nodiscard]] std::string flush_command() const;
@@ -77,7 +83,8 @@ class Tracker {
   bool flush_only_;
   Json identity_;
   int64_t records_ = 0;
-  bool noted_histograms_ = false;
+  MediaReader media_{host_};
+  bool noted_media_ = false;
   std::optional<SendQueue> queue_;
 };
 

@@ -1,5 +1,5 @@
-// Checkpoints and models on their way to a tracker. They have a thread of their own, so that a long
-// or failing upload holds up neither metrics nor heartbeats.
+// Checkpoints, models and failed media on their way to a tracker. They have a thread of their own,
+// so that a long or failing upload holds up neither metrics nor heartbeats.
 #pragma once
 
 #include <fmt/format.h>
@@ -14,6 +14,7 @@
 namespace trainhost {
 
 inline constexpr std::string_view job_prefix = "upload-";
+inline constexpr std::string_view media_job_prefix = "upload-media-";
 
 inline bool is_job_file(const fs::path& file) {
   return file.filename().string().starts_with(job_prefix);
@@ -60,11 +61,13 @@ class UploadQueue {
     return attached_;
   }
 
-  /// On the queue's thread, once the run exists: writes the upload job of a files record.
+  /// On the queue's thread, once the run exists: writes the job of a files or media record.
   void enqueue(const Spool& spool, const Json& run, const Json& state, const Record& record,
                std::string_view line) {
+    const bool is_media = record.kind == Record::Kind::media;
     write_file_atomically(
-        spool.folder() / fmt::format("{}{:09}.json", job_prefix, record.attachment),
+        spool.folder() / fmt::format("{}{:09}.json", is_media ? media_job_prefix : job_prefix,
+                                     is_media ? record.index : record.attachment),
         dump_json({{"run", run}, {"state", state}, {"record", line}}));
     worker_.wake();
   }
@@ -79,8 +82,10 @@ class UploadQueue {
     if (spool.bytes_left() == 0 && std::ranges::none_of(list_files(spool.folder()), is_job_file))
       return 0;
     return std::ranges::count_if(
-        fs::directory_iterator(spool.folder()),
-        [](const fs::directory_entry& each) { return each.is_directory(); });
+        fs::directory_iterator(spool.folder()), [](const fs::directory_entry& each) {
+          return each.is_directory() ||
+                 each.path().filename().string().starts_with(media_job_prefix);
+        });
   }
 
  private:
@@ -122,8 +127,10 @@ class UploadQueue {
     Json details = Json::parse(read_file(job_file));
     const std::optional<Record> record = decode_record(details.at("record").get<std::string>());
     if (!record) throw RejectedError(job_file.string() + " is damaged");
-    const fs::path folder = spool.take_attachment(record->attachment);
-    if (fs::exists(folder)) {
+    if (record->kind == Record::Kind::media) {
+      send_media(*record, details);
+    } else if (const fs::path folder = spool.take_attachment(record->attachment);
+               fs::exists(folder)) {
       if (!sender_) sender_ = make_sender_(details.at("run"), context_);
       const auto warn = [&](const RejectedError& error) {
         context_.log(TRAINHOST_LEVEL_WARNING,
@@ -144,6 +151,25 @@ class UploadQueue {
     fs::remove(job_file);
   }
 
+  void send_media(const Record& record, const Json& details) {
+    if (!sender_) sender_ = make_sender_(details.at("run"), context_);
+    const auto warn_once = [&](const RejectedError& error) {
+      if (std::exchange(has_warned_of_media_, true)) return;
+      context_.log(TRAINHOST_LEVEL_WARNING,
+                   fmt::format("{:?} of step {} is not uploaded, and later media may not be: {}",
+                               record.name, record.step, error.what()));
+    };
+    try {
+      sender_->upload_media(record, details.at("state"));
+      ++sent_;
+    } catch (const NoArtifactStoreError& error) {
+      warn_once(error);
+    } catch (const RejectedError& error) {
+      warn_once(error);
+      throw;
+    }
+  }
+
   SenderFactory make_sender_;
   SenderContext context_;
 
@@ -159,6 +185,7 @@ class UploadQueue {
   std::set<fs::path> postponed_;
   std::string postponed_error_;
   uint64_t sent_ = 0;
+  bool has_warned_of_media_ = false;
 
   Worker worker_;  // last, so that it stops before the rest goes
 };

@@ -40,6 +40,7 @@ requirements:
     - dlpack
     - libcrc32c
     - zlib
+    - libpng
     - pcre2
     - libutf8proc
     - mpich

@@ -11,14 +11,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from comet_facts import RECORDING, SETTINGS, shapes
+from comet_facts import RECORDING, SETTINGS, histogram_of, shapes
 from fake_trackers import FakeComet
 from recording_server import RecordingServer
 
 VERSION = "3.59.1"
 ENVIRONMENT = Path(__file__).resolve().parents[2] / ".envs/comet"
-# The calls that Trainer's CometCallback makes. The first attempt fails, and the second resumes it.
+# The calls that Trainer's CometCallback makes, and media. The first attempt fails, and the second resumes it.
 CLIENT = """
+import io
 import sys
 
 def allow_only_loopback(event, arguments):
@@ -40,12 +41,16 @@ experiment.__internal_api__log_parameters__(
 )
 metrics = {"train/loss": 1.5, "train/count": 3, **{name: float(name) for name in ("nan", "inf", "-inf")}}
 experiment.__internal_api__log_metrics__(metrics, step=3, epoch=1.5, framework="transformers")
+experiment.log_text("text", step=3, metadata={"name": "samples/0"})
+experiment.log_image(io.BytesIO(b"png"), name="grey", step=3)
+experiment.log_table("scores.csv", [[1]], headers=["a"], step=3)
+experiment.log_histogram_3d([0.25, 0.75, 0.75], name="odd/histogram", step=3)  # as tracker_probe's
 if sys.argv[1] == "fail":
     raise RuntimeError("failing as asked")
 """
 
 
-def record() -> dict[str, list[str]]:
+def record() -> dict[str, object]:
     with RecordingServer(FakeComet()).open() as server, tempfile.TemporaryDirectory() as home:
         env = FakeComet.env(server) | SETTINGS | server.as_only_proxy()
         env |= {
@@ -62,7 +67,7 @@ def record() -> dict[str, list[str]]:
             done = subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, timeout=300)
             if done.returncode != code or "LEFT LOOPBACK" in done.stderr:
                 sys.exit(done.stderr)
-    return shapes(server.served)
+    return {"comet_ml": VERSION, "requests": shapes(server.served), "histogram": histogram_of(server.served)}
 
 
 def main() -> int:
@@ -73,7 +78,7 @@ def main() -> int:
         subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
     subprocess.run([ENVIRONMENT / "bin/pip", "install", "--quiet", f"comet_ml=={VERSION}"], check=True)
 
-    recording = {"comet_ml": VERSION, "requests": record()}
+    recording = record()
     if update:
         RECORDING.write_text(json.dumps(recording, indent=2) + "\n")
     elif recording != json.loads(RECORDING.read_text()):

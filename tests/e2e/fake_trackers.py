@@ -62,6 +62,20 @@ class FakeWandb:
         rows = (row for run in self.runs.values() for row in run.rows)
         return [(row["train/global_step"], row["train/loss"]) for row in rows if "train/loss" in row]
 
+    def media(self):
+        """The step, name, entry and file of each, after checking its digest."""
+        found = []
+        for row in self.run.rows:
+            for name, entry in row.items():
+                if isinstance(entry, dict) and "path" in entry:
+                    data = self.uploads[f"/upload/run/{entry['path']}"]
+                    assert (hashlib.sha256(data).hexdigest(), len(data)) == (entry["sha256"], entry["size"])
+                    found.append((row.get("train/global_step"), name, entry, data))
+        return found
+
+    def media_steps(self):
+        return [step for step, *_ in self.media()]
+
     def files_of(self, artifact):
         """A committed artifact's files, by name, after checking every digest."""
         assert artifact["committed"]
@@ -215,6 +229,7 @@ class FakeComet:
     def __init__(self):
         self.created = {}  # experiment key -> the request that made it
         self.calls = defaultdict(list)  # last part of the path -> bodies
+        self.uploads = []  # requests
 
     @staticmethod
     def env(server):
@@ -228,11 +243,17 @@ class FakeComet:
             (each["step"], each["metricValue"]) for each in self.values("metric") if each["metricName"] == "train/loss"
         ]
 
+    def media_steps(self):
+        return [int(request.query["step"]) for request in self.uploads]
+
     def __call__(self, request):
         if request.headers.get("authorization", "").split("*")[0] != KEY:
             return Reply({"sdk_error_code": 90212}, 401)
         if request.method == "GET" or "/notification/" in request.path:
             return Reply({"version": "4.9.0"} if request.path.endswith("/ver") else {})
+        if request.path.endswith("/upload"):
+            self.uploads.append(request)
+            return Reply()
         body = request.json
         self.calls[request.path.rsplit("/", 1)[1]].append(body)
         if request.path == "/clientlib/logger/add/run":

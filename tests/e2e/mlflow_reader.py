@@ -21,6 +21,10 @@ def describe(run):
         "params": run.data.params,
         "tags": run.data.tags,
         "metrics": {key: [(point.step, point.value) for point in points] for key, points in histories.items()},
+        "tables": {
+            entry["path"]: client.load_table(run.info.experiment_id, entry["path"], [run_id]).to_dict("list")
+            for entry in json.loads(run.data.tags.get("mlflow.loggedArtifacts", "[]"))
+        },
         "artifacts": client.list_artifacts(run_id)
         and client.download_artifacts(run_id, "", tempfile.mkdtemp(dir=os.getcwd())),
     }

@@ -1,13 +1,14 @@
 """An HTTP server on loopback that records requests, and misbehaves on demand."""
 
 import contextlib
+import email
 import gzip
 import json
 import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 
 @dataclass
@@ -21,6 +22,17 @@ class Request:
     @property
     def path(self):
         return urlsplit(self.target).path
+
+    @property
+    def query(self):
+        return dict(parse_qsl(urlsplit(self.target).query))
+
+    @property
+    def form(self):
+        """The parts of a multipart body, by name."""
+        head = f"Content-Type: {self.headers['content-type']}\r\n\r\n".encode()
+        parts = email.message_from_bytes(head + self.body).get_payload()
+        return {part.get_param("name", header="content-disposition"): part.get_payload(decode=True) for part in parts}
 
     @property
     def json(self):

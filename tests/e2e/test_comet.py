@@ -1,12 +1,16 @@
 """The comet plugin, compared with a recording of the real client."""
 
 import base64
+import csv
+import io
 import json
 
+import logged_media
 import pytest
-from comet_facts import RECORDING, SETTINGS, shapes
+from comet_facts import RECORDING, SETTINGS, histogram_of, shapes
 from fake_trackers import KEY, FakeComet
 from harness import wait_until
+from logged_media import MEDIA, ODD_NAME
 from recording_server import RecordingServer
 from tracker_runs import PROBE, assert_key_is_nowhere, losses, tracked
 
@@ -20,9 +24,9 @@ def server():
 def test_a_failed_and_resumed_run_sends_only_what_the_real_client_sends(trainhost, server):
     env = FakeComet.env(server) | SETTINGS | {"PROBE_ODD_METRICS": 1}
     trainhost.run(tracked("comet"), *PROBE, env=env | {"PROBE_FAIL_AT": 5}, code=1, do_eval=True)
-    result = trainhost.run(tracked("comet"), *PROBE, env=env, resume_from_checkpoint="auto", do_eval=True)
+    result = trainhost.run(tracked("comet"), *PROBE, *MEDIA, env=env, resume_from_checkpoint="auto", do_eval=True)
     theirs, ours = json.loads(RECORDING.read_text())["requests"], shapes(server.served)
-    assert len(ours) == 8
+    assert len(ours) == 10
     for path, kinds in ours.items():
         assert set(kinds) <= set(theirs[path]), path
 
@@ -39,6 +43,14 @@ def test_a_failed_and_resumed_run_sends_only_what_the_real_client_sends(trainhos
     assert [each["is_alive"] for each in service.calls["update"]].count(False) == 2
     assert not service.calls["update"][-1]["is_alive"]
     assert_key_is_nowhere(result)
+
+    assert histogram_of(service.uploads) == json.loads(RECORDING.read_text())["histogram"]
+    _, text, _, _, image, table = [each for each in service.uploads if each.query["step"] == "6"]
+    assert text.form == {"file": logged_media.text(6).encode(), "metadata": b'{"name":"samples/0"}'}
+    assert image.query["figName"] == ODD_NAME
+    assert logged_media.decoded(image.form["file"]) == logged_media.image(ODD_NAME, 6)
+    rows = [logged_media.table(6)["columns"], *logged_media.table(6)["data"]]
+    assert list(csv.reader(io.StringIO(table.form["file"].decode()))) == [list(map(str, row)) for row in rows]
 
 
 def test_modes(trainhost, server):

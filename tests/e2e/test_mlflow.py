@@ -3,15 +3,19 @@
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import urllib.request
 from pathlib import Path
+from urllib.parse import urlencode
 
+import logged_media
 import pytest
 from harness import SERVICES, free_port, wait_until
+from logged_media import MEDIA, ODD_NAME, STEPS
 from recording_server import LOSE_REPLY, RecordingServer, Reply
-from tracker_runs import PROBE, advised_flush, folder_bytes, losses, tracked
+from tracker_runs import KILLED, PROBE, advised_flush, folder_bytes, losses, tracked
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -48,6 +52,15 @@ class Mlflow:
         answer = self.reader.stdout.readline()
         assert answer, self.log.read_text()
         return json.loads(answer)
+
+    def create_experiment(self, name, artifact_location):
+        body = json.dumps({"name": name, "artifact_location": artifact_location}).encode()
+        url = f"{self.url}/api/2.0/mlflow/experiments/create"
+        DIRECT.open(urllib.request.Request(url, body, {"Content-Type": "application/json"}))
+
+    def shown(self, run, path):
+        """An artifact, as the UI fetches it."""
+        return DIRECT.open(f"{self.url}/get-artifact?{urlencode({'path': path, 'run_uuid': run['id']})}").read()
 
     def forward(self, request):
         headers = {"Content-Type": request.headers.get("content-type", "")}
@@ -97,12 +110,55 @@ def test_params_metrics_status_and_artifacts(trainhost, mlflow):
     assert points(run, "odd/top_5 _____") == [(step, 0.5) for step in range(1, 13)]
     assert [math.isnan(value) for _, value in points(run, "odd/nan")] == [True] * 12
     assert points(run, "odd/minus_infinity")[0][1] < -1e308
-    assert result.text.count("histograms are left out") == 1
 
     artifacts = Path(run["artifacts"])
+    buckets = json.loads((artifacts / "histograms/odd/histogram/step_000012.json").read_text())
+    assert buckets == {"columns": ["from", "to", "count"], "data": [[0, 0.5, 1], [0.5, 1, 2]]}
     for step in (4, 8, 12):
         assert folder_bytes(artifacts / f"checkpoint-{step}") == folder_bytes(result.out / f"checkpoint-{step}")
     assert (artifacts / "model/model.safetensors").read_bytes() == result.weights
+
+
+@pytest.mark.parametrize("store", ["proxy", "folder"])
+def test_media_are_there_once_after_a_kill(trainhost, mlflow, store):
+    if store == "folder":
+        mlflow.create_experiment(store, (trainhost.folder / "my store").as_uri())
+    with RecordingServer(mlflow.forward).open() as proxy:
+        settings = tracked("mlflow", tracking_uri=proxy.url, experiment=store, send_interval=0.02, log_model="end")
+        process = trainhost.start(settings, *MEDIA, *PROBE, env={"PROBE_WAIT_AT": 7})
+        wait_until(lambda: any(b"scores/step_000006" in request.body for request in proxy.served))
+        process.kill()
+        trainhost.finish(process, code=KILLED)
+        result = trainhost.run(settings, *MEDIA, *PROBE, resume_from_checkpoint="auto")
+    assert any(request.method == "PUT" for request in proxy.served) == (store == "proxy")
+    (run,) = mlflow.runs(store)
+    artifacts = Path(run["artifacts"])
+    assert (artifacts / "model/model.safetensors").read_bytes() == result.weights
+    texts = sorted((artifacts / "text/samples/0").iterdir())
+    assert [path.read_text() for path in texts] == [logged_media.text(step) for step in STEPS]
+    assert run["tables"] == {
+        f"tables/scores/step_{step:06}.json": {"a|b": ['x, "y"\n_z_', "</td>", ""], "<n>": [step, 0.5, math.inf]}
+        for step in STEPS
+    }
+
+    # The UI splits a name into its key, step, time and id, and wants a preview beside each image.
+    assert run["tags"]["mlflow.loggedImages"] == "True"
+    form = r"([\w-]+)\+step\+(\d+)\+timestamp\+\d{13}\+\w+(\+compressed)?\.png"
+    images = {re.fullmatch(form, path.name).groups(""): path.name for path in (artifacts / "images").iterdir()}
+    assert len(images) == len(list((artifacts / "images").iterdir())) == 3 * len(STEPS) * 2
+    for key, name in (("grey", "grey"), ("pictures_rgb", "pictures/rgb"), ("____41____", ODD_NAME)):
+        for kind in ("", "+compressed"):
+            png = mlflow.shown(run, f"images/{images[key, '6', kind]}")
+            assert logged_media.decoded(png) == logged_media.image(name, 6)
+
+
+def test_a_store_out_of_reach_costs_one_warning_and_no_metrics(trainhost, mlflow):
+    mlflow.create_experiment("elsewhere", str(trainhost.folder / "on/the/server"))
+    result = trainhost.run(tracked("mlflow", tracking_uri=mlflow.url, experiment="elsewhere"), *MEDIA)
+    assert result.text.count("which the server does not serve") == 1
+    assert points(mlflow.runs("elsewhere")[0], "loss") == losses(result)
+    assert not (trainhost.folder / "on").exists()
+    assert not (result.out / "unsent").exists()
 
 
 def test_resume_continues_the_run(trainhost, mlflow):
@@ -174,7 +230,7 @@ def test_a_backlog_past_the_servers_limits_with_answers_lost(trainhost, mlflow):
     with RecordingServer(mlflow.forward).open() as proxy:
         proxy.fault = lose_first_answers
         settings = tracked("mlflow", tracking_uri=proxy.url, experiment="backlog", tags=tags, flush_timeout=200)
-        result = trainhost.run(settings, *PROBE, env={"PROBE_ODD_METRICS": 1}, max_steps=200, save_steps=200)
+        result = trainhost.run(settings, *PROBE, env={"PROBE_ODD_METRICS": "numbers"}, max_steps=200, save_steps=200)
     (run,) = mlflow.runs("backlog")
     assert not waiting
     assert points(run, "loss") == losses(result)

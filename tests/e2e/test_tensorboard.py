@@ -1,12 +1,15 @@
 """Our event files, read by the real TensorBoard with each of its two loaders."""
 
 import contextlib
+import html
 import json
+import re
 import subprocess
 import urllib.error
 import urllib.request
 from urllib.parse import urlencode
 
+import logged_media
 import pytest
 from harness import SERVICES, TINY_LM, Trainhost, fixture_plugin, free_port, wait_until
 
@@ -21,6 +24,7 @@ RUN = TINY_LM | {
         "tensorboard": {},
         "watch": {"every_steps": 11, "buckets": 4, "only": ["*wte*"]},
         "jsonl": {},
+        "media_probe": {"library": fixture_plugin("media_probe"), "every": 7},
         "gated": {"library": fixture_plugin("gated"), "metrics": {"zero": 0.0, "own/undefined": None}},
     },
 }
@@ -123,6 +127,33 @@ def test_histograms(runs, board):
     for (_, _, buckets), histogram in zip(shown, written, strict=True):
         assert [count for _, _, count in buckets] == histogram["counts"]
         assert (buckets[0][0], buckets[-1][1]) == pytest.approx((histogram["min"], histogram["max"]))
+
+
+def as_text(markup):
+    """What a browser shows of markup that may hold no tag but <br>."""
+    assert not re.search(r"<(?!br>)", markup)
+    return html.unescape(markup.replace("<br>", "\n")).replace("\xa0", " ")
+
+
+@pytest.mark.parametrize("run", ["whole/tensorboard", "redone/tensorboard"])
+def test_text_tables_and_images(board, run):
+    steps = [7, 14, 21]
+    texts = board.get("text/text", run=run, tag="samples/0")
+    shown = [(each["step"], as_text(re.fullmatch("<p>(.*)</p>", each["text"])[1])) for each in texts]
+    # TensorBoard's own cleaning replaces control characters.
+    assert shown == [(step, logged_media.text(step).replace("\x1b", "?")) for step in steps]
+
+    for step, each in zip(steps, board.get("text/text", run=run, tag="scores"), strict=True):
+        rows = re.findall("<tr>(.*?)</tr>", each["text"])
+        cells = [[as_text(cell) for cell in re.findall("<t[hd]>(.*?)</t[hd]>", row)] for row in rows]
+        table = logged_media.table(step)
+        assert cells == [list(map(str, row)) for row in (table["columns"], *table["data"])]
+
+    for name in logged_media.IMAGES:
+        images = board.get("images/images", run=run, tag=name)
+        assert [each["step"] for each in images] == steps
+        png = DIRECT.open(f"{board.url}/images/individualImage?{images[1]['query']}").read()
+        assert logged_media.decoded(png) == logged_media.image(name, 14)
 
 
 def test_settings_as_text_and_hparams(board):

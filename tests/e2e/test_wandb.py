@@ -1,5 +1,6 @@
 """The wandb plugin, beside the real client and through the real `wandb sync`."""
 
+import html
 import json
 import math
 import re
@@ -8,9 +9,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import logged_media
 import pytest
 from fake_trackers import KEY, FakeWandb, operation_name
 from harness import SERVICES, wait_until
+from logged_media import MEDIA
 from recording_server import RecordingServer, Reply
 from tracker_runs import KILLED, PROBE, advised_flush, assert_key_is_nowhere, folder_bytes, losses, tracked
 
@@ -113,19 +116,50 @@ def test_online_requests_match_the_real_clients(trainhost, server):
     assert not [each for each in server.served if each.method == "PUT" and "authorization" in each.headers]
 
 
+def test_media_are_the_real_clients_files_and_entries(trainhost, server):
+    result = trainhost.run(tracked("wandb"), *MEDIA, env=FakeWandb.env(server), max_steps=3, logging_steps=100)
+    ours = {name: (entry, data) for _, name, entry, data in server.service.media()}
+    assert len(server.service.run.rows) == len(ours) + 1  # and the closing record
+    page = ours["samples/0"][1].decode()
+    assert html.unescape(re.fullmatch(r"<meta[^>]*><pre[^>]*>\n([^<>]*)</pre>", page)[1]) == logged_media.text(3)
+    assert logged_media.decoded(ours["grey"][1]) == logged_media.image("grey", 3)
+    assert_key_is_nowhere(result)
+
+    for file, name in (("page.html", "samples/0"), ("grey.png", "grey")):
+        (trainhost.folder / file).write_bytes(ours[name][1])
+    with RecordingServer(FakeWandb()).open() as real:
+        script = Path(__file__).with_name("wandb_media.py")
+        real_client(trainhost, real, "python", script, "page.html", "grey.png", json.dumps(logged_media.table(3)))
+    theirs = {name: (entry, data) for _, name, entry, data in real.service.media()}
+    assert json.loads(ours["scores"][1]) == json.loads(theirs["scores"][1])
+
+    def form(entry):
+        """The client's table differs in its spaces, and is an artifact as well."""
+        left_out = ("sha256", "size", "artifact_path", "_latest_artifact_path") if "ncols" in entry else ()
+        path = re.sub(r"^(media/\w+/).*_\d+_[0-9a-f]{20}", r"\1", entry["path"])
+        return {key: value for key, value in entry.items() if key not in left_out} | {"path": path}
+
+    assert [form(ours[name][0]) for name in theirs] == [form(entry) for entry, _ in theirs.values()]
+    assert graphql_words(server.served)["CreateRunFiles"] <= graphql_words(real.served)["CreateRunFiles"]
+    for side, media in ((server, ours), (real, theirs)):
+        told = {path for each in side.served if "file_stream" in each.path for path in each.json.get("uploaded", [])}
+        assert told >= {entry["path"] for entry, _ in media.values()}
+
+
 @pytest.mark.parametrize("sync", [["sync"], ["beta", "sync"]], ids=" ".join)
 def test_wandb_sync_uploads_what_online_sends(trainhost, server, sync):
     # Notes this long span three of the file's blocks.
     env = FakeWandb.env(server) | LABELS | ODD | {"WANDB_NOTES": "n" * 70_000}
-    trainhost.run(tracked("wandb"), *PROBE, env=env, out="online", **EVALUATING)
+    trainhost.run(tracked("wandb"), *PROBE, *MEDIA, env=env, out="online", **EVALUATING)
     sent_online = len(server.served)
-    result = trainhost.run(tracked("wandb", mode="offline"), *PROBE, env=env, **EVALUATING)
+    result = trainhost.run(tracked("wandb", mode="offline"), *PROBE, *MEDIA, env=env, **EVALUATING)
     assert len(server.served) == sent_online
 
     with RecordingServer(FakeWandb()).open() as real:
         real_client(trainhost, real, "wandb", *sync, advised_sync(result)[-1])
     assert_same_run(server.service.run, real.service.run)
     assert real.service.run.config["learning_rate"] == 0.01
+    assert real.service.media() == server.service.media() != []
     row = real.service.run.rows[0]
     assert math.isnan(row["odd/nan"])
     assert (row["odd/minus_infinity"], row['odd/top@5 ("é")']) == (-math.inf, 0.5)

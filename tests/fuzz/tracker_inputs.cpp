@@ -1,5 +1,5 @@
 // What the trackers read: spooled records, credential files, and W&B's JSON with bare NaN.
-// Libraries: curl crypto
+// Libraries: curl crypto png
 #include "lib/tracking/setting.hpp"
 #include "plugins/callbacks/mlflow/limits.hpp"
 #include "plugins/callbacks/wandb/history.hpp"

@@ -21,6 +21,7 @@ dependencies:
   - dlpack
   - libcrc32c
   - zlib
+  - libpng
   - pcre2
   - libutf8proc
   - libarrow

@@ -98,6 +98,7 @@ TrackerConfig read_config(Host host) {
   const Account account = read_account(host);
   TrackerConfig config{
       .plugin = "comet",
+      .histograms_are_media = true,
       .resume = read_resume(host),
       .secrets = {account.api_key, account.api_key.substr(0, account.api_key.find('*'))},
       .connection_options = {"base_url", "api_key_path"}};

@@ -6,6 +6,7 @@
 #include "lib/http/url.hpp"
 #include "lib/tracking/metrics.hpp"
 #include "lib/tracking/sender.hpp"
+#include "plugins/callbacks/comet/asset.hpp"
 
 namespace trainhost::comet {
 
@@ -69,6 +70,20 @@ class ClientSender : public Sender {
       throw;
     }
     metrics_sent_ = 0;
+  }
+
+  void upload_media(const Record& record, const Json& state) override {
+    Asset asset(record, key_);
+    asset.query.insert(asset.query.end(), {{"experimentId", key_},
+                                           {"projectId", text_at(state, "/project_id")},
+                                           {"runId", text_at(state, "/run_id")}});
+    http::Request upload{.method = "POST",
+                         .url = fmt::format("{}/clientlib/{}/upload?{}", account_.base_url,
+                                            asset.route, http::query_string(asset.query)),
+                         .headers = api_.credentials(),
+                         .body = std::move(asset.body)};
+    upload.headers.emplace_back("Content-Type", asset.content_type);
+    expect_success(api_.send(upload));
   }
 
   void send_exit(const Record& record, Json& state) override {

@@ -1,10 +1,13 @@
 // Writes each log record as one line of JSON to output_dir/metrics.jsonl.
+#include <fmt/format.h>
+
 #include <charconv>
 #include <optional>
 #include <trainhost/plugin.hpp>
 
 #include "lib/tracking/log_file.hpp"
 #include "lib/tracking/log_position.hpp"
+#include "lib/tracking/media.hpp"
 #include "lib/tracking/metrics.hpp"
 
 namespace trainhost {
@@ -40,8 +43,12 @@ class Jsonl {
 
   void on_log(Event& event) {
     open();
+    OrderedJson line = metrics_of(event, true, {{"step", event.step()}});
+    for (const trainhost_media* item : media_.items()) {
+      line.emplace(item->name, store(*item, event.step()));
+    }
     position_.count(event.step());
-    file_->append(dump_ordered(metrics_of(event, true, {{"step", event.step()}})) + "\n");
+    file_->append(dump_ordered(line) + "\n");
   }
 
   void on_exit(Event&) {
@@ -63,7 +70,7 @@ class Jsonl {
     if (file_) return;
     const fs::path path =
         fs::path(host_.argument("output_dir").text()) / expand_home(host_.option("file").text());
-    fs::create_directories(path.parent_path());
+    fs::create_directories(folder_ = path.parent_path());
     if (fs::is_regular_file(path)) {
       ResumeFilter filter = host_.argument("do_train").boolean()
                                 ? ResumeFilter(host_.state(), saved_)
@@ -75,7 +82,21 @@ class Jsonl {
     file_.emplace(path);
   }
 
+  /// An image becomes a file, whose name is the same when its step is redone.
+  [[nodiscard]] OrderedJson store(const trainhost_media& media, int64_t step) const {
+    if (media.kind == TRAINHOST_MEDIA_TEXT) return {{"text", media.text}};
+    if (media.kind == TRAINHOST_MEDIA_TABLE) return table_json(*media.table);
+    const std::string png = encode_png(*media.image);
+    const std::string path =
+        fmt::format("media/{}_{}_{}.png", file_stem(media.name), step, short_hash(png));
+    fs::create_directories(folder_ / "media");
+    write_file_atomically(folder_ / path, png);
+    return {{"image", path}, {"width", media.image->width}, {"height", media.image->height}};
+  }
+
   Host host_;
+  MediaReader media_{host_};
+  fs::path folder_;
   std::optional<LogPosition> saved_;
   LogPosition position_;
   std::optional<LogFile> file_;

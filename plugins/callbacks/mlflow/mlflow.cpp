@@ -86,6 +86,7 @@ LogModel read_log_model(Host host) {
 TrackerConfig read_config(Host host) {
   TrackerConfig config{.plugin = "mlflow",
                        .enabled = !as_boolean(from_environment({"DISABLE_MLFLOW_INTEGRATION"})),
+                       .histograms_are_media = true,
                        .log_model = read_log_model(host),
                        .resume = host.option("resume").text(),
                        .defaults = {{"id", random_hex(32)}, {"experiment", {{"id", "0"}}}},

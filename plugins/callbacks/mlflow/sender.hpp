@@ -5,11 +5,14 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 
 #include "lib/http/url.hpp"
 #include "lib/tracking/sender.hpp"
 #include "lib/tracking/spool.hpp"
+#include "plugins/callbacks/mlflow/artifact_store.hpp"
 #include "plugins/callbacks/mlflow/limits.hpp"
+#include "plugins/callbacks/mlflow/media_files.hpp"
 
 namespace trainhost::mlflow {
 
@@ -63,7 +66,9 @@ class RestSender : public Sender {
                                            text_at(run, "/info/experiment_id"), run_id));
     // The state goes to disk, so an address with credentials is asked for again when needed.
     const std::string uri = text_at(run, "/info/artifact_uri");
+    const Json start_time = value_at(run, "/info/start_time");
     return {{"run_id", run_id},
+            {"start_time", start_time.is_number_integer() ? start_time : Json(0)},
             {"artifact_uri", uri.find_first_of("@?") == std::string::npos ? uri : ""}};
   }
 
@@ -85,21 +90,25 @@ class RestSender : public Sender {
     log_nans(run_id, nans);
   }
 
+  void upload_media(const Record& record, const Json& state) override {
+    const ArtifactStore store = artifact_store(state);
+    const std::string run_id = state.at("run_id");
+    const std::vector<std::string> paths = media_paths(record, state.value("start_time", Json(0)));
+    for (const std::string& path : paths) store.put(path, {.body = media_bytes(record.media)});
+    if (record.media.type == MediaContent::Type::image) set_tag(run_id, images_tag, "True");
+    if (record.media.type == MediaContent::Type::table) list_table(run_id, paths.front());
+  }
+
   void send_files(const Record& record, const fs::path& folder, Json& state) override {
-    std::string uri = state.at("artifact_uri");
-    if (uri.empty()) uri = text_at(get_run(state.at("run_id")), "/info/artifact_uri");
-    const std::string root = artifact_url(uri);
-    const http::Headers headers =
-        http::same_origin(root, url_) ? api_.credentials() : http::Headers();
+    const ArtifactStore store = artifact_store(state);
     std::vector<fs::path> files = list_files(folder, /*recursive=*/true);
     // Last, so that a checkpoint that has its manifest is whole.
     std::ranges::stable_partition(
         files, [](const fs::path& file) { return file.filename() != "manifest.json"; });
     for (const fs::path& file : files) {
-      const std::string path = record.name + "/" + file.lexically_relative(folder).string();
       const http::OpenFile source(file);
-      api_.put(
-          {.url = root + "/" + http::escape_path(path), .headers = headers, .file = source.whole});
+      store.put(record.name + "/" + file.lexically_relative(folder).string(),
+                {.file = source.whole});
     }
   }
 
@@ -244,26 +253,25 @@ class RestSender : public Sender {
     }
   }
 
-  [[nodiscard]] std::string artifact_url(const std::string& uri) const {
-    if (http::parse_url(uri)) return uri;
-    constexpr std::string_view proxied = "mlflow-artifacts:";
-    if (!uri.starts_with(proxied)) {
-      throw NoArtifactStoreError(fmt::format(
-          "the run keeps its artifacts at {}, which the server does not serve. Start the server "
-          "with --serve-artifacts and use a new experiment, or use the uploader plugin",
-          http::redact(uri)));
+  [[nodiscard]] ArtifactStore artifact_store(const Json& state) {
+    std::string uri = state.at("artifact_uri");
+    if (uri.empty()) uri = text_at(get_run(state.at("run_id")), "/info/artifact_uri");
+    return {api_, url_, uri, state.at("run_id")};
+  }
+
+  void set_tag(const std::string& run_id, const char* key, const std::string& value) {
+    post("runs/set-tag", {{"run_id", run_id}, {"key", key}, {"value", value}});
+  }
+
+  /// The UI draws as tables the files that this tag lists.
+  void list_table(const std::string& run_id, const std::string& path) {
+    static std::mutex both_threads;
+    const std::lock_guard lock(both_threads);
+    Json listed;
+    for (const Json& tag : value_at(get_run(run_id), "/data/tags")) {
+      if (text_at(tag, "/key") == tables_tag) listed = parse_or_null(text_at(tag, "/value"));
     }
-    std::string path = uri.substr(proxied.size());
-    std::string server = url_;
-    if (path.starts_with("//")) {
-      const size_t end = std::min(path.find('/', 2), path.size());
-      if (const http::Url ours = *http::parse_url(url_); end > 2) {
-        server = fmt::format("{}:{}{}", ours.scheme, path.substr(0, end),
-                             ours.path == "/" ? "" : ours.path);
-      }
-      path.erase(0, end);
-    }
-    return fmt::format("{}/api/2.0/mlflow-artifacts/artifacts{}", server, path);
+    set_tag(run_id, tables_tag, with_table(std::move(listed), path));
   }
 
   std::string url_;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <trainhost/plugin.hpp>
 
+#include "lib/tracking/media.hpp"
 #include "lib/tracking/run_config.hpp"
 #include "plugins/callbacks/progress/display.hpp"
 
@@ -43,7 +44,7 @@ class Progress {
   void on_log(Event& event) {
     if (event.metric("train_loss")) end_training();
     const bool is_evaluation = *event->metric_prefix != '\0';
-    Record record(event);
+    Record record(event, media_.items());
     record.is_final = is_evaluation && !is_training_;
     if (is_evaluation && is_new_best(event)) record.new_best = best_model_metric_;
     // What follows an evaluation, such as a stop, must not be printed before it.
@@ -69,6 +70,7 @@ class Progress {
   }
 
   Host host_;
+  MediaReader media_{host_};
   double plain_interval_;
   std::string best_model_metric_;
   bool greater_is_better_ = false;

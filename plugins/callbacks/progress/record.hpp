@@ -9,12 +9,16 @@
 #include <trainhost/plugin.hpp>
 #include <vector>
 
+#include "base/text.hpp"
+#include "lib/tracking/media.hpp"
 #include "plugins/callbacks/progress/format.hpp"
 
 namespace trainhost::progress {
 
 // `watch` adds a number for each parameter; those belong in a tracker.
 inline constexpr size_t max_shown_in_group = 14;
+inline constexpr size_t max_shown_texts = 8;
+inline constexpr size_t max_shown_text_bytes = 300;
 
 using Fields = std::vector<std::string>;
 
@@ -38,7 +42,14 @@ inline void append_wrapped(std::string& text, size_t column, size_t indent, cons
   }
 }
 
-/// The numbers of a log record, copied so that another thread can lay them out.
+/// The start of a text in quotes, with whatever is not printable escaped.
+inline std::string excerpt(std::string_view text) {
+  const std::string_view start = text.substr(0, max_shown_text_bytes);
+  return fmt::format("{:?}{}", start.substr(0, find_invalid_utf8(start)),
+                     start.size() < text.size() ? "..." : "");
+}
+
+/// The numbers and texts of a log record, copied so that another thread can lay them out.
 struct Record {
   struct Metric {
     std::string name;
@@ -57,19 +68,30 @@ struct Record {
     }
   };
 
-  explicit Record(const Event& event)
+  Record(const Event& event, const std::vector<const trainhost_media*>& media)
       : step(event.step()),
         max_steps(event.state().max_steps),
         max_epochs(event.state().num_train_epochs) {
+    for (const trainhost_media* item : media) {
+      if (item->kind != TRAINHOST_MEDIA_TEXT) continue;
+      const std::string name = fmt::format("{:?}", item->name);
+      texts.push_back(name.substr(1, name.size() - 2) + ": " + excerpt(item->text));
+    }
+    if (const size_t count = texts.size(); count > max_shown_texts) {
+      texts.resize(max_shown_texts - 1);
+      texts.push_back(fmt::format("({} more texts)", count - texts.size()));
+    }
+    const bool has_numbers = media.empty() || has_own_numbers(event);
     metrics.reserve(event.metrics().size());
     for (const trainhost_metric* metric : event.metrics()) {
+      if (!has_numbers && metric->name != std::string_view("epoch")) continue;
       if (metric->kind >= TRAINHOST_METRIC_HISTOGRAM || is_clutter(metric->name)) continue;
       metrics.push_back({metric->name, metric->value, metric->kind == TRAINHOST_METRIC_INT});
     }
   }
 
-  /// One line, and one more for each group such as train_info/; wrapped on a terminal. "" if the
-  /// record has nothing to show.
+  /// One line, and one more for each group such as train_info/ and each text; wrapped on a
+  /// terminal. "" if the record has nothing to show.
   [[nodiscard]] std::string text(const Style& style) const {
     std::string head =
         is_final ? "final" : fmt::format("step {:>{}}", step, fmt::formatted_size("{}", max_steps));
@@ -104,6 +126,9 @@ struct Record {
       text += style.dim(head);
       append_wrapped(text, head.size(), head.size(), fields, style);
     }
+    for (const std::string& line : texts) {
+      text.append(text.empty() ? "" : "\n").append(style.dim(head)).append("  ").append(line);
+    }
     return text;
   }
 
@@ -111,6 +136,7 @@ struct Record {
   int64_t max_steps;
   int64_t max_epochs;
   std::vector<Metric> metrics;
+  std::vector<std::string> texts;
   bool is_final = false;  ///< of the finished model, whose weights may be an earlier step's
   std::string new_best;   ///< the metric that has just reached its best value, if any
 };

@@ -1,6 +1,7 @@
 #include "plugins/callbacks/tensorboard/event_file.hpp"
 
 #include <crc32c/crc32c.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cstring>
@@ -8,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "lib/tracking/media.hpp"
 #include "lib/tracking/run_config.hpp"
 
 namespace trainhost::tensorboard {
@@ -18,7 +20,10 @@ namespace event_field {
 enum { wall_time = 1, step = 2, file_version = 3, summary = 5, session_log = 7 };
 }
 namespace value_field {
-enum { tag = 1, simple_value = 2, histogram = 5, tensor = 8, metadata = 9 };
+enum { tag = 1, simple_value = 2, image = 4, histogram = 5, tensor = 8, metadata = 9 };
+}
+namespace image_field {
+enum { height = 1, width = 2, channels = 3, encoded = 4 };
 }
 namespace histogram_field {
 enum { min = 1, max = 2, count = 3, sum = 4, sum_of_squares = 5, right_edges = 6, counts = 7 };
@@ -84,6 +89,39 @@ Protobuf setting_value(const Json& value) {
   return Protobuf().text(3, setting_text(value));
 }
 
+/// Markdown leaves a block of HTML alone, if it is one line. Unlike a code block, it wraps.
+std::string html_element(std::string_view tag, std::string_view text) {
+  std::string html;
+  char previous = '\n';
+  for (const char letter : escape_html(text)) {
+    if (letter == '\n' || letter == '\r') {
+      if (letter == '\r' || previous != '\r') html += "<br>";
+    } else if (letter == '\t') {
+      html += "&nbsp;&nbsp;&nbsp;&nbsp;";
+    } else if (letter == ' ' && (previous == ' ' || previous == '\n')) {
+      html += "&nbsp;";
+    } else {
+      html += letter;
+    }
+    previous = letter;
+  }
+  return fmt::format("<{0}>{1}</{0}>", tag, html);
+}
+
+std::string html_table(const trainhost_table& source) {
+  const OrderedJson table = table_json(source);
+  const auto row = [](std::string_view tag, const OrderedJson& cells) {
+    std::string html = "<tr>";
+    for (const OrderedJson& cell : cells) {
+      html += html_element(tag, cell.is_string() ? cell.get<std::string>() : cell.dump());
+    }
+    return html + "</tr>";
+  };
+  std::string html = "<table><thead>" + row("th", table["columns"]) + "</thead><tbody>";
+  for (const OrderedJson& cells : table["data"]) html += row("td", cells);
+  return html + "</tbody></table>";
+}
+
 }  // namespace
 
 void Summary::add_scalar(std::string_view tag, double value) {
@@ -120,6 +158,19 @@ void Summary::add_text(std::string_view tag, std::string_view markdown) {
       .message(value_field::metadata, plugin_metadata("text", ""))
       .message(value_field::tensor,
                Protobuf().integer(1, string_dtype).message(2, shape_of_one).text(8, markdown));
+  message_.message(summary_value_field, value_);
+}
+
+void Summary::add_media(const trainhost_media& media) {
+  if (media.kind == TRAINHOST_MEDIA_TEXT)
+    return add_text(media.name, html_element("p", media.text));
+  if (media.kind == TRAINHOST_MEDIA_TABLE) return add_text(media.name, html_table(*media.table));
+  Protobuf fields;
+  fields.integer(image_field::height, media.image->height)
+      .integer(image_field::width, media.image->width)
+      .integer(image_field::channels, media.image->channels)
+      .text(image_field::encoded, encode_png(*media.image));
+  value_.clear().text(value_field::tag, media.name).message(value_field::image, fields);
   message_.message(summary_value_field, value_);
 }
 

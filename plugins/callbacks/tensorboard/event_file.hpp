@@ -1,6 +1,7 @@
 // TensorBoard's event files: checksummed records that each hold one Event message.
 #pragma once
 
+#include <trainhost/ext/media.h>
 #include <trainhost/plugin.h>
 
 #include <cstdint>
@@ -19,6 +20,7 @@ class Summary {
   void add_scalar(std::string_view tag, double value);
   void add_histogram(std::string_view tag, const trainhost_histogram& histogram);
   void add_text(std::string_view tag, std::string_view markdown);
+  void add_media(const trainhost_media& media);
   /// Opens the run's row in the HParams table.
   void add_hparams(const Json& settings, double time);
   void add_hparams_end(bool succeeded, double time);

@@ -1,4 +1,4 @@
-// Writes metrics, histograms and the run's settings as TensorBoard event files.
+// Writes metrics, histograms, media and the run's settings as TensorBoard event files.
 
 #include <algorithm>
 #include <chrono>
@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/wording.hpp"
 #include "lib/tracking/log_file.hpp"
+#include "lib/tracking/media.hpp"
 #include "lib/tracking/metrics.hpp"
 #include "lib/tracking/run_config.hpp"
 #include "plugins/callbacks/tensorboard/event_file.hpp"
@@ -53,24 +54,12 @@ class TensorBoard {
 
   void on_log(Event& event) {
     open();
-    const int64_t step = event.step();
-    const bool is_evaluation = event->metric_prefix == std::string_view("eval");
-    // The closing evaluation may be of the best weights, and must not bend the curve's last point.
-    const bool is_final = has_trained_ && is_evaluation && written_.evaluation_step == step;
-    if (is_evaluation) written_.evaluation_step = step;
-
-    summary_.clear();
-    for (const trainhost_metric* metric : event.metrics()) {
-      const std::string_view name = metric->name;
-      if (name == "epoch" && std::exchange(written_.epoch_step, step) == step) continue;
-      const std::string tag = is_final ? "final/" + std::string(name) : grouped_name(name);
-      if (metric->kind == TRAINHOST_METRIC_HISTOGRAM) {
-        summary_.add_histogram(tag, *metric->histogram);
-      } else if (metric->kind < TRAINHOST_METRIC_HISTOGRAM) {
-        summary_.add_scalar(tag, metric->value);
-      }
+    write_metrics(event);
+    for (const trainhost_media* item : media_.items()) {
+      summary_.clear();
+      summary_.add_media(*item);
+      write_summary(event.step());
     }
-    write_summary(step);
   }
 
   void on_exit(Event& event) {
@@ -126,12 +115,34 @@ class TensorBoard {
     write_summary(step);
   }
 
+  void write_metrics(const Event& event) {
+    const int64_t step = event.step();
+    const bool is_evaluation = event->metric_prefix == std::string_view("eval");
+    // The closing evaluation may be of the best weights, and must not bend the curve's last point.
+    const bool is_final = has_trained_ && is_evaluation && written_.evaluation_step == step;
+    if (is_evaluation) written_.evaluation_step = step;
+
+    summary_.clear();
+    for (const trainhost_metric* metric : event.metrics()) {
+      const std::string_view name = metric->name;
+      if (name == "epoch" && std::exchange(written_.epoch_step, step) == step) continue;
+      const std::string tag = is_final ? "final/" + std::string(name) : grouped_name(name);
+      if (metric->kind == TRAINHOST_METRIC_HISTOGRAM) {
+        summary_.add_histogram(tag, *metric->histogram);
+      } else if (metric->kind < TRAINHOST_METRIC_HISTOGRAM) {
+        summary_.add_scalar(tag, metric->value);
+      }
+    }
+    write_summary(step);
+  }
+
   void write_summary(int64_t step) {
     written_.position.count(step);
     file_->append(summary_record(wall_time(), step, summary_));
   }
 
   Host host_;
+  MediaReader media_{host_};
   fs::path folder_;
   bool trains_;
   bool has_trained_ = false;

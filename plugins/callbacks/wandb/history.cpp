@@ -7,6 +7,7 @@
 
 #include "lib/tracking/metrics.hpp"
 #include "lib/tracking/sender.hpp"
+#include "plugins/callbacks/wandb/media_file.hpp"
 
 namespace trainhost::wandb {
 namespace {
@@ -69,6 +70,10 @@ History::Additions History::add(std::span<const Record> records, int64_t started
       std::string key = grouped_name(name);
       row[key] = value.is_object() ? histogram(value) : value;
       if (key != x_axis && known.insert(key).second) added.charted.push_back(std::move(key));
+    }
+    if (record.kind == Record::Kind::media) {
+      row[record.name] = MediaFile(record).entry;
+      if (known.insert(record.name).second) added.charted.push_back(record.name);
     }
     row[x_axis] = record.step;
     row["_step"] = next_row++;

@@ -12,6 +12,7 @@
 #include "lib/tracking/sender.hpp"
 #include "lib/tracking/spool.hpp"
 #include "plugins/callbacks/wandb/artifact.hpp"
+#include "plugins/callbacks/wandb/media_file.hpp"
 
 namespace trainhost::wandb {
 
@@ -27,6 +28,7 @@ enum class Field : uint32_t {
   history = 2,
   summary = 3,
   config = 5,
+  files = 6,
   artifact = 8,
   metric = 12,
   run = 17,
@@ -155,6 +157,14 @@ class OfflineSender : public Sender {
     State state = saved;
     const History::Additions added = state.history.add(records, started_ms());
     Chunks chunks(state.size);
+    for (const Record& record : records) {
+      if (record.kind != Record::Kind::media) continue;
+      const MediaFile file(record);
+      const fs::path path = root_ / state.folder / "files" / file.path;
+      fs::create_directories(path.parent_path());
+      write_file_atomically(path, file.bytes);
+      chunks.add(Field::files, Protobuf().message(1, Protobuf().text(1, file.path)));
+    }
     for (const std::string& key : added.charted) chunks.add(Field::metric, metric_message(key));
     for (const Json& row : added.rows) {
       chunks.add(Field::history, items(row).message(2, Protobuf().integer(1, row.at("_step"))));
@@ -163,6 +173,8 @@ class OfflineSender : public Sender {
     write(state, chunks);
     saved = state;
   }
+
+  void send_media(const Record& record, Json& saved) override { send_metrics({&record, 1}, saved); }
 
   void send_files(const Record& record, const fs::path& folder, Json& saved) override {
     State state = saved;

@@ -12,6 +12,7 @@
 #include "lib/http/url.hpp"
 #include "lib/tracking/sender.hpp"
 #include "plugins/callbacks/wandb/artifact.hpp"
+#include "plugins/callbacks/wandb/media_file.hpp"
 #include "plugins/callbacks/wandb/operations.hpp"
 
 namespace trainhost::wandb {
@@ -125,6 +126,23 @@ class OnlineSender : public Sender {
     saved = state;
     if (!found_) found_.emplace();
   }
+
+  void upload_media(const Record& record, const Json& saved) override {
+    const State state = saved;
+    MediaFile file(record);
+    const Json paths = Json::array({file.path});
+    const Json created = value_at(
+        graphql(
+            create_run_files,
+            {{"entity", state.entity}, {"project", state.project}, {"run", id_}, {"files", paths}}),
+        "/createRunFiles");
+    api_.put({.url = upload_url(value_at(created, "/files/0")),
+              .headers = upload_headers(created),
+              .body = std::move(file.bytes)});
+    stream(state, {{"uploaded", paths}});
+  }
+
+  void send_media(const Record& record, Json& saved) override { send_metrics({&record, 1}, saved); }
 
   void send_files(const Record& record, const fs::path& folder, Json& saved) override {
     const State state = saved;

@@ -31,6 +31,14 @@ mutation UpsertBucket ($id: String, $name: String, $project: String, $entity: St
   }
 })"};
 
+inline constexpr Operation create_run_files{"CreateRunFiles", R"(
+mutation CreateRunFiles ($entity: String!, $project: String!, $run: String!, $files: [String!]!) {
+  createRunFiles(input: {entityName: $entity, projectName: $project, runName: $run,
+      files: $files}) {
+    uploadHeaders files { name uploadUrl }
+  }
+})"};
+
 inline constexpr Operation create_artifact{"CreateArtifact", R"(
 mutation CreateArtifact ($input: CreateArtifactInput!) {
   createArtifact(input: $input) {

@@ -130,7 +130,6 @@ TrackerConfig read_config(Host host) {
   TrackerConfig config{
       .plugin = "wandb",
       .enabled = mode != "disabled",
-      .shows_histograms = true,
       .log_model = as_log_model(find_setting(host, "log_model", {"WANDB_LOG_MODEL"})),
       .resume = read_resume(host),
       .secrets = {account.api_key, http::base64("api:" + account.api_key)},

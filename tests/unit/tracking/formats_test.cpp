@@ -3,9 +3,11 @@
 
 #include <bit>
 #include <cmath>
+#include <trainhost/json.hpp>
 
 #include "lib/tracking/setting.hpp"
 #include "plugins/callbacks/mlflow/limits.hpp"
+#include "plugins/callbacks/mlflow/media_files.hpp"
 #include "plugins/callbacks/wandb/history.hpp"
 
 namespace trainhost {
@@ -24,6 +26,55 @@ TEST(Record, KeepsEveryNumberExactlyUnderAnyName) {
     const double read = number_from_json(decode_record(line).value().metrics.front());
     RC_ASSERT(read == value || (std::isnan(read) && std::isnan(value)));
   }));
+}
+
+TEST(Record, RefusesDamagedMedia) {
+  const auto decodes = [](const std::string& fields) {
+    return decode_record(R"({"kind":"media","time_ms":1,"step":1,"epoch":0,"name":"a",)" + fields +
+                         "}")
+        .has_value();
+  };
+  EXPECT_TRUE(decodes(R"("table":{"columns":["a"],"data":[[1]]})"));
+  EXPECT_FALSE(decodes(R"("table":{"columns":["a"],"data":[[1,2]]})"));
+  EXPECT_FALSE(decodes(R"("histogram":1)"));
+  EXPECT_FALSE(decodes(R"("png":"")"));
+  EXPECT_FALSE(decodes(R"("text":1)"));
+}
+
+TEST(SdkJson, KeepsTextAndReplacesWhatIsNoUtf8) {
+  EXPECT_TRUE(rc::check([](const std::string& text, double number) {
+    const Json read = Json::parse(JsonObject().add("text", text).add("number", number).str());
+    RC_ASSERT(read["text"] == text || find_invalid_utf8(text) != std::string::npos);
+    RC_ASSERT(read["number"] == number);
+  }));
+  EXPECT_EQ(json_string("é😀\"\\\n\x1f"), R"("é😀\"\\\u000a\u001f")");
+  for (const char* bad :
+       {"\xc0\x80", "\xe0\x80\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82"}) {
+    EXPECT_TRUE(Json::parse(json_string(bad)).get<std::string>().starts_with("\ufffd"));
+  }
+  EXPECT_EQ(JsonObject().add("a", -INFINITY).add("b", true).add("c", INT64_MIN).str(),
+            R"({"a":"-Infinity","b":true,"c":-9223372036854775808})");
+}
+
+TEST(MlflowMedia, NamesStayApartAndInsideTheRun) {
+  EXPECT_EQ(mlflow::folder_of("gradients/h.0.weight"), "gradients/h.0.weight");
+  EXPECT_NE(mlflow::folder_of("a b"), mlflow::folder_of("a?b"));
+  for (const char* name : {"../x", "/x", "/", "a/./b", ".."}) {
+    const fs::path folder = mlflow::folder_of(name);
+    EXPECT_TRUE(folder.is_relative() && folder == folder.lexically_normal() &&
+                *folder.begin() != "..")
+        << name;
+  }
+}
+
+TEST(MlflowMedia, AFullTagKeepsTheNewestTablesAndOthersEntries) {
+  std::string tag = R"([{"path":"theirs.json","type":"table"}])";
+  for (int step = 0; step < 200; ++step) {
+    tag = mlflow::with_table(Json::parse(tag), fmt::format("tables/a/step_{:06}.json", step));
+  }
+  EXPECT_LE(tag.size(), mlflow::max_tag_bytes);
+  EXPECT_EQ(Json::parse(tag).front()["path"], "theirs.json");
+  EXPECT_EQ(Json::parse(tag).back()["path"], "tables/a/step_000199.json");
 }
 
 TEST(Settings, ReadsNetrcAndIni) {

@@ -216,7 +216,7 @@ TEST_F(QueueTest, LeavesALiveSpoolAndANewerFormatAlone) {
   live->append(record_line(0));
   live->sync();
   leave({record_line(1)});
-  write_file_atomically(folder_ / "spools/000002/run.json", R"({"format": 2})");
+  write_file_atomically(folder_ / "spools/000002/run.json", R"({"format": 3})");
   EXPECT_THAT(SendQueue(settings(true)).finish(ample).error, HasSubstr("newer trainhost"));
   EXPECT_TRUE(service_.steps.empty());
   EXPECT_EQ(Spool::list(folder_ / "spools").size(), 2);
