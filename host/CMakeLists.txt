@@ -13,6 +13,7 @@ add_library(trainhost_core STATIC
   plugins/finder.cpp plugins/host_table.cpp plugins/instance.cpp plugins/library.cpp plugins/options.cpp
   plugins/media.cpp
   plugins/plugin_set.cpp plugins/record.cpp plugins/registry.cpp plugins/signals.cpp plugins/value_tree.cpp
+  plugins/isolation.cpp plugins/restarts.cpp
   ranks/coordinator.cpp ranks/world.cpp)
 use_base(trainhost_core)
 target_compile_definitions(trainhost_core PRIVATE BOOST_DLL_USE_STD_FS TRAINHOST_VERSION="${PROJECT_VERSION}")
@@ -41,5 +42,5 @@ target_link_libraries(trainhost_objects PRIVATE trainhost_core trainhost_flat_ke
 add_executable(trainhost)
 target_link_libraries(trainhost PRIVATE trainhost_objects)
 set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(trainhost generation_plugin control_plugin pretrained_plugin scoring_plugin)
+add_dependencies(trainhost control_plugin generation_plugin isolator_plugin pretrained_plugin scoring_plugin)
 install(TARGETS trainhost RUNTIME DESTINATION bin)

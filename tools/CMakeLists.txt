@@ -22,6 +22,8 @@ set_target_properties(trainhost-tools PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJ
 add_dependencies(trainhost trainhost-tools)
 install(TARGETS trainhost-tools RUNTIME DESTINATION libexec)
 
+add_subdirectory(runner)
+
 # The templates lie beside the program, in the build tree as in an installed one.
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/new_plugin new_plugin/templates/*)
 foreach(file IN LISTS templates)

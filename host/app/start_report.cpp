@@ -24,13 +24,13 @@ void print_plugins(const PluginSet& plugins) {
     auto group = std::ranges::find(by_folder, file.parent_path(),
                                    [](const auto& each) { return each.first; });
     if (group == by_folder.end()) group = by_folder.insert(group, {file.parent_path(), {}});
-    group->second.push_back(
-        instance->name() == library_stem(file)
-            ? instance->name()
-            : fmt::format("{} ({})", instance->name(), file.filename().string()));
+    std::vector<std::string> notes;
+    if (instance->name() != library_stem(file)) notes.push_back(file.filename());
+    if (instance->library().isolated != nullptr) notes.emplace_back("isolated");
+    group->second.push_back(instance->name() + (notes.empty() ? "" : " (" + join(notes) + ")"));
   }
   for (const auto& [folder, names] : by_folder)
-    print_topic("Plugins", fmt::format("{} from {}", join(names), short_path(folder)));
+    print_topic("Plugins", join(names) + (folder.empty() ? "" : " from " + short_path(folder)));
 }
 
 std::string origin_of_weights(const Settings& settings, const RunRecord& own) {

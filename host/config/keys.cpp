@@ -142,6 +142,8 @@ void Settings::add_host_keys() {
   add(logging.include_num_input_tokens_seen, {"include_num_input_tokens_seen", "no", "Add a token count to every log", fixed_in_run, "no|all|non_padding"});
   add(logging.report_to, {"report_to", unset, "Loggers to load, or none"});
   add(logging.plugins, {"plugins", unset, "Plugin instances and their options: {\"early_stopping\": {\"patience\": 3}}"});
+  add(logging.isolate, {"isolate", unset, "Callbacks that each run in a process of their own, so that a crash cannot end the run; or all"});
+  add(logging.plugin_timeout, {"plugin_timeout", "600", "Seconds that an isolated or Python callback may take over one event; 0 for no limit", 0, any, 0});
   add(logging.disable_tqdm, {"disable_tqdm", "false", "Print plain lines in place of progress bars"});
   add(logging.log_level, {"log_level", "passive", "The least severe messages shown; passive is info", 0, "passive|debug|info|warning|error|critical"});
   add(logging.log_level_replica, {"log_level_replica", "warning", "The same for ranks other than 0", 0, "passive|debug|info|warning|error|critical"});

@@ -61,9 +61,9 @@ struct CheckpointSettings {
 
 struct LoggingSettings {
   TextSetting logging_strategy, include_num_input_tokens_seen, log_level, log_level_replica;
-  FloatSetting logging_steps;
+  FloatSetting logging_steps, plugin_timeout;
   BoolSetting logging_first_step, disable_tqdm;
-  ListSetting report_to;
+  ListSetting report_to, isolate;
   ObjectSetting plugins;
 };
 

@@ -8,7 +8,9 @@
 #include "base/errors.hpp"
 #include "base/files.hpp"
 #include "base/install_paths.hpp"
+#include "base/interfaces/isolator.hpp"
 #include "base/text.hpp"
+#include "host/plugins/isolation.hpp"
 
 namespace trainhost {
 namespace {
@@ -68,7 +70,8 @@ fs::path best_match(const std::vector<Offer>& offers, const std::string& name) {
 
 }  // namespace
 
-Finder::Finder(const std::vector<std::string>& plugin_dirs) : folders_{"plugins"} {
+Finder::Finder(const std::vector<std::string>& plugin_dirs, std::set<std::string> isolated)
+    : folders_{"plugins"}, isolated_(std::move(isolated)) {
   for (const std::string& folder : split(environment("TRAINHOST_PLUGIN_PATH"), ":")) {
     folders_.emplace_back(expand_home(folder));
   }
@@ -91,16 +94,15 @@ std::vector<fs::path> Finder::files_in_folders() const {
 
 std::vector<fs::path> Finder::bundled_files() { return libraries_in(bundled_plugins_dir()); }
 
-const Library& Finder::load(const std::string& name_or_path) const {
+fs::path Finder::find(const std::string& name_or_path) const {
   const bool is_local_file = name_or_path.ends_with(".so") && fs::exists(name_or_path);
-  if (is_local_file || name_or_path.find('/') != std::string::npos)
-    return Library::load(name_or_path);
+  if (is_local_file || name_or_path.find('/') != std::string::npos) return name_or_path;
 
   const std::string name = library_stem(name_or_path);
   std::vector<std::string> names;
   for (const std::vector<fs::path>& files : {files_in_folders(), bundled_files()}) {
     for (const fs::path& file : files) {
-      if (names.emplace_back(library_stem(file)) == name) return Library::load(file);
+      if (names.emplace_back(library_stem(file)) == name) return file;
     }
   }
   const std::string nearest = suggest(name, names);
@@ -108,10 +110,33 @@ const Library& Finder::load(const std::string& name_or_path) const {
                     nearest.empty() ? ". trainhost plugins lists them" : nearest);
 }
 
+const Library& Finder::load(const std::string& reference) const {
+  if (names_python(reference)) return load_isolated(reference);
+  const fs::path file = find(reference);
+  const auto is_named = [&](const Library& library) {
+    return isolated_.contains(library.id()) || isolated_.contains(library_stem(file));
+  };
+  if (!isolated_.contains("all") && !isolated_.contains(library_stem(file))) {
+    const Library& library = Library::load(file);  // only so can we learn its id
+    if (!is_named(library)) return library;
+  }
+  const Library& library = load_isolated(file.native());
+  if (!library.is_provider()) return library;
+  library.isolated->drop_spare_process();
+  if (!is_named(library)) return Library::load(file);
+  throw input_error(
+      "{} is no callback. Models, readers, optimizers and collectives work in the host's own "
+      "memory, so take it out of isolate",
+      library.id());
+}
+
 const Library* Finder::provider(std::string_view kind, const std::string& name,
                                 const std::vector<const Library*>& preferred) {
   fs::path file = best_match(offers_of(kind, preferred), name);
-  if (file.empty()) file = bundled_provider_file(kind, name);
+  for (const Library* library : preferred) {
+    if (library->path == file) return library;  // it may be isolated
+  }
+  file = bundled_provider_file(kind, name);
   return file.empty() ? nullptr : &Library::load(file);
 }
 

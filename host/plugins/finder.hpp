@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,15 +13,18 @@ namespace trainhost {
 
 class Finder {
  public:
-  /// ./plugins, the folders of TRAINHOST_PLUGIN_PATH, and these.
-  explicit Finder(const std::vector<std::string>& plugin_dirs);
+  /// ./plugins, the folders of TRAINHOST_PLUGIN_PATH, and these. `isolated` has the stems or ids of
+  /// the libraries to leave to child processes, or "all".
+  explicit Finder(const std::vector<std::string>& plugin_dirs, std::set<std::string> isolated = {});
 
   /// Every .so in the user's folders, each folder in name order.
   [[nodiscard]] std::vector<std::filesystem::path> files_in_folders() const;
   [[nodiscard]] static std::vector<std::filesystem::path> bundled_files();
 
-  /// Loads "NAME", "libNAME.so" or a path. Throws an InputError with the nearest name.
-  [[nodiscard]] const Library& load(const std::string& name_or_path) const;
+  /// The file of "NAME", "libNAME.so" or a path. Throws an InputError with the nearest name.
+  [[nodiscard]] std::filesystem::path find(const std::string& name_or_path) const;
+  /// Loads that file or a Python callback, here or in a child process.
+  [[nodiscard]] const Library& load(const std::string& reference) const;
 
   /// The library whose `provides` has the longest pattern of that kind that matches `name`, among
   /// `preferred` or else the bundled ones. Null if there is none.
@@ -35,6 +39,7 @@ class Finder {
 
  private:
   std::vector<std::filesystem::path> folders_;
+  std::set<std::string> isolated_;
 };
 
 }  // namespace trainhost

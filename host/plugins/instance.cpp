@@ -4,7 +4,9 @@
 
 #include "base/console.hpp"
 #include "base/errors.hpp"
+#include "base/interfaces/isolator.hpp"
 #include "base/logging.hpp"
+#include "host/plugins/finder.hpp"
 #include "host/plugins/options.hpp"
 
 namespace trainhost {
@@ -22,9 +24,22 @@ Instance::Instance(InstanceSpec spec, HostContext& context)
   table_.instance_name = spec_.name.c_str();
   table_.state = &context.state;
   for (uint32_t type = 0; type < handlers.size(); ++type) handlers[type] = library().handler(type);
-  if (const auto create = library().plugin.create) {
+  if (IsolatedLibrary* isolated = library().isolated) {
+    const auto find_provider = [](const std::string& id) {
+      return Finder::bundled_provider_file("extension", id).string();
+    };
+    std::unique_ptr<Proxy> proxy = isolated->make_proxy({&table_, spec_.timeout, find_provider});
+    call("create", [&] { return proxy->start(); });
+    self_ = proxy_ = proxy.release();  // to destroy
+  } else if (const auto create = library().plugin.create) {
     call("create", [&] { return create(&table_, &self_); });
   }
+}
+
+bool Instance::is_proxy_alive() const { return proxy_->is_alive(); }
+
+trainhost_status Instance::restart() {
+  return try_call("create", [&] { return proxy_->start(); });
 }
 
 Instance::~Instance() {

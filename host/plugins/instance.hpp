@@ -13,6 +13,8 @@
 
 namespace trainhost {
 
+class Proxy;
+
 enum class OnError : uint8_t { fail, warn, disable };
 
 /// An instance that is yet to be made.
@@ -22,6 +24,7 @@ struct InstanceSpec {
   Json options;  ///< resolved
   OnError on_error = OnError::fail;
   bool is_from_folder = false;  ///< so it ends when its file is removed
+  double timeout = 0;           ///< of an isolated one: seconds for each call, or 0 for no limit
 
   /// What may be shown and saved.
   [[nodiscard]] Json public_options() const;
@@ -66,6 +69,11 @@ class Instance {
     if (status != TRAINHOST_OK) throw Error(name() + ": " + error(activity), status);
   }
 
+  /// Whether it is isolated, and its process has died.
+  [[nodiscard]] bool is_dead() const { return proxy_ != nullptr && !is_proxy_alive(); }
+  /// Calls create again, in a new process.
+  trainhost_status restart();
+
   /// The extension that the instance was picked for.
   template <class Table>
   [[nodiscard]] const Table& require(const char* id, uint32_t least_size) const {
@@ -85,12 +93,14 @@ class Instance {
 
  private:
   trainhost_status note_exception();
+  [[nodiscard]] bool is_proxy_alive() const;
 
   InstanceSpec spec_;
   HostContext* context_;
   ValueTree options_;
   trainhost_host table_;
   void* self_ = &table_;
+  Proxy* proxy_ = nullptr;  ///< `self_` of an isolated one
   std::string error_;
 };
 

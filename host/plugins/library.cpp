@@ -15,6 +15,7 @@
 
 #include "base/errors.hpp"
 #include "base/files.hpp"
+#include "base/interfaces/isolator.hpp"
 #include "base/wording.hpp"
 #include "host/plugins/signals.hpp"
 
@@ -28,8 +29,7 @@ constexpr uint32_t least_option_size = TRAINHOST_SIZE_THROUGH(trainhost_option, 
 constexpr const char* entry_name = "trainhost_plugin_entry";
 
 struct Loaded {
-  dev_t device;
-  ino_t inode;
+  FileId file;
   Library library;
 };
 
@@ -145,13 +145,30 @@ std::vector<trainhost_option> read_options(const fs::path& path, const trainhost
   return options;
 }
 
-Library read_descriptor(const fs::path& path) {
-  const trainhost_plugin* source = call_entry(path);
-  check_versions(path, *source);
+void refuse_if_world_writable(const fs::path& path) {
+  if ((fs::status(path).permissions() & fs::perms::others_write) == fs::perms::none) return;
+  throw input_error(
+      "any user can write to {0}, so trainhost will not run code from it. "
+      "Move the plugin, or run: chmod o-w {1}",
+      path.string(), shell_word(path.string()));
+}
+
+FileId file_id(const fs::path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) {
+    refuse(path, std::generic_category().message(errno) + ". Check the path");
+  }
+  return {status.st_dev, status.st_ino};
+}
+
+}  // namespace
+
+Library Library::describe(const fs::path& path, const trainhost_plugin& source) {
+  check_versions(path, source);
   Library library;
   library.path = path;
   trainhost_plugin& plugin = library.plugin =
-      copy_sized(path, "descriptor", source, least_plugin_size);
+      copy_sized(path, "descriptor", &source, least_plugin_size);
   for (const char** text :
        {&plugin.id, &plugin.version, &plugin.description, &plugin.provides, &plugin.metrics}) {
     if (*text == nullptr) *text = "";
@@ -166,33 +183,26 @@ Library read_descriptor(const fs::path& path) {
   return library;
 }
 
-}  // namespace
-
 const Library& Library::load(const fs::path& path) {
-  struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) {
-    refuse(path, std::generic_category().message(errno) + ". Check the path");
-  }
+  const FileId file = file_id(path);
   for (const Loaded& each : loaded_libraries()) {
-    if (each.device == status.st_dev && each.inode == status.st_ino) return each.library;
+    if (each.file == file) return each.library;
   }
   const fs::path absolute = fs::absolute(path).lexically_normal();
   if (was_replaced(absolute)) {
     refuse(path, "another file of that name is loaded already. Give the new one a new name");
   }
-  for (const fs::path& part : {path, absolute.parent_path(), fs::canonical(path).parent_path()}) {
-    refuse_if_world_writable(part);
-  }
+  check_plugin_file(path);
   const signals::Calling calling(absolute.c_str(), "loading");
-  Library library = read_descriptor(absolute);
-  return loaded_libraries().emplace_back(status.st_dev, status.st_ino, std::move(library)).library;
+  Library library = describe(absolute, *call_entry(absolute));
+  return loaded_libraries().emplace_back(file, std::move(library)).library;
 }
 
 bool Library::was_replaced(const fs::path& path) {
   struct stat status{};
   return ::stat(path.c_str(), &status) == 0 &&
          std::ranges::any_of(loaded_libraries(), [&](const Loaded& each) {
-           return each.library.path == path && each.inode != status.st_ino;
+           return each.library.path == path && each.file.second != status.st_ino;
          });
 }
 
@@ -212,8 +222,8 @@ bool Library::is_provider() const {
 }
 
 const void* Library::find_extension(const char* extension_id, uint32_t least_size) const {
-  const void* table =
-      plugin.get_extension == nullptr ? nullptr : plugin.get_extension(extension_id);
+  const void* table = isolated == nullptr ? nullptr : isolated->extension(extension_id);
+  if (plugin.get_extension != nullptr) table = plugin.get_extension(extension_id);
   if (table != nullptr) {
     check_size(path, extension_id, *static_cast<const uint32_t*>(table), least_size);
   }
@@ -233,12 +243,12 @@ bool is_plugin_name(std::string_view name) {
   });
 }
 
-void refuse_if_world_writable(const fs::path& path) {
-  if ((fs::status(path).permissions() & fs::perms::others_write) == fs::perms::none) return;
-  throw input_error(
-      "any user can write to {0}, so trainhost will not run code from it. "
-      "Move the plugin, or run: chmod o-w {1}",
-      path.string(), shell_word(path.string()));
+FileId check_plugin_file(const fs::path& path) {
+  const FileId id = file_id(path);
+  const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
+  for (const fs::path& part : {path, folder, fs::canonical(path).parent_path()})
+    refuse_if_world_writable(part);
+  return id;
 }
 
 }  // namespace trainhost

@@ -10,16 +10,22 @@
 
 namespace trainhost {
 
+class IsolatedLibrary;
+
 struct Library {
   std::filesystem::path path;
   /// Copies cut or zero-padded to this host's sizes, with "" for null text.
   trainhost_plugin plugin{};
   trainhost_callbacks callbacks{};
   std::vector<trainhost_option> options;
+  IsolatedLibrary* isolated = nullptr;  ///< set if only child processes load it
 
   /// Loads a file once, however it is reached, and never unloads it: threads and destructors may
   /// still point into its code. Throws an InputError that names the file and the cause.
   static const Library& load(const std::filesystem::path& path);
+
+  /// Checks a descriptor, and copies it. Throws InputError.
+  static Library describe(const std::filesystem::path& path, const trainhost_plugin& source);
 
   /// Whether `path` names a library that is loaded, but is now another file.
   static bool was_replaced(const std::filesystem::path& path);
@@ -47,7 +53,10 @@ std::string library_stem(const std::filesystem::path& path);
 /// Whether a plugin or an instance may have this name.
 bool is_plugin_name(std::string_view name);
 
-/// Throws if any user may change the file or folder, and so choose the code that we run.
-void refuse_if_world_writable(const std::filesystem::path& path);
+using FileId = std::pair<uint64_t, uint64_t>;  ///< device and inode
+
+/// Throws if the file is missing, or if any user may change it or its folder, and so choose the
+/// code that we run.
+FileId check_plugin_file(const std::filesystem::path& path);
 
 }  // namespace trainhost

@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "base/files.hpp"
+#include "base/interfaces/isolator.hpp"
 #include "base/logging.hpp"
 #include "base/text.hpp"
 
@@ -56,8 +57,11 @@ Instance& PluginSet::add(InstanceSpec spec) {
 }
 
 void PluginSet::add_callback(InstanceSpec spec) {
-  if (context.state.rank == 0 || spec.library->has_flag(TRAINHOST_PLUGIN_EVERY_RANK))
+  if (context.state.rank == 0 || spec.library->has_flag(TRAINHOST_PLUGIN_EVERY_RANK)) {
     add(std::move(spec));
+  } else if (spec.library->isolated != nullptr) {
+    spec.library->isolated->drop_spare_process();
+  }
 }
 
 std::vector<Instance*> PluginSet::instances() const {
@@ -118,6 +122,9 @@ bool PluginSet::has_listener(uint32_t type) {
 }
 
 void PluginSet::fire(const trainhost_event& event) {
+  if (has_restarts_) restart_before(event);
+  if (event.type == TRAINHOST_EVENT_TRAIN_BEGIN || event.type == TRAINHOST_EVENT_TRAIN_END)
+    is_training_ = event.type == TRAINHOST_EVENT_TRAIN_BEGIN;
   if (!has_listener(event.type)) return;
   int64_t before = coarse_nanoseconds();
   for (Member* member : listeners_[event.type]) {
@@ -131,7 +138,8 @@ void PluginSet::fire(const trainhost_event& event) {
 bool PluginSet::deliver(Member& member, const trainhost_event& event) {
   Instance& instance = *member.instance;
   const trainhost_handler handler = instance.handlers[event.type];
-  if (handler == nullptr || (member.has_failed_the_run && event.type != TRAINHOST_EVENT_EXIT))
+  if (handler == nullptr || instance.is_dead() ||
+      (member.has_failed_the_run && event.type != TRAINHOST_EVENT_EXIT))
     return true;
   trainhost_control answer{.struct_size = TRAINHOST_CONTROL_STRUCT_SIZE};
   context.event = event.type;
@@ -185,8 +193,9 @@ void PluginSet::handle_failure(Member& member, const char* activity, trainhost_s
       }
       break;
     case OnError::warn:
-      // A plugin that fails at every step must not flood the log.
-      if (member.is_ended || member.failures <= 3) {
+      if (instance.is_dead() && !member.is_ended) {
+        plan_restart(member, message);
+      } else if (member.is_ended || member.failures <= 3) {  // it must not flood the log
         logging::warn(message);
       } else if ((member.failures & (member.failures - 1)) == 0) {
         logging::warn("{} (failure {}; not all are shown)", message, member.failures);
@@ -211,6 +220,8 @@ void PluginSet::send_exit(Member& member, const Ending& ending) {
 }
 
 void PluginSet::end(const Ending& ending) {
+  // A tracker still has its last records to send.
+  if (has_restarts_) restart_before(blank_event(TRAINHOST_EVENT_EXIT));
   for (Member& member : members_) send_exit(member, ending);
 }
 
@@ -260,22 +271,38 @@ SavedStates PluginSet::save_states() {
     SavedState state{instance.library().id(), table->format_version};
     const trainhost_writer writer{TRAINHOST_WRITER_STRUCT_SIZE, 0, &state.bytes, append_bytes};
     const int64_t before = coarse_nanoseconds();
-    const trainhost_status status = instance.try_call(
-        "saving its state", [&] { return table->save(instance.self(), &writer); });
-    member.nanoseconds += coarse_nanoseconds() - before;
-    if (status == TRAINHOST_OK) {
-      states[instance.name()] = std::move(state);
-    } else {
-      handle_failure(member, "saving its state", status);
+    if (!instance.is_dead()) {
+      const trainhost_status status = instance.try_call(
+          "saving its state", [&] { return table->save(instance.self(), &writer); });
+      member.nanoseconds += coarse_nanoseconds() - before;
+      if (status != TRAINHOST_OK) {
+        handle_failure(member, "saving its state", status);
+      } else {
+        keep_for_restart(member, state, context.state.global_step);
+        states[instance.name()] = std::move(state);
+      }
+    }
+    if (instance.is_dead() && member.last_state) {
+      logging::info("The process of {} has died, so the checkpoint has its state of step {}",
+                    instance.name(), member.last_state_step);
+      states[instance.name()] = *member.last_state;
     }
   }
   apply_detachments();
   return states;
 }
 
+trainhost_status PluginSet::try_load(Instance& instance, const SavedState& state) {
+  return instance.try_call("restoring its state", [&] {
+    return state_extension(instance)->load(instance.self(), state.version, state.bytes.data(),
+                                           state.bytes.size());
+  });
+}
+
 void PluginSet::load_states(const SavedStates& states) {
   SavedStates unclaimed = states;
-  for (Instance* instance : instances()) {
+  for (Member& member : members_) {
+    Instance* instance = member.instance.get();
     const trainhost_state_ext* table = state_extension(*instance);
     if (table == nullptr) continue;
     const auto found = states.find(instance->name());
@@ -284,9 +311,8 @@ void PluginSet::load_states(const SavedStates& states) {
       continue;
     }
     const SavedState& state = found->second;
-    instance->call("restoring its state", [&] {
-      return table->load(instance->self(), state.version, state.bytes.data(), state.bytes.size());
-    });
+    instance->call("restoring its state", [&] { return try_load(*instance, state); });
+    keep_for_restart(member, state, context.state.resumed_step);
     unclaimed.erase(instance->name());
   }
   for (const auto& [name, state] : unclaimed) {

@@ -87,6 +87,11 @@ class PluginSet {
     const char* detach_reason = nullptr;  ///< it leaves when the current event is over
     int64_t failures = 0;
     int64_t nanoseconds = 0;
+    // Of an isolated one, for when its process dies.
+    std::optional<SavedState> last_state;
+    int64_t last_state_step = 0;
+    int restarts = 0;
+    bool awaits_restart = false;
   };
 
   bool deliver(Member& member, const trainhost_event& event);
@@ -95,12 +100,18 @@ class PluginSet {
   void send_exit(Member& member, const Ending& ending);
   void apply_detachments();
   void list_listeners();
+  static trainhost_status try_load(Instance& instance, const SavedState& state);
+  static void keep_for_restart(Member& member, const SavedState& state, int64_t step);
+  void plan_restart(Member& member, const std::string& message);
+  void restart_before(const trainhost_event& event);
 
   std::list<Member> members_;
   std::array<std::vector<Member*>, TRAINHOST_EVENT_COUNT> listeners_;
   std::map<std::string, int64_t> detached_nanoseconds_;
   int64_t started_at_ = 0;
   bool has_detachments_ = false;
+  bool has_restarts_ = false;
+  bool is_training_ = false;
 };
 
 }  // namespace trainhost

@@ -6,6 +6,7 @@
 #include "base/logging.hpp"
 #include "base/text.hpp"
 #include "base/value_types.hpp"
+#include "host/plugins/isolation.hpp"
 #include "host/plugins/options.hpp"
 
 namespace trainhost {
@@ -28,6 +29,28 @@ std::vector<std::string> loggers_named(const ListSetting& report_to) {
   return names;
 }
 
+/// The stem of the library behind a name in `isolate`. All its instances are isolated.
+std::string isolated_stem(const LoggingSettings& settings, const Json& name) {
+  if (!name.is_string()) settings.isolate.refuse("must list names of callbacks, or be all");
+  const Json instance = settings.plugins.is_set() ? settings.plugins().value(name, Json()) : Json();
+  if (instance.contains("library") && instance["library"].is_string())
+    return library_stem(instance["library"].get<std::string>());
+  const fs::path logger = Finder::bundled_provider_file("report_to", name);
+  return library_stem(logger.empty() ? fs::path(name.get<std::string>()) : logger);
+}
+
+std::set<std::string> isolated_stems(const LoggingSettings& settings) {
+  std::set<std::string> stems;
+  for (const Json& name : settings.isolate()) stems.insert(isolated_stem(settings, name));
+  return stems;
+}
+
+/// With its file, if it names one, looked up beside the run file first.
+std::string locate(const Settings& settings, const std::string& reference) {
+  const std::string file = file_part(reference);
+  return file.empty() ? reference : settings.locate(file) + reference.substr(file.size());
+}
+
 OnError take_on_error(Json& given, const Library& library, const std::string& owner) {
   constexpr trainhost_option declared[] = {
       {.type = TRAINHOST_TYPE_STRING, .name = "on_error", .choices = "fail|warn|disable"}};
@@ -43,10 +66,10 @@ OnError take_on_error(Json& given, const Library& library, const std::string& ow
 }  // namespace
 
 PluginRegistry::PluginRegistry(const Settings& settings, const CommandLine& line)
-    : settings_(&settings), finder_(line.plugin_dirs) {
+    : settings_(&settings), finder_(line.plugin_dirs, isolated_stems(settings.logging)) {
   for (const std::string& name : line.disabled_plugins) disabled_.insert(library_stem(name));
   for (const fs::path& file : finder_.files_in_folders()) {
-    if (!is_disabled(library_stem(file))) add(Library::load(file), true);
+    if (!is_disabled(library_stem(file))) add(finder_.load(file), true);
   }
   std::vector<std::string> named = loggers_named(settings.logging.report_to);
   named.insert(named.begin(), {"progress", "control"});
@@ -56,11 +79,34 @@ PluginRegistry::PluginRegistry(const Settings& settings, const CommandLine& line
   }
   add_configured();
   for (const Assignment& assignment : line.assignments) assign(assignment);
+  check_isolated();
   for (const std::string& name : disabled_) {
     if (!disabled_and_seen_.contains(name)) {
       logging::warn("--no_plugin {} has no effect: nothing of that name is loaded", name);
     }
   }
+}
+
+void PluginRegistry::check_isolated() {
+  const LoggingSettings& settings = settings_->logging;
+  std::vector<std::string> callbacks;
+  std::set<std::string> isolated;
+  for (const Entry& entry : entries_) {
+    if (!entry.library->is_provider()) callbacks.push_back(entry.name);
+    if (entry.library->isolated != nullptr)
+      isolated.insert({entry.library->id(), library_stem(entry.library->path), entry.name});
+  }
+  for (const Json& name : settings.isolate()) {
+    const std::string stem = isolated_stem(settings, name);
+    if (stem == "all" || names_python(name) || isolated.contains(stem) || isolated.contains(name) ||
+        disabled_.contains(stem) || disabled_.contains(name))
+      continue;
+    settings.isolate.refuse(
+        "names {}, which is not among this run's callbacks ({}). Load it with --plugin. Models, "
+        "readers, optimizers and collectives cannot be isolated",
+        name.get<std::string>(), join(callbacks));
+  }
+  if (isolated.empty()) settings.plugin_timeout.warn_of_no_effect("no plugin is isolated");
 }
 
 bool PluginRegistry::is_disabled(const std::string& name) {
@@ -101,11 +147,9 @@ void PluginRegistry::add_configured() {
     if (is_left_out || is_disabled(library_stem(library_name.get<std::string>()))) continue;
 
     const auto namesake = std::ranges::find(entries_, name, &Entry::name);
-    const std::string reference = library_name;
-    const Library& library =
-        namesake != entries_.end() && !names_library
-            ? *namesake->library
-            : finder_.load(reference.ends_with(".so") ? settings_->locate(reference) : reference);
+    const Library& library = namesake != entries_.end() && !names_library
+                                 ? *namesake->library
+                                 : finder_.load(locate(*settings_, library_name));
     Entry entry{name, &library, std::move(given), configured.at_origin(name)};
     // A library that is in a folder or was named as well makes no instance besides the configured.
     const auto unconfigured = std::ranges::find_if(entries_, [&](const Entry& each) {
@@ -139,6 +183,8 @@ void PluginRegistry::assign(const Assignment& assignment) {
 Json PluginRegistry::public_settings() const {
   Json values = settings_->without_plugin_options();
   values["plugins"] = Json::object();
+  // They change no result, so a resumed run and a tracker must not see them change.
+  values["isolate"] = values["plugin_timeout"] = nullptr;
   for (const InstanceSpec& spec : callbacks()) {
     Json& options = values["plugins"][spec.name] = spec.public_options();
     if (spec.name != spec.library->id()) options["library"] = spec.library->id();
@@ -150,9 +196,12 @@ InstanceSpec PluginRegistry::resolve(const Entry& entry) const {
   Json given = entry.given;
   const OnError on_error = take_on_error(given, *entry.library, entry.origin);
   const auto locate = [&](const std::string& path) { return settings_->locate(path); };
-  return {entry.name, entry.library,
-          resolve_options(entry.library->options, given, entry.origin, locate), on_error,
-          entry.is_from_folder};
+  return {entry.name,
+          entry.library,
+          resolve_options(entry.library->options, given, entry.origin, locate),
+          on_error,
+          entry.is_from_folder,
+          settings_->logging.plugin_timeout()};
 }
 
 std::vector<InstanceSpec> PluginRegistry::callbacks() const {
@@ -201,7 +250,7 @@ InstanceSpec PluginRegistry::named_provider(const std::string& name, const Setti
                                             const Json& options) {
   const auto entry = std::ranges::find(entries_, name, &Entry::name);
   if (entry != entries_.end()) return pick(*entry->library, key, options);
-  return pick(finder_.load(name.ends_with(".so") ? settings_->locate(name) : name), key, options);
+  return pick(Library::load(finder_.find(locate(*settings_, name))), key, options);
 }
 
 std::vector<std::string> PluginRegistry::patterns(std::string_view kind) const {
@@ -226,7 +275,7 @@ std::vector<InstanceSpec> PluginRegistry::rescan() {
   for (const fs::path& file : finder_.files_in_folders()) {
     const size_t known = entries_.size();
     try {
-      if (is_disabled(library_stem(file)) || !add(Library::load(file), true)) continue;
+      if (is_disabled(library_stem(file)) || !add(finder_.load(file), true)) continue;
       if (!entries_.back().library->is_provider()) appeared.push_back(resolve(entries_.back()));
     } catch (const Error& error) {
       logging::warn(error.what());

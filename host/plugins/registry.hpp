@@ -49,6 +49,7 @@ class PluginRegistry {
   };
 
   void add_configured();
+  void check_isolated();
   /// Does nothing if the library has an instance already, or if --no_plugin names it.
   bool add(const Library& library, bool is_from_folder);
   bool is_disabled(const std::string& name);

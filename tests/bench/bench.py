@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median, quantiles
 
+from isolation_cost import isolation
 from runner import BUILD, HERE, KEEP_FREED_MEMORY, Contender, Run, Runner
 from table import OTHER_BUILD, Row, figure, render
 from workloads import WORKLOADS
@@ -145,7 +146,7 @@ def generation(runner: Runner) -> Row:
     return Row("distilgpt2, generating, beside transformers", "ms a token", {"trainhost": ours, "Trainer": theirs})
 
 
-ROWS: dict[str, Callable[[Runner], Row]] = {
+ROWS: dict[str, Callable[[Runner], Row | list[Row]]] = {
     "mlp": partial(step_time, "mlp"),
     "gpt2": partial(step_time, "gpt2"),
     "llama": partial(step_time, "llama"),
@@ -156,6 +157,7 @@ ROWS: dict[str, Callable[[Runner], Row]] = {
     "loggers": loggers,
     "ranks": ranks,
     "dispatch": dispatch,
+    "isolation": isolation,
     "tokenizer": tokenizer,
     "generation": generation,
 }
@@ -193,7 +195,8 @@ def main() -> None:
         rows = []
         for name in options.rows or [name for name in ROWS if name != "llama"]:
             print(f"measuring {name}", file=sys.stderr)
-            rows.append(ROWS[name](runner))
+            measured = ROWS[name](runner)
+            rows += measured if isinstance(measured, list) else [measured]
     print(f"\n{render(rows)}\n\n{describe_setting(runner)}")
 
 

@@ -1,12 +1,11 @@
 // Adds step times, throughput, memory and the model's size to the log.
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <trainhost/ext/tensors.h>
 #include <unistd.h>
 
 #include <array>
-#include <charconv>
 #include <chrono>
+#include <cstring>
 #include <trainhost/plugin.hpp>
 
 #include "base/files.hpp"
@@ -27,6 +26,12 @@ struct Window {
   Seconds between_steps{};
 };
 
+/// An isolated plugin's own process is not the one that trains.
+std::string host_status_file() {
+  const std::string parent = std::to_string(::getppid());
+  return "/proc/" + (environment("TRAINHOST_PID") == parent ? parent : "self") + "/status";
+}
+
 class Telemetry {
  public:
   explicit Telemetry(Host host)
@@ -36,7 +41,7 @@ class Telemetry {
         scales_loss_(host.argument("fp16").boolean()) {}
 
   void on_train_begin(Event& event) {
-    memory_file_ = FileDescriptor(::open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
+    memory_file_ = FileDescriptor(::open(host_status_file().c_str(), O_RDONLY | O_CLOEXEC));
     start_window(event.state());
     mark_ = Clock::now();
   }
@@ -100,18 +105,13 @@ class Telemetry {
   }
 
   void report_process_memory() const {
-    std::array<char, 128> buffer{};
-    const ssize_t size = ::pread(memory_file_.get(), buffer.data(), buffer.size(), 0);
-    rusage usage{};
-    if (size <= 0 || ::getrusage(RUSAGE_SELF, &usage) != 0) return;
-    // The second field counts resident pages.
-    const std::string_view fields(buffer.data(), size);
-    int64_t pages = 0;
-    std::from_chars(fields.data() + fields.find(' ') + 1, fields.data() + fields.size(), pages);
-    const int64_t resident = pages * ::sysconf(_SC_PAGESIZE);
-    host_.add_metric("train_info/process_memory", resident);
-    // The kernel updates its high-water mark lazily.
-    host_.add_metric("train_info/process_memory_peak", std::max(resident, usage.ru_maxrss * 1024));
+    std::array<char, 4096> buffer{};
+    if (::pread(memory_file_.get(), buffer.data(), buffer.size() - 1, 0) <= 0) return;
+    for (const auto& [field, name] : {std::pair("VmRSS:", "train_info/process_memory"),
+                                      std::pair("VmHWM:", "train_info/process_memory_peak")}) {
+      if (const char* line = std::strstr(buffer.data(), field))
+        host_.add_metric(name, 1024 * std::strtod(line + std::strlen(field), nullptr));
+    }
   }
 
   void report_device_memory() const {
