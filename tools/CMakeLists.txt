@@ -30,3 +30,5 @@ foreach(file IN LISTS templates)
   configure_file(new_plugin/${file} ${PROJECT_BINARY_DIR}/share/trainhost/${file} COPYONLY)
 endforeach()
 install(DIRECTORY new_plugin/templates DESTINATION share/trainhost)
+
+add_subdirectory(python)
