@@ -24,6 +24,7 @@ dependencies:
   - dlpack
   - libcrc32c
   - zlib
+  - libpng
   - pcre2
   - libutf8proc
   - mpich
