@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
+#include <cmath>
 
 #include "base/files.hpp"
 
@@ -49,6 +50,15 @@ std::string with_commas(uint64_t number) { return fmt::to_string(fmt::group_digi
 
 std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string format_duration(double seconds) {
+  const int64_t whole = std::llround(std::clamp(seconds, 0.0, 1e12));
+  const int64_t minutes = whole / 60;
+  const int64_t hours = minutes / 60;
+  if (hours == 0) return fmt::format("{}:{:02}", minutes, whole % 60);
+  const std::string clock = fmt::format("{}:{:02}:{:02}", hours % 24, minutes % 60, whole % 60);
+  return hours < 24 ? clock : fmt::format("{}d {}", hours / 24, clock);
 }
 
 }  // namespace trainhost

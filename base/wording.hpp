@@ -23,4 +23,7 @@ std::string with_commas(uint64_t number);
 /// "1 record", "2,000 records".
 std::string counted(uint64_t count, std::string_view noun);
 
+/// "0:07", "12:03", "4:12:03", "2d 4:12:03".
+std::string format_duration(double seconds);
+
 }  // namespace trainhost

@@ -7,7 +7,7 @@ add_library(trainhost_tools OBJECT main.cpp
   check_plugin/mock_run.cpp check_plugin/library_checks.cpp check_plugin/old_host_check.cpp
   check_plugin/provider_checks.cpp check_plugin/run_checks.cpp check_plugin/state_checks.cpp
   listings/completion.cpp listings/listings.cpp new_plugin/new_plugin.cpp
-  runs/control.cpp runs/run_status.cpp runs/status.cpp)
+  watch/control.cpp watch/run_status.cpp watch/status.cpp)
 use_base(trainhost_tools)
 target_include_directories(trainhost_tools SYSTEM PRIVATE ${TORCH_INCLUDE_DIRS})
 target_compile_definitions(trainhost_tools PRIVATE BOOST_DLL_USE_STD_FS)

@@ -45,7 +45,8 @@ static trainhost_status on_event(void* self, const trainhost_event* event,
                                  trainhost_control* control) {
   (void)control;
   static struct timespec start;
-  if (((const trainhost_host*)self)->instance_name[0] == 'a') return clock_gettime(CLOCK_MONOTONIC, &start);
+  if (((const trainhost_host*)self)->instance_name[0] == 'a')
+    return clock_gettime(CLOCK_MONOTONIC, &start);
   struct timespec end;
   clock_gettime(CLOCK_MONOTONIC, &end);
   events[event->type].name = event->name;

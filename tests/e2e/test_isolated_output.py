@@ -171,7 +171,9 @@ def test_flush_sends_what_an_isolated_tracker_left(trainhost):
     with RecordingServer(mlflow) as server:
         result = trainhost.run(run, env=mlflow.env(server))
         server.open()
-        trainhost.command(*advised_flush(result), "--set", "mlflow.flush_timeout=60", "--isolate", "mlflow", env=mlflow.env(server))
+        trainhost.command(
+            *advised_flush(result), "--set", "mlflow.flush_timeout=60", "--isolate", "mlflow", env=mlflow.env(server)
+        )
     assert [step for step, _ in mlflow.losses()] == [1, 2, 3]
 
 

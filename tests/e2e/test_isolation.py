@@ -177,7 +177,9 @@ def test_the_time_of_a_suspended_job_does_not_count(trainhost):
 
 def test_a_crash_on_one_rank(trainhost):
     run = ISOLATED | {"gradient_accumulation_steps": 1}
-    whole = trainhost.run(run, out="whole", launcher=mpirun(2), plugins={"w": faulty("step_end", step=3, on_error="warn")})
+    whole = trainhost.run(
+        run, out="whole", launcher=mpirun(2), plugins={"w": faulty("step_end", step=3, on_error="warn")}
+    )
     plugins = {"f": faulty("gradients_ready", step=3, rank=1)}
     failed = trainhost.run(run, launcher=mpirun(2), plugins=plugins, code=1)
     assert "f failed during gradients_ready at step 3: its process crashed with SIGSEGV" in failed.text
@@ -209,7 +211,10 @@ def test_a_plugin_that_joins_a_live_run_is_isolated_too(trainhost):
         (["--isolate", "all", "--set", "progress.plain_intervl=1"], 'Did you mean "plain_interval"?'),
         (["--plugin", "absent.py:Mine"], "cannot load the plugin absent.py: No such file"),
         (["--plugin", "open.py"], "any user can write to open.py"),
-        (["--plugin", "package.module:Mine"], "cannot start no-such-python: No such file or directory. Set TRAINHOST_PY"),
+        (
+            ["--plugin", "package.module:Mine"],
+            "cannot start no-such-python: No such file or directory. Set TRAINHOST_PY",
+        ),
     ],
 )
 def test_refusals(trainhost, args, message):

@@ -11,6 +11,7 @@ dependencies:
   - tokenizers
   - safetensors
   - lightning
+  - dvclive
   - numpy
   - pyarrow
   - requests

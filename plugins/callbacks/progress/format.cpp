@@ -36,15 +36,6 @@ std::string format_number(double value) {
   return fmt::format("{:.{}f}", value, size >= 100 ? 2 : 4);
 }
 
-std::string format_duration(double seconds) {
-  const int64_t whole = std::llround(std::clamp(seconds, 0.0, 1e12));
-  const int64_t minutes = whole / 60;
-  const int64_t hours = minutes / 60;
-  if (hours == 0) return fmt::format("{}:{:02}", minutes, whole % 60);
-  const std::string clock = fmt::format("{}:{:02}:{:02}", hours % 24, minutes % 60, whole % 60);
-  return hours < 24 ? clock : fmt::format("{}d {}", hours / 24, clock);
-}
-
 std::string format_rate(double steps_per_second) {
   const auto three_digits = [](double value) {
     return fmt::format("{:.{}f}", value, (value < 99.95 ? 1 : 0) + (value < 9.995 ? 1 : 0));

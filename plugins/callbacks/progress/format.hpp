@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/wording.hpp"
+
 namespace trainhost::progress {
 
 /// What the output can show.
@@ -27,8 +29,6 @@ size_t columns(std::string_view text);
 
 /// "0.0123" or "1.2e-5": of one width, so that a column of losses lines up.
 std::string format_number(double value);
-/// "0:07", "12:03", "4:12:03", "2d 4:12:03".
-std::string format_duration(double seconds);
 /// "4.1k steps/s", "12.5 steps/s", "3.20 s/step".
 std::string format_rate(double steps_per_second);
 
