@@ -47,7 +47,7 @@ PLAIN_WORDS = {"text", "tokens", "idx", "safetensors", "table", "images"}
 # A file that the host writes itself, and the name of the string type in its listings.
 ALLOWED = re.compile(r'predictions\.jsonl|"text"')
 # Loggers that send nothing to a tracking tool.
-NO_TRACKERS = {"notify", "progress", "telemetry", "trace", "watch"}
+NO_TRACKERS = {"control", "notify", "progress", "telemetry", "trace", "watch"}
 # Beside anything but a letter, or before a capital that begins a word in camelCase.
 WORD_BOUNDARY = r"(?:(?<![A-Za-z])|(?![A-Za-z])|(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z]))"
 
