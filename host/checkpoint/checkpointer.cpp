@@ -7,8 +7,14 @@ namespace trainhost {
 
 void Checkpointer::restore(const fs::path& checkpoint) {
   resumed_from_ = checkpoint;
-  latest_ = {checkpoint, Manifest::read(checkpoint).global_step};
-  restore_parts(false);
+  const Manifest manifest = Manifest::read(checkpoint);
+  latest_ = {checkpoint, manifest.global_step};
+  const int64_t regular_step = restore_parts(false).value("regular_step", latest_.step);
+  // A rollback goes where that of an unbroken run would, unless rotation has deleted it.
+  const std::optional<Manifest> regular = readable_manifest(folder.checkpoint(regular_step));
+  if (world_.bitwise_or(regular_step >= 0 && (!regular || regular->run_id != manifest.run_id)) == 0)
+    latest_ = {regular_step == latest_.step ? checkpoint : folder.checkpoint(regular_step),
+               regular_step};
 }
 
 void Checkpointer::verify_latest() {
@@ -16,7 +22,7 @@ void Checkpointer::verify_latest() {
   if (world_.is_main()) Manifest::read(latest_.folder).verify(latest_.folder);
 }
 
-void Checkpointer::restore_parts(bool rolls_back) const {
+Json Checkpointer::restore_parts(bool rolls_back) const {
   const fs::path& checkpoint = latest_.folder;
   const CheckpointReader reader{checkpoint, latest_.step,
                                 read_json_file(checkpoint / "resume.json")};
@@ -29,6 +35,7 @@ void Checkpointer::restore_parts(bool rolls_back) const {
                         checkpoint.string(), error.what());
     }
   }
+  return reader.resume;
 }
 
 bool Checkpointer::take_over_folder(const RunOutputs& outputs, const Holds& holds,
@@ -61,7 +68,8 @@ void Checkpointer::save(Checkpoint checkpoint, bool may_write_in_background) {
                               ? folder.checkpoint(checkpoint.step)
                               : checkpoint_of(checkpoint.best_step)};
   for (const SavedPart& part : parts_) part.save(writer);
-  latest_ = {folder.checkpoint(checkpoint.step), checkpoint.step};
+  if (checkpoint.is_regular) latest_ = {folder.checkpoint(checkpoint.step), checkpoint.step};
+  if (!checkpoint.is_regular) writer.resume["regular_step"] = latest_.step;
   if (!store_) return;
   checkpoint.files = std::move(writer.files);
   checkpoint.files.push_back(

@@ -29,7 +29,7 @@ class Checkpointer {
 
   // These are for any rank, at any time.
 
-  /// Of the checkpoint that was last saved or resumed; -1 if there is none.
+  /// Of the latest checkpoint that no interruption or error forced; -1 if there is none.
   [[nodiscard]] int64_t latest_step() const { return latest_.step; }
 
   /// Throws if a checkpoint being written in the background has failed.
@@ -59,7 +59,8 @@ class Checkpointer {
     int64_t step = -1;
   };
 
-  void restore_parts(bool rolls_back) const;
+  /// Returns resume.json.
+  Json restore_parts(bool rolls_back) const;
 
   const Settings& settings_;
   World& world_;

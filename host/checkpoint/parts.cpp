@@ -80,21 +80,27 @@ SavedPart optimizer_part(const Optimizer& optimizer, const Network& network, con
       writer.files.push_back(
           OutputFile::of_text(name, "ctrainhost\nonly_trainhost_can_resume_this_checkpoint\n"));
   };
-  const auto restore = [&](const CheckpointReader& reader) {
+  // The first values of the states that the resumed checkpoint lacks, for a rollback to it.
+  const auto initial = std::make_shared<std::map<std::string, at::Tensor>>();
+  const auto restore = [&, initial](const CheckpointReader& reader) {
     const TensorFile file(reader.folder / file_name);
     std::map<std::string, const StoredTensor*> saved;
     for (const StoredTensor& stored : file.tensors()) saved[stored.name] = &stored;
     for (const auto& [name, tensor] : optimizer.state()) {
-      if (!saved.contains(name)) {
+      const auto is_frozen_owner = [&](const Parameter* each) {
+        return !each->tensor.requires_grad() && name.starts_with(each->name + ".");
+      };
+      if (saved.contains(name)) {
+        file.copy_to(*saved[name], tensor);
+      } else if (initial->contains(name)) {
+        tensor.copy_(initial->at(name));
+      } else if (std::ranges::any_of(network.trainable(), is_frozen_owner)) {
         // A plugin that may thaw parameters can join a run at a resume.
-        const auto is_frozen_owner = [&](const Parameter* each) {
-          return !each->tensor.requires_grad() && name.starts_with(each->name + ".");
-        };
-        if (std::ranges::any_of(network.trainable(), is_frozen_owner)) continue;
+        (*initial)[name] = tensor.any().item<bool>() ? tensor.clone() : tensor.new_zeros({});
+      } else {
         key.refuse("now needs the state {}, which {} lacks. Put its kwargs back as they were", name,
                    reader.folder.string());
       }
-      file.copy_to(*saved[name], tensor);
     }
   };
   return {"the optimizer", save, restore, [&] { return total_bytes(optimizer.state()); }, true};

@@ -20,6 +20,7 @@ struct Checkpoint {
   /// Link the best weights into it, so that it alone is enough to finish the run.
   bool links_best = false;
   bool rotates = true;
+  bool is_regular = true;  ///< an unbroken run writes it too
   std::vector<OutputFile> files;
 };
 

@@ -134,8 +134,9 @@ struct TrainingExtension::Functions {
   }
 
   static trainhost_status request_learning_rate(const trainhost_host* host, double rate) noexcept {
-    return with(host, "request_learning_rate", [&](Instance& caller, TrainingExtension&) {
+    return with(host, "request_learning_rate", [&](Instance& caller, TrainingExtension& training) {
       require_rate(rate);
+      training.schedule_.require_no_higher_peak(rate);
       caller.context().requested_rate = rate;
     });
   }

@@ -5,7 +5,7 @@
 
 namespace trainhost {
 
-void Saver::save_checkpoint(bool keep, bool rotates) const {
+void Saver::save_checkpoint(Occasion occasion, bool keep) const {
   const Progress& progress = state.progress;
   // A listener to the save event is promised a checkpoint that is on disk.
   const bool has_listener =
@@ -13,7 +13,8 @@ void Saver::save_checkpoint(bool keep, bool rotates) const {
   checkpointer.wait();
   optimizer.before_save();
   checkpointer.save(
-      {progress.global_step, keep, progress.best_step, settings.load_best_model_at_end(), rotates},
+      {progress.global_step, keep, progress.best_step, settings.load_best_model_at_end(),
+       occasion != Occasion::error, occasion == Occasion::wanted},
       !has_listener && !coordinator.is_interrupted());
   optimizer.after_save();
   if (!has_listener) return;
@@ -29,6 +30,15 @@ bool Saver::has_backup() const {
   const auto fetches = [](const Instance* each) { return fetch_extension(*each) != nullptr; };
   return coordinator.world.bitwise_or(std::ranges::any_of(events.plugins.instances(), fetches)) !=
          0;
+}
+
+bool Saver::can_roll_back() const {
+  bool is_damaged = true;
+  coordinator.defer_errors([&] {
+    checkpointer.verify_latest();
+    is_damaged = false;
+  });
+  return coordinator.world.bitwise_or(is_damaged) == 0;
 }
 
 void Saver::roll_back() const {

@@ -10,12 +10,16 @@ namespace trainhost {
 
 /// Every rank calls each function, unless it says otherwise; rank 0 alone writes.
 struct Saver {
-  /// Writes a checkpoint and fires the save event. Without `rotates`, no earlier one is deleted.
-  void save_checkpoint(bool keep, bool rotates = true) const;
+  enum class Occasion : uint8_t { wanted, interruption, error };
+
+  /// Writes a checkpoint and fires the save event. After an error, no earlier one is deleted.
+  void save_checkpoint(Occasion occasion, bool keep) const;
   /// Whether a callback keeps copies of the checkpoints, and can fetch them.
   [[nodiscard]] bool has_backup() const;
 
-  /// Gives the model and the optimizer their state of the latest checkpoint, which is verified.
+  /// Verifies the latest checkpoint. If it is not whole, the next `sync` throws.
+  [[nodiscard]] bool can_roll_back() const;
+  /// Gives the model and the optimizer their state of that checkpoint.
   void roll_back() const;
 
   /// Writes the model into output_dir, with the best weights if the run asks for them.

@@ -13,6 +13,7 @@ TrainingResult Trainer::train() {
   if (update_.has_diverged()) progress_.nonfinite_streak = 0;
   control_ = {};
   state_.publish();
+  drop_orphaned_weights();
   try {
     fire(TRAINHOST_EVENT_TRAIN_BEGIN);
     take_first_actions();
@@ -134,19 +135,18 @@ void Trainer::act() {
   if (coordinator_.take_rescan_request()) rescan_plugins();
 }
 
-/// The requests of ext/training.h, from whichever rank.
+/// The requests of ext/training.h, from whichever rank. Another plugin's error does not undo them.
 void Trainer::apply_requests() {
-  coordinator_.sync();
+  coordinator_.merge_flags();
   if (const std::optional<double> rate = coordinator_.take_rate_request())
     state_.schedule.set_rate(*rate);
-  if (coordinator_.take_rollback_request()) {
-    coordinator_.defer_errors([&] { saver_.checkpointer.verify_latest(); });
-    coordinator_.sync();
+  if (std::exchange(coordinator_.wants_rollback, false) && saver_.can_roll_back()) {
     // Weights that are half loaded must not be saved after an error.
     const int64_t saved_step = std::exchange(saved_step_, progress_.global_step);
     saver_.roll_back();
     saved_step_ = saved_step;
   }
+  coordinator_.sync();
   drop_orphaned_weights();
 }
 
@@ -203,8 +203,10 @@ bool Trainer::evaluate_and_rank() {
   }
   const double value = number_from_json(numbers[name]);
   const double best = progress_.best_metric;
+  coordinator_.merge_flags();
+  // Weights that a rollback is about to replace reach no checkpoint.
   const bool is_best =
-      std::isfinite(value) &&
+      std::isfinite(value) && !coordinator_.wants_rollback &&
       (std::isnan(best) || (settings_.greater_is_better() ? value > best : value < best));
   state_.schedule.observe(value);
   if (is_best) {
@@ -226,7 +228,8 @@ void Trainer::save(bool is_wanted) {
   if (!is_wanted && !coordinator_.is_interrupted()) return;
   progress_.seconds = seconds_trained();
   saved_step_ = progress_.global_step;
-  saver_.save_checkpoint(is_wanted && control_.take(TRAINHOST_KEEP_CHECKPOINT));
+  saver_.save_checkpoint(is_wanted ? Saver::Occasion::wanted : Saver::Occasion::interruption,
+                         is_wanted && control_.take(TRAINHOST_KEEP_CHECKPOINT));
   coordinator_.sync();
   if (!coordinator_.is_interrupted()) return;
   saver_.checkpointer.wait();
@@ -254,7 +257,7 @@ void Trainer::save_last_whole_step() noexcept {
     if (is_evaluating_) control_.requests |= TRAINHOST_EVALUATE;
     progress_.seconds = seconds_trained();
     state_.publish();
-    saver_.save_checkpoint(false, false);
+    saver_.save_checkpoint(Saver::Occasion::error, false);
     saver_.checkpointer.wait();
     if (coordinator_.world.is_main())
       logging::info("Saved step {}, the last whole one. {}", progress_.global_step,

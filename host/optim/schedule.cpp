@@ -209,6 +209,20 @@ void Schedule::set_rate(double rate) {
     adjustment_.scale = rate / unscaled;
 }
 
+void Schedule::require_no_higher_peak(double rate) const {
+  const double now = factor_(step_);
+  if (now <= 0 || rate <= shape_.peak_rate * now * std::max(adjustment_.scale, 1.0)) return;
+  double highest = now;
+  const int64_t stride = 1 + shape_.total_steps / 100'000;
+  for (int64_t step = step_; step < shape_.total_steps; step += stride)
+    highest = std::max(highest, factor_(step));
+  if (highest == now) return;
+  throw Error(fmt::format(
+      "the schedule is still to rise, so a rate of {:g} now would take its peak to {:g}. Ask again "
+      "after the peak, or resume with another learning_rate",
+      rate, rate * highest / now));
+}
+
 void Schedule::observe(double metric) {
   const Json& with = shape_.kwargs;
   if (shape_.type == "greedy") set_rate(greedy_.observe(metric, rate(), shape_.peak_rate, with));

@@ -36,6 +36,8 @@ class Schedule {
   void advance();
   /// The rest of the schedule is rescaled to match.
   void set_rate(double rate);
+  /// Throws if set_rate would raise a peak that is still to come, as it can by far in a warm-up.
+  void require_no_higher_peak(double rate) const;
   [[nodiscard]] const Adjustment& adjustment() const { return adjustment_; }
   void set_adjustment(const Adjustment& adjustment) { adjustment_ = adjustment; }
   /// Only reduce_lr_on_plateau and greedy listen.

@@ -35,7 +35,7 @@ bool Coordinator::merge_flags() {
   control = {static_cast<uint32_t>(word & flags_mask),
              static_cast<uint32_t>(word >> vetoes_shift & flags_mask)};
   wants_rescan_ |= (word & rescan_bit) != 0;
-  wants_rollback_ |= (word & rollback_bit) != 0;
+  wants_rollback |= (word & rollback_bit) != 0;
   if ((word & rate_bit) != 0) {
     const std::optional<double> own = std::exchange(plugins_.context.requested_rate, std::nullopt);
     requested_rate_ = first_of_ranks(own ? Json(*own) : Json()).get<double>();

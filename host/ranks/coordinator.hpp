@@ -45,7 +45,6 @@ class Coordinator {
   /// As of the last `sync`: whether a signal or a pause ends this attempt, and which, in words.
   [[nodiscard]] bool is_interrupted() const { return !interruption_.empty(); }
   [[nodiscard]] const std::string& interruption() const { return interruption_; }
-  [[nodiscard]] bool take_rollback_request() { return std::exchange(wants_rollback_, false); }
   [[nodiscard]] std::optional<double> take_rate_request() {
     return std::exchange(requested_rate_, std::nullopt);
   }
@@ -54,6 +53,7 @@ class Coordinator {
   [[nodiscard]] StopRequest stop_request() { return first_request(plugins_.context.stop); }
 
   World& world;
+  bool wants_rollback = false;  ///< as of the last `sync`, until the loop clears it
 
  private:
   [[nodiscard]] Json first_of_ranks(const Json& own);
@@ -62,7 +62,6 @@ class Coordinator {
   PluginSet& plugins_;
   std::string interruption_;
   std::optional<double> requested_rate_;
-  bool wants_rollback_ = false;
   bool wants_rescan_ = false;
 };
 

@@ -22,6 +22,11 @@ struct LogPosition {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogPosition, step, records_at_step)
 
+/// Whether a plugin that starts now joins a live run, or is restarted after its process died.
+inline bool starts_within_attempt(const trainhost_state& state) {
+  return state.global_step > std::max<int64_t>(state.resumed_step, 0);
+}
+
 /// Reads an old log's steps in order, and tells where the records that this attempt redoes begin.
 class ResumeFilter {
  public:
@@ -29,9 +34,13 @@ class ResumeFilter {
 
   /// `saved` is the position in the checkpoint, if the plugin was running when it was written.
   ResumeFilter(const trainhost_state& state, const std::optional<LogPosition>& saved) {
-    // A plugin that joins a live run finds it past step 0, resumed or not.
-    const int64_t step = std::max(state.global_step, state.resumed_step);
-    if (step > 0 || state.resumed_step == 0) last_ = saved.value_or(LogPosition{step, INT64_MAX});
+    if (starts_within_attempt(state)) {
+      last_ = {state.global_step, INT64_MAX};
+    } else if (state.resumed_step >= 0) {
+      // The state of an isolated plugin that had died is older than its checkpoint.
+      last_ = saved ? std::max(*saved, {state.resumed_step, 0})
+                    : LogPosition{state.resumed_step, INT64_MAX};
+    }
   }
 
   /// False for the first record that is redone, and for every one after it.

@@ -144,11 +144,11 @@ std::string Spool::peek(size_t bytes) {
   }
 }
 
-uint64_t Spool::count_records_left() {
+uint64_t Spool::count_records_from(uint64_t offset) {
   constexpr uint64_t piece = 1 << 20;
   uint64_t count = 0;
-  for (uint64_t done = 0, left = bytes_left(); done < left; done += piece) {
-    count += std::ranges::count(read(delivered_ + done, std::min(piece, left - done)), '\n');
+  for (const uint64_t end = delivered_ + bytes_left(); offset < end; offset += piece) {
+    count += std::ranges::count(read(offset, std::min(piece, end - offset)), '\n');
   }
   return count;
 }

@@ -62,7 +62,8 @@ class Spool {
   fs::path take_attachment(int64_t number);
   /// Lets a taken attachment wait again.
   void put_back(int64_t number);
-  [[nodiscard]] uint64_t count_records_left();
+  [[nodiscard]] uint64_t count_records() { return count_records_from(0); }
+  [[nodiscard]] uint64_t count_records_left() { return count_records_from(delivered_); }
   /// Removes a taken attachment; a crash cannot leave half of it in sight.
   void discard(const fs::path& folder) const;
   void remove();
@@ -70,6 +71,7 @@ class Spool {
  private:
   Spool(fs::path folder, FileDescriptor records);
   bool spill();
+  uint64_t count_records_from(uint64_t offset);
   std::string read(uint64_t offset, size_t size);
   [[nodiscard]] fs::path attachment(std::string_view stage, int64_t number) const;
 

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/wording.hpp"
 #include "lib/http/secrets.hpp"
+#include "lib/tracking/log_position.hpp"
 #include "lib/tracking/run_config.hpp"
 
 namespace trainhost {
@@ -115,22 +116,37 @@ void Tracker::load_state(std::string_view bytes, uint32_t /*version*/) {
   records_ = state.at("records");
 }
 
+/// After a restart the steps since the checkpoint are not redone, so their records must stay, and
+/// there may be no checkpoint yet to name the run. The dead process's spool tells both.
+void Tracker::follow_dead_process(const std::string& host_process) {
+  const std::vector<fs::path> folders = Spool::list(settings_.folder);
+  if (folders.empty() || !starts_within_attempt(host_.state())) return;
+  const std::unique_ptr<Spool> spool = Spool::claim(folders.back());
+  if (!spool || spool->run().value("host_process", "") != host_process) return;
+  for (auto& [key, value] : identity_.get_ref<Json::object_t&>()) value = spool->run().at(key);
+  records_ = spool->run().at("records_before").get<int64_t>() + spool->count_records();
+  config_.resume = "allow";
+}
+
 void Tracker::on_init_end(Event& /*event*/) {
   if (!config_.enabled) return host_.info("switched off by its settings; nothing is logged");
   if (config_.given.contains("id") && config_.given["id"] != identity_["id"]) records_ = 0;
   identity_.update(config_.given);
+  settings_.folder =
+      fs::path(host_.argument("output_dir").text()) / "unsent" / host_.instance_name();
   if (!flush_only_) {
+    const std::string host_process = environment("TRAINHOST_PID");  // only an isolated one has it
+    if (!host_process.empty()) follow_dead_process(host_process);
     settings_.run = identity_;
     settings_.run.update(
         {{"started_ms", now_ms()}, {"resume", config_.resume}, {"records_before", records_}});
+    if (!host_process.empty()) settings_.run["host_process"] = host_process;
     config_.describe(settings_.run);
   }
   settings_.corrections = config_.given;
   // The id is what a flush cannot correct: it would merge several runs.
   settings_.corrections.erase("id");
   if (flush_only_) settings_.corrections["resume"] = config_.resume;
-  settings_.folder =
-      fs::path(host_.argument("output_dir").text()) / "unsent" / host_.instance_name();
   settings_.make_sender = config_.make_sender;
   settings_.context.log = [this](uint32_t level, const std::string& text) {
     host_.raw()->log(host_.raw(), level, without_secrets(text).c_str());

@@ -70,6 +70,7 @@ class Tracker {
   void on_exit(Event& event);
 
  private:
+  void follow_dead_process(const std::string& host_process);
   void push(std::string_view record);
   void push_exit(Event& event);
   void report_outcome(const SendQueue::Outcome& outcome) const;

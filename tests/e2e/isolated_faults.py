@@ -1,6 +1,10 @@
 """Isolated plugins that die, for test_isolation.py and for the fuller ./run check isolation."""
 
+import contextlib
+import os
 import re
+import signal
+from pathlib import Path
 
 from harness import TINY_MLP, fixture_plugin
 from scripts import AUTO
@@ -45,6 +49,15 @@ def notes(trainhost, name):
 def meeting(trainhost, name):
     """The step at which an instance first met its fault, and its process id; None until it has."""
     return next(((step, pid) for what, step, pid in notes(trainhost, name) if what == "meets"), None)
+
+
+def kill_isolated(process, but=None):
+    """Kills the processes of a run's isolated plugins."""
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            pid, parent = int(stat.parent.name), int(stat.read_text().rpartition(") ")[2].split()[1])
+            if parent == process.pid and pid != but:
+                os.kill(pid, signal.SIGKILL)
 
 
 def run_with_faults(trainhost, faults, *args, code=0):

@@ -239,3 +239,51 @@ def test_a_rollback_restores_the_weights_and_the_optimizer_and_goes_on_with_the_
         assert equal_names(before, after) == set(before)
     assert result.state["global_step"] == 20
     assert result.logged("learning_rate") == trainhost.run(SAVING, out="plain").logged("learning_rate")
+
+
+@pytest.mark.parametrize(("limit", "target"), [(2, 5), (1, 7)])
+def test_a_rollback_passes_over_the_checkpoint_of_a_pause_while_the_one_before_is_there(trainhost, limit, target):
+    run = SAVING | {"save_total_limit": limit}
+    plugins = actor(("step_end", 7, "pause", "why not"), ("step_end", 9, "rollback"))
+    trainhost.run(run, *AUTO, plugins=plugins, code=75)
+    resumed = trainhost.run(run, *AUTO, plugins=plugins)
+    assert answers(resumed)[-1] == target
+    unbroken = trainhost.run(run, out="unbroken", plugins=actor(("step_end", 9, "rollback")))
+    assert (resumed.weights == unbroken.weights) == (target == 5)
+
+
+def test_weights_that_a_rollback_replaces_are_not_the_best(trainhost):
+    run = SAVING | {"eval_strategy": "steps", "eval_steps": 5, "max_steps": 10, "load_best_model_at_end": True}
+    assert trainhost.run(run, out="plain").state["best_global_step"] == 10
+    result = trainhost.run(run, do_eval=True, plugins=actor(("evaluate_begin", 10, "rollback")))
+    assert result.state["best_global_step"] == 5
+    assert result.json("eval_results.json")["eval_loss"] == result.state["best_metric"]
+
+
+@pytest.mark.parametrize("launcher", [(), mpirun(2)], ids=["alone", "two ranks"])
+def test_the_requests_of_a_step_outlive_another_plugins_error(trainhost, launcher):
+    script = [("step_end", 7, "rollback"), ("step_end", 7, "request_rate", 0.001)]
+    run = SAVING | {"max_steps": 10}
+    unbroken = trainhost.run(run, out="unbroken", launcher=launcher, plugins=actor(*script))
+    failing = puppet("step_end", step=7, action="fail")
+    assert trainhost.run(run, launcher=launcher, plugins=actor(*script, z=failing), code=1).checkpoints == [5, 7]
+    assert trainhost.run(run, *AUTO, launcher=launcher, plugins=actor(*script)).weights == unbroken.weights
+
+
+def test_a_rollback_resets_the_optimizer_state_that_its_checkpoint_lacks(trainhost):
+    run = SAVING | {
+        "freeze": ["layers.0"],
+        "optimizer": {"name": "adagrad", "kwargs": {"initial_accumulator_value": 2}},
+    }
+    trainhost.run(run, max_steps=5)
+    plugins = actor(("step_begin", 5, "set_trainable", WEIGHT, 1), ("step_end", 10, "rollback"))
+    result = trainhost.run(run, *AUTO, max_steps=10, plugins=plugins)
+    assert (weights(result, "checkpoint-10", "optimizer")[f"{WEIGHT}.sum"] == 2).all()
+
+
+def test_a_requested_rate_cannot_raise_the_peak_from_within_the_warm_up(trainhost):
+    script = [("step_end", step, "request_rate", rate) for step, rate in ((1, 0.005), (2, 0.001), (12, 0.02))]
+    result = trainhost.run(SAVING, warmup_steps=10, plugins=actor(*script))
+    assert answers(result, "status") == [ERROR, OK, OK]
+    rates = result.logged("learning_rate")
+    assert (max(rates[:12]), rates[12]) == approx((0.005, 0.02))

@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 import pytest
+from callback_runs import logged
 from harness import BUNDLED, TOOLCHAIN, Trainhost, fixture_plugin, wait_until
 from isolated_faults import (
     OCCASIONS,
@@ -16,6 +17,7 @@ from isolated_faults import (
     check_the_run_is_saved,
     check_the_start_is_refused,
     faulty,
+    kill_isolated,
     meeting,
     notes,
 )
@@ -91,6 +93,20 @@ def test_the_checkpoint_after_a_crash_has_the_last_saved_state(trainhost):
     assert "the checkpoint has its state of step 2" in trainhost.run(ISOLATED, plugins=plugins, code=1).text
     trainhost.run(ISOLATED, *AUTO, plugins=plugins)
     assert ("init_end", 3, 2) in notes(trainhost, "f")
+
+
+@pytest.mark.parametrize("on_error", ["warn", "fail"])
+def test_a_logger_keeps_what_it_wrote_before_its_process_died(trainhost, on_error):
+    plugins = {"f": faulty("step_begin", "wait", step=3), "jsonl": {"on_error": on_error}}
+    run = RUN | {"max_steps": 8, "isolate": list(plugins), "plugins": plugins}
+    process = trainhost.start(run)
+    kill_isolated(process, but=wait_until(lambda: meeting(trainhost, "f"))[1])
+    go_on(trainhost)
+    result = trainhost.finish(process, code=int(on_error == "fail"))
+    if on_error == "fail":
+        result = trainhost.run(run, *AUTO)
+    # The death is noticed at the log of step 4.
+    assert [step for step, _ in logged(result, "loss")] == [1, 2, 3, 5, 6, 7, 8]
 
 
 def test_the_holds_of_a_dead_plugin_are_released(trainhost):

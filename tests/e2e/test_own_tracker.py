@@ -7,6 +7,7 @@ import logged_media
 import pytest
 from fake_trackers import KEY
 from harness import ROOT, fixture_plugin, wait_until
+from isolated_faults import kill_isolated
 from logged_media import MEDIA, NAMES, ODD_NAME, STEPS
 from recording_server import HANG, RecordingServer, Reply
 from tracker_runs import KILLED, PROBE, advised_flush, assert_key_is_nowhere, losses, tracked
@@ -90,6 +91,21 @@ def test_redone_steps_keep_their_run_and_their_indices(trainhost, server):
     assert len(service.media) == len(STEPS) * len(NAMES)
     assert len(service.run_ids) == 1
     assert [call["first_index"] for call in service.calls["start"]] == [0, 4 + len(NAMES)]
+
+
+@pytest.mark.parametrize("save_steps", [2, 100])
+def test_an_isolated_tracker_that_is_restarted_goes_on_in_its_run(trainhost, server, save_steps):
+    service = server.open().service
+    run = logged_to(server, send_interval=0.02, on_error="warn")
+    env = TOKEN | {"PROBE_WAIT_AT": 8}
+    process = trainhost.start(run, *PROBE, env=env, isolate=["http_logger"], save_steps=save_steps)
+    wait_until(lambda: len(service.losses()) == 7)
+    kill_isolated(process)
+    (trainhost.folder / "go").touch()
+    result = trainhost.finish(process)
+    assert "Restarted http_logger" in result.text
+    assert len(service.run_ids) == 1
+    assert service.losses()[:7] == losses(result)[:7] and service.losses()[-1] == losses(result)[-1]
 
 
 def test_a_kill_in_an_outage_loses_nothing(trainhost, server):

@@ -47,6 +47,13 @@ def test_a_live_run_is_watched_and_controlled(trainhost, launcher):
     assert "its state is stopped" in trainhost.command("control", "out", "save", code=2).text
 
 
+def test_save_and_stop_write_checkpoints_when_only_the_best_are_saved(trainhost):
+    run = {"eval_strategy": "steps", "eval_steps": 1, "logging_steps": 1, "learning_rate": 0}
+    process = start(trainhost, save_strategy="best", metric_for_best_model="loss", **run)
+    steps = [int(trainhost.command("control", "out", command).text.split()[3]) for command in ("save", "stop")]
+    assert trainhost.finish(process).checkpoints == [1, *steps]
+
+
 def test_a_paused_run_goes_on_and_a_killed_one_says_so(trainhost):
     process = start(trainhost, *AUTO, validation_file=None)
     assert "no validation data" in trainhost.command("control", "out", "evaluate", code=1).text

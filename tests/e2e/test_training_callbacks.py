@@ -126,6 +126,16 @@ def test_ema_can_join_and_leave_at_a_resume(trainhost):
     assert_weights(left.out, table.model)
 
 
+def test_ema_under_another_name_starts_afresh_at_a_resume(trainhost):
+    run = Table(trainhost).run
+    renamed = {"average": {"library": "ema", "decay": DECAY}}
+    trainhost.run(run, max_steps=8, plugins=EMA)
+    trainhost.run(run, out="joined", max_steps=8)
+    result = trainhost.run(run, *AUTO, plugins=renamed)
+    assert "ema is not loaded any more" in result.text
+    assert result.weights == trainhost.run(run, *AUTO, out="joined", plugins=renamed).weights
+
+
 @pytest.mark.parametrize("ranks", RANKS)
 def test_unfreeze_equals_pytorch_and_survives_a_kill(trainhost, ranks):
     table = Table(trainhost, ranks)

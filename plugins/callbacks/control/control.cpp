@@ -51,6 +51,12 @@ class Control {
     }
   }
 
+  /// Under save_strategy best, an evaluation takes back any request but for a kept checkpoint.
+  void on_evaluate(Event& event) const {
+    if (event.step() == saving_step_ && host_.argument("save_strategy").text() == "best")
+      event.request(TRAINHOST_SAVE | TRAINHOST_KEEP_CHECKPOINT);
+  }
+
   void on_log(Event& event) {
     for (const trainhost_metric* metric : event.metrics()) {
       if (metric->kind <= TRAINHOST_METRIC_INT) metrics_[metric->name] = metric->value;
@@ -71,9 +77,14 @@ class Control {
  private:
   using Clock = std::chrono::steady_clock;
 
-  std::string carry_out(const Command& command, Event& event) const {
+  void request_save(Event& event) {
+    event.request(TRAINHOST_SAVE);
+    saving_step_ = event.step();
+  }
+
+  std::string carry_out(const Command& command, Event& event) {
     switch (command.kind) {
-      case Command::Kind::save: event.request(TRAINHOST_SAVE); return "save a checkpoint";
+      case Command::Kind::save: request_save(event); return "save a checkpoint";
       case Command::Kind::evaluate:
         if (!host_.argument("validation_file").is_set() && !host_.argument("do_eval").boolean() &&
             host_.argument("eval_strategy").text() == "no") {
@@ -82,7 +93,7 @@ class Control {
         event.request(TRAINHOST_EVALUATE);
         return "evaluate";
       case Command::Kind::stop:
-        event.request(TRAINHOST_SAVE);
+        request_save(event);
         host_.request_stop("trainhost control asked for it");
         return "save, and finish early";
       case Command::Kind::pause:
@@ -122,6 +133,7 @@ class Control {
   std::map<std::string, double> metrics_;  ///< the latest value of each
   int64_t first_step_ = 0;
   int64_t reported_step_ = -1;
+  int64_t saving_step_ = -1;
   Clock::time_point started_;
   double seconds_ = 0;  ///< from `started_` to `reported_step_`
   std::optional<Mailbox> mailbox_;
