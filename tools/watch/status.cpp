@@ -69,7 +69,7 @@ void print_run(const Json& run) {
     const double seconds = spent;
     line(std::exchange(label, ""),
          fmt::format("{:<20} {:.3f} s, {:.1f}% of the time", name, seconds,
-                     100 * seconds / std::max<double>(run["seconds"], seconds)));
+                     100 * seconds / std::max(run["seconds"].get<double>(), seconds)));
   }
 }
 

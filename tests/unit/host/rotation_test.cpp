@@ -25,6 +25,7 @@ class Rotation : public testing::Test {
                    best_step,
                    true,
                    true,
+                   true,
                    {OutputFile::of_text(weights_name, std::to_string(step))}},
                   false);
   }
