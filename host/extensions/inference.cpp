@@ -95,7 +95,8 @@ struct InferenceExtension::Functions {
       const InferenceScope scope(network);
       network.call("a forward pass", [&](Model& model) {
         const Output output = model.forward(network.device().move(batch), pass);
-        const int64_t targets = output.loss_sum.defined() ? model.count_targets(batch) : 0;
+        const bool has_loss = output.loss_sum.defined() && batch.find("labels") != nullptr;
+        const int64_t targets = has_loss ? model.count_targets(batch) : 0;
         out->loss = targets > 0 ? output.loss_sum.item<double>() / targets : NAN;
         out->predictions = nullptr;
         if (!output.predictions.defined()) return;

@@ -60,10 +60,9 @@ struct TrainingExtension::Functions {
     return with(host, "group_info", [&](Instance&, TrainingExtension& training) {
       if (!TRAINHOST_HAS(trainhost_group_info, required(out), scale))
         throw Error("set struct_size first");
-      const ParameterGroups::Rates& rates = training.groups_.rates;
       out->learning_rate =
           training.groups_.rate_of(checked_group(group), training.schedule_.rate());
-      out->scale = rates.contains(group) ? rates.at(group).scale : 1;
+      out->scale = training.groups_.scale_of(group);
     });
   }
 

@@ -17,6 +17,7 @@ void Saver::save_checkpoint(Occasion occasion, bool keep) const {
        occasion != Occasion::error, occasion == Occasion::wanted},
       !has_listener && !coordinator.is_interrupted());
   optimizer.after_save();
+  events.plugins.release_held_failure();
   if (!has_listener) return;
   coordinator.sync();  // the other ranks wait here until it is published
   const fs::path folder = checkpointer.folder.checkpoint(progress.global_step);

@@ -174,7 +174,8 @@ void Update::check() {
 }
 
 bool Update::apply(bool skips, bool keeps_gradients) {
-  const double rate = progress_.learning_rate = schedule_.rate();
+  const double rate = schedule_.rate();
+  progress_.learning_rate = rate * groups_.scale_of(TRAINHOST_GROUP_DECAY);  // as Trainer logs it
   was_applied_ = !skips && is_finite_ && counts_.targets > 0;
   are_gradients_zero_ = was_applied_ && optimizer_.is_fused() && !keeps_gradients;
   if (!was_applied_) return false;

@@ -25,6 +25,9 @@ class ParameterGroups {
   void set_group(const Parameter& parameter, uint32_t group) { moved_[parameter.name] = group; }
   void set_trainable(const Parameter& parameter, bool trainable);
 
+  [[nodiscard]] double scale_of(uint32_t group) const {
+    return rates.contains(group) ? rates.at(group).scale : 1;
+  }
   [[nodiscard]] double rate_of(uint32_t group, double scheduled) const;
   /// Gives each parameter its rate for this update.
   void assign_rates(double scheduled) const;

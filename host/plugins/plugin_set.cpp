@@ -264,6 +264,7 @@ void PluginSet::detach_removed() {
 
 SavedStates PluginSet::save_states() {
   SavedStates states;
+  bool may_hold_failure = !failure;
   for (Member& member : members_) {
     Instance& instance = *member.instance;
     const trainhost_state_ext* table = state_extension(instance);
@@ -277,6 +278,7 @@ SavedStates PluginSet::save_states() {
       member.nanoseconds += coarse_nanoseconds() - before;
       if (status != TRAINHOST_OK) {
         handle_failure(member, "saving its state", status);
+        may_hold_failure &= instance.is_dead() || !member.has_failed_the_run;
       } else {
         keep_for_restart(member, state, context.state.global_step);
         states[instance.name()] = std::move(state);
@@ -288,8 +290,13 @@ SavedStates PluginSet::save_states() {
       states[instance.name()] = *member.last_state;
     }
   }
+  if (may_hold_failure) held_failure_ = std::exchange(failure, std::nullopt);
   apply_detachments();
   return states;
+}
+
+void PluginSet::release_held_failure() {
+  if (!failure) failure = std::exchange(held_failure_, std::nullopt);
 }
 
 trainhost_status PluginSet::try_load(Instance& instance, const SavedState& state) {

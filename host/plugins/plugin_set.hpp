@@ -62,7 +62,10 @@ class PluginSet {
   [[nodiscard]] trainhost_event blank_event(uint32_t type) const;
   [[nodiscard]] bool has_listener(uint32_t type);
 
+  /// A process that dies here leaves its earlier state, so its failure need not cost the
+  /// checkpoint: it is held until `release_held_failure`.
   [[nodiscard]] SavedStates save_states();
+  void release_held_failure();
   /// Before `start`. Says which instances are new, and which states no instance takes.
   void load_states(const SavedStates& states);
 
@@ -108,6 +111,7 @@ class PluginSet {
   std::list<Member> members_;
   std::array<std::vector<Member*>, TRAINHOST_EVENT_COUNT> listeners_;
   std::map<std::string, int64_t> detached_nanoseconds_;
+  std::optional<Error> held_failure_;
   int64_t started_at_ = 0;
   bool has_detachments_ = false;
   bool has_restarts_ = false;

@@ -42,14 +42,6 @@ struct Link final : TensorMemory {
     return blocks.try_emplace(block.offset, file, block.offset, block.size).first->second.data();
   }
 
-  /// Applies what the host has sent about parameters that the plugin has pointers to.
-  void read_trainable(Wire& wire) {
-    while (const auto address = wire.take<uint64_t>()) {
-      const std::lock_guard lock(lasting_mutex);
-      wire(static_cast<trainhost_parameter_info*>(lasting.at(address))->trainable);
-    }
-  }
-
   const int file, lifeline;
   const std::thread::id training_thread = std::this_thread::get_id();
   const Mapping mapping{file, 0, sizeof(Channel)};
@@ -89,7 +81,14 @@ const T* read_lasting(std::string message) {
   Wire reply(std::move(message), host_link->lasting_arena);
   const auto address = reply.take<uint64_t>();
   void*& known = host_link->lasting[address];
-  if (known == nullptr) known = const_cast<T*>(reply.take<const T*>());
+  if (known == nullptr) {
+    known = const_cast<T*>(reply.take<const T*>());
+  } else if constexpr (std::is_same_v<T, trainhost_parameter_info>) {
+    T now{};
+    // A plugin may have frozen or thawed it since. The rest of it stays as it was.
+    if (reply.is_present(true)) reply(now.struct_size, now.trainable);
+    static_cast<T*>(known)->trainable = now.trainable;
+  }
   return static_cast<const T*>(known);
 }
 
@@ -112,7 +111,6 @@ Result stub(const trainhost_host* /*host*/, Args... args) noexcept {
     const auto result = reply.take<Result>();
     if constexpr (gives_status) {
       if (result == TRAINHOST_OK) Outputs::cross(reply, args...);
-      host_link->read_trainable(reply);
     }
     return result;
   }
@@ -180,7 +178,6 @@ class Server {
       Wire request(host_link->main.receive(), host_link->call_arena);
       const auto call = request.take<Call>();
       request(host_link->state);
-      host_link->read_trainable(request);
       Wire reply;
       const trainhost_status status = answer(call, request, reply);
       is_over = call == Call::destroy || (call == Call::create && status != TRAINHOST_OK);

@@ -142,6 +142,29 @@ class FakeWandb:
         viewer = {"id": "v", "entity": "me", "username": "me", "flags": "{}", "teams": {"edges": []}}
         return {"viewer": viewer, "serverInfo": {"features": [], "cliVersionInfo": {"max_cli_version": "0.25.1"}}}
 
+    def ProbeServerCapabilities(self, _):
+        return {"MutationType": {"fields": [{"name": "createRunFiles"}]}}
+
+    def ArtifactByID(self, variables):
+        sent = self.artifacts[int(variables["id"])]
+        project = {"name": sent["projectName"], "entity": {"name": sent["entityName"]}}
+        artifact = dict.fromkeys(("description", "metadata", "historyStep", "commitHash", "updatedAt"))
+        artifact |= {
+            "id": sent["id"],
+            "artifactSequence": {"name": sent["artifactCollectionName"], "project": project},
+            "versionIndex": 0,
+            "artifactType": {"name": sent["artifactTypeName"]},
+            "ttlDurationSeconds": -2,
+            "ttlIsInherited": False,
+            "tags": [],
+            "state": "COMMITTED",
+            "size": 0,
+            "digest": sent["digest"],
+            "fileCount": 1,
+            "createdAt": "2026-01-01T00:00:00",
+        }
+        return {"artifact": artifact}
+
     def ArtifactType(self, _):
         return {"project": None}
 

@@ -36,5 +36,5 @@ def kill_and_resume(trainhost, unbroken, seconds, seed):
     assert_same_run(result, unbroken)
     assert result.checkpoints == unbroken.checkpoints
     assert result.json("eval_results.json")["eval_loss"] == unbroken.json("eval_results.json")["eval_loss"]
-    assert sorted(path.name for path in result.out.glob(".*")) == [".lock", ".owner.json"]
+    assert sorted(path.name for path in result.out.glob(".*")) == [".control", ".lock", ".owner.json"]
     return hits

@@ -8,7 +8,7 @@ import sys
 import pytest
 from fake_trackers import KEY, FakeComet, FakeMlflow
 from harness import BUNDLED, DIGITS, REFERENCE, ROOT, TOOLCHAIN
-from recording_server import RecordingServer
+from recording_server import RecordingServer, Reply
 from toolchain import call, check_plugin
 
 NAMES = sorted(path.name[3:-3] for path in BUNDLED.glob("lib*.so"))
@@ -20,6 +20,10 @@ FLAGS = {
     "checkpoint_schedule": ["--set", "steps=[0, 2]"],
     "comet": ["--set", "base_url={url}", "--set", "api_key_path=key"],
     "mlflow": ["--set", "tracking_uri={url}"],
+    "notify": ["--set", "url={url}"],
+    "samples": ["--set", 'prompts=["a"]'],
+    "time_limit": ["--set", "limit=1h"],
+    "unfreeze": ["--set", 'at=[[1, "*.bias"]]'],
     "uploader": ["--set", "to=file://{folder}/backup", "--set", "overwrite=true"],
     "csv": ["--data", DIGITS],
     "npy": ["--data", SEEDS / "npy/classes.npy", "--set", f"train_labels={SEEDS}/npy/classes.npy"],
@@ -36,11 +40,12 @@ def test_every_plugin_in_the_source_was_built():
 @pytest.mark.parametrize("name", NAMES)
 def test_it_passes_check_plugin(trainhost, name):
     (trainhost.folder / "key").write_text(KEY)
-    with RecordingServer(FakeComet() if name == "comet" else FakeMlflow()).open() as server:
+    services = {"comet": FakeComet(), "mlflow": FakeMlflow()}
+    with RecordingServer(services.get(name, lambda request: Reply())).open() as server:
         flags = [str(flag).format(url=server.url, folder=trainhost.folder) for flag in FLAGS.get(name, [])]
         text = check_plugin(trainhost, name, *flags)
     assert "ok    old_host    it runs on a 1.0 host" in text or "it sets required_host_minor" in text
-    assert bool(server.served) == (name in ("comet", "mlflow"))
+    assert bool(server.served) == (name in (*services, "notify"))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -96,5 +96,5 @@ def test_runs_without_classes(trainhost):
     assert "this run has none. Set eval_strategy" in trainhost.run(lm, out="lm", code=2).text
 
     write_table(trainhost, "p,q", lambda row: [0.25, 0.75] if row[0] > 0 else [0.75, 0.25])
-    result = trainhost.run(RUN, out="soft", loss="cross_entropy", label_column="p,q")
-    assert "Detached confusion_matrix" in result.text
+    result = trainhost.run(RUN, out="soft", loss="cross_entropy", label_column="p,q", code=2)
+    assert "labels are not classes" in result.text

@@ -133,7 +133,7 @@ def test_each_option_gives_the_tokens_of_transformers(trainhost):
         greedy | {"no_repeat_ngram_size": 2},
         ends,
         ends | {"min_new_tokens": 9},
-        ends | {"min_length": 40},
+        ends | {"min_length": 60},
         sampled,
         sampled | {"seed": 8},
         hot,

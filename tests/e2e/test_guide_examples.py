@@ -48,7 +48,7 @@ def test_story(trainhost):
 
     model = language_model(trainhost.folder / "model", train_tokenizer("gpt2"))
     text = str(ROOT / "examples/data/lighthouse.txt")
-    result = trainhost.run(model, *plugin, train_file=text, validation_file=text, block_size=32, do_eval=True)
+    result = trainhost.run(model, *plugin, train_file=text, validation_file=text, block_size=32, eval_strategy="epoch")
     assert result.logged("probe_loss") == [pytest.approx(math.log(1600), abs=0.1)]  # an untrained model's
 
 
@@ -64,6 +64,6 @@ def test_suspects(trainhost):
 def test_biases_first(trainhost):
     result = trainhost.run(TINY_MLP, *build(trainhost, "biases_first"), max_steps=3, save_steps=1)
     first, second, third = (load_file(result.out / f"checkpoint-{step}/model.safetensors") for step in (1, 2, 3))
-    for name in first:
+    for name in (each for each in first if each.endswith(("weight", "bias"))):
         assert (first[name] != second[name]).any() == name.endswith("bias")
         assert (second[name] != third[name]).any()

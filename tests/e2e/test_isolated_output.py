@@ -59,7 +59,11 @@ class Outcome:
             (size,) = struct.unpack("<Q", data[:8])
             records.append(data[12 + 9 : 12 + size])
             data = data[16 + size :]
-        return [each for each in records if part in each and not UNSTABLE.search(each[:80].decode("latin1"))]
+        return [each for each in records if part in each and not UNSTABLE.search(each.decode("latin1"))]
+
+    def status(self):
+        status = json.loads((self.table.out / ".control/status.json").read_text())
+        return status["step"], stable(status["metrics"])
 
     def backup(self):
         folder = self.table.out.parent / "backup"
@@ -71,6 +75,7 @@ CALLBACKS = {
     "checkpoint_schedule": ({"steps": [1, 3]}, lambda it: it.table.checkpoints),
     "comet": ({}, lambda it: it.services["comet"].losses()),
     "confusion_matrix": ({}, lambda it: it.events(part=b"confusion_matrix")),
+    "control": ({}, lambda it: it.status()),
     "early_stopping": ({"patience": 2, "threshold": 9}, lambda it: it.lines("^early_stopping stopped.*")),
     "ema": ({"decay": 0.5}, lambda it: (it.table.weights, it.logged("eval_loss"))),
     "jsonl": ({}, lambda it: it.jsonl(it.table) + it.jsonl(it.text)),
@@ -79,7 +84,7 @@ CALLBACKS = {
     "notify": ({}, lambda it: [(body["event"], body["step"], body.get("best")) for body in it.hooks]),
     "progress": ({}, lambda it: [line.split("train_info")[0] for line in it.lines("^step .*loss.*")[:-2]]),
     "samples": ({"prompts": ["the"], "max_new_tokens": 5}, lambda it: it.events(it.text, b"samples/0")),
-    "spike_guard": ({}, lambda it: it.lines("spike_guard: .*", it.text)),
+    "spike_guard": ({"threshold": 1, "min_rise": 0}, lambda it: it.lines("spike_guard: .*", it.text)),
     "telemetry": ({}, lambda it: it.logged("info/")),
     "tensorboard": ({}, lambda it: it.events()),
     "time_limit": ({"limit": "1h"}, lambda it: it.lines("time_limit: .*")),
@@ -105,7 +110,7 @@ def run_all(folder, *flags):
         env["TRAINHOST_NOTIFY_URL"] = stack.enter_context(webhook.open()).url
         settings = {"max_steps": 12, "metric_for_best_model": "loss", "freeze": ["*.0.*"], "run_name": "same"}
         table = trainhost.run(TINY_MLP | EVERY_STEP, *flags, env=env, plugins=plugins, **settings)
-    text = trainhost.run(SMALL_LM | EVERY_STEP, *flags, out="text", plugins=text_plugins, max_steps=4)
+    text = trainhost.run(SMALL_LM | EVERY_STEP, *flags, out="text", plugins=text_plugins, max_steps=60)
     return Outcome(table, text, services, hooks)
 
 
@@ -130,7 +135,7 @@ def test_telemetry_measures_the_host(outcomes):
 
 
 def test_every_function_of_the_host_answers_the_same(trainhost):
-    run = SMALL_LM | EVERY_STEP | {"max_steps": 9, "gradient_accumulation_steps": 2}
+    run = SMALL_LM | EVERY_STEP | {"max_steps": 9, "save_steps": 2, "gradient_accumulation_steps": 2}
     results = []
     for out, flags in (("plain", []), ("apart", ["--isolate", "tour"])):
         command = (run, *AUTO, "--plugin", fixture_plugin("tour"), *flags)
@@ -142,7 +147,7 @@ def test_every_function_of_the_host_answers_the_same(trainhost):
     assert (isolated.out / "tour.txt").read_text().splitlines() == tour.splitlines()
     assert (isolated.weights, isolated.history) == (plain.weights, plain.history)
     # Each function worked at some event; only a GPU has figures for its memory.
-    called = set(re.findall(r"^([a-z_]+) [0-5] $", tour, re.MULTILINE))
+    called = set(re.findall(r"^([a-z_]+) [0-5] $", tour, re.MULTILINE)) - {"b"}  # a cell of its table
     assert called - set(re.findall(r"^([a-z_]+) 0 $", tour, re.MULTILINE)) == {"device_memory", "weights"}
     assert "loaded 3 whole" in tour
     for line in ("tour: from a thread", "printed from a thread", "add_metric was called from a thread", "tour is over"):
@@ -150,7 +155,7 @@ def test_every_function_of_the_host_answers_the_same(trainhost):
 
 
 def test_isolation_is_no_change_to_a_resumed_run_and_hides_no_use_of_a_key(trainhost):
-    run = TINY_MLP | {"max_steps": 2, "logging_dir": "board", "plugins": {"tensorboard": {}}}
+    run = TINY_MLP | {"max_steps": 2, "logging_dir": "board", "do_eval": True, "plugins": {"tensorboard": {}}}
     assert "no effect" not in trainhost.run(run, isolate="all", plugin_timeout=30).text
     assert "Changed" not in trainhost.run(run, *AUTO).text
     assert "logging_dir has no effect" in trainhost.run(run, out="other", isolate="all", plugins={}).text

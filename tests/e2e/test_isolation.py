@@ -92,7 +92,7 @@ def test_the_checkpoint_after_a_crash_has_the_last_saved_state(trainhost):
     plugins = {"f": faulty("step_end", step=3)}
     assert "the checkpoint has its state of step 2" in trainhost.run(ISOLATED, plugins=plugins, code=1).text
     trainhost.run(ISOLATED, *AUTO, plugins=plugins)
-    assert ("init_end", 3, 2) in notes(trainhost, "f")
+    assert ("train_begin", 3, 2) in notes(trainhost, "f")
 
 
 @pytest.mark.parametrize("on_error", ["warn", "fail"])
@@ -100,6 +100,8 @@ def test_a_logger_keeps_what_it_wrote_before_its_process_died(trainhost, on_erro
     plugins = {"f": faulty("step_begin", "wait", step=3), "jsonl": {"on_error": on_error}}
     run = RUN | {"max_steps": 8, "isolate": list(plugins), "plugins": plugins}
     process = trainhost.start(run)
+    log = process.out / "metrics.jsonl"
+    wait_until(lambda: log.exists() and '"step":3' in log.read_text())
     kill_isolated(process, but=wait_until(lambda: meeting(trainhost, "f"))[1])
     go_on(trainhost)
     result = trainhost.finish(process, code=int(on_error == "fail"))
@@ -219,11 +221,11 @@ def test_a_plugin_that_joins_a_live_run_is_isolated_too(trainhost):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["--isolate", "tensorbord"], "isolate names tensorbord, which is not among this run's callbacks (progress)"),
+        (["--isolate", "tensorbord"], "isolate names tensorbord, which is not among this run's callbacks (progress, "),
         (["--isolate", "mlp"], "Models, readers, optimizers and collectives cannot be isolated"),
         (["--isolate", "lion", "--plugin", "lion"], "lion is no callback"),
         (["--isolate", "3"], "isolate must list names"),
-        (["--isolate", "all", "--plugin", fixture_plugin("load_other_major")], "it was built for ABI 2"),
+        (["--isolate", "all", "--plugin", fixture_plugin("load_other_major")], "it was built for ABI 7"),
         (["--isolate", "all", "--set", "progress.plain_intervl=1"], 'Did you mean "plain_interval"?'),
         (["--plugin", "absent.py:Mine"], "cannot load the plugin absent.py: No such file"),
         (["--plugin", "open.py"], "any user can write to open.py"),

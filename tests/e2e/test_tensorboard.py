@@ -139,7 +139,7 @@ def as_text(markup):
 def test_text_tables_and_images(board, run):
     steps = [7, 14, 21]
     texts = board.get("text/text", run=run, tag="samples/0")
-    shown = [(each["step"], as_text(re.fullmatch("<p>(.*)</p>", each["text"])[1])) for each in texts]
+    shown = [(each["step"], as_text(re.search("<td><p>(.*)</p></td>", each["text"])[1])) for each in texts]
     # TensorBoard's own cleaning replaces control characters.
     assert shown == [(step, logged_media.text(step).replace("\x1b", "?")) for step in steps]
 

@@ -95,7 +95,7 @@ def test_online_requests_match_the_real_clients(trainhost, server):
         real_client(trainhost, real, "python", replay, result.out, json.dumps(config), env=LABELS)
     theirs = real.service
     assert_same_run(ours.run, theirs.run)
-    assert steady(ours.run.config) == steady(theirs.run.config)
+    assert json.loads(steady(ours.run.config)) == json.loads(steady(theirs.run.config))
 
     their_words = graphql_words(real.served)
     assert len(graphql_words(server.served)) == 6

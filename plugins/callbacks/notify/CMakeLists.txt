@@ -1,1 +1,1 @@
-add_bundled_plugin(notify SOURCES notify.cpp LIBRARIES Threads::Threads)
+add_bundled_plugin(notify SOURCES notify.cpp LIBRARIES Threads::Threads SDK_ONLY)

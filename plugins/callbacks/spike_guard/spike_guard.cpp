@@ -163,7 +163,7 @@ TRAINHOST_PLUGIN(
              trainhost::option("threshold", TRAINHOST_TYPE_FLOAT, "5",
                                "A spike rises above the recent losses by this many times the "
                                "usual rise"),
-             trainhost::option("min_rise", TRAINHOST_TYPE_FLOAT, "0.1",
+             trainhost::option("min_rise", TRAINHOST_TYPE_FLOAT, "0.25",
                                "It also rises by this share of the run's first losses"),
              trainhost::option("rollback_after", TRAINHOST_TYPE_INT, nullptr,
                                "Go back to the last checkpoint at this many spikes in a row, from "

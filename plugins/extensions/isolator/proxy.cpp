@@ -38,7 +38,6 @@ trainhost_status ProcessProxy::call(Call kind, double seconds, Write write, Read
   try {
     Wire request;
     request.put(kind, *request_.host->state);
-    services_->write_trainable(request);
     write(request);
     services_->loans.clear();
     process_->allow(seconds);

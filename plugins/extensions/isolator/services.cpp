@@ -63,14 +63,6 @@ void HostServices::describe_host(Wire& wire) const {
   std::apply([&](const auto&... each) { wire.put(each.struct_size...); }, tables_);
 }
 
-void HostServices::write_trainable(Wire& wire) {
-  for (auto& [parameter, told] : told_trainable_) {
-    if (std::exchange(told, parameter->trainable) != parameter->trainable)
-      wire.put(reinterpret_cast<uint64_t>(parameter), told);
-  }
-  wire.put(uint64_t{0});
-}
-
 void HostServices::clean_up() {
   stop_thread();
   for (const fs::path& name : holds_)
@@ -129,10 +121,6 @@ auto HostServices::invoke(Call call, Args... args) {
     const std::lock_guard lock(holds_mutex_);
     holds_.extract(folder_name(args...));
     return call(host_, args...);
-  } else if constexpr (is_one_of<Member, &Tensors::parameter>) {
-    const trainhost_parameter_info* parameter = call(host_, args...);
-    if (parameter != nullptr) told_trainable_.emplace(parameter, parameter->trainable);
-    return parameter;
   } else {
     return call(host_, args...);
   }
@@ -153,11 +141,6 @@ void HostServices::serve(Result (*Table::*member)(const trainhost_host*, Args...
       reply.put(result);
       if constexpr (std::is_same_v<Result, trainhost_status>) {
         if (result == TRAINHOST_OK) Outputs::cross(reply, args...);
-        if (result == TRAINHOST_OK && is_one_of<Member, &trainhost_training_ext::set_trainable>) {
-          write_trainable(reply);
-        } else {
-          reply.put(uint64_t{0});
-        }
       }
     }
   };

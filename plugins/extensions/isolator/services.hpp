@@ -24,8 +24,6 @@ class HostServices {
   void describe_host(Wire& wire) const;
   /// The reply to a message that starts with `number`.
   std::string answer(uint32_t number, Wire& request);
-  /// The parameters that were frozen or thawed since the child last heard of them.
-  void write_trainable(Wire& wire);
   /// For a child that has died: releases its holds and removes its status lines.
   void clean_up();
 
@@ -50,7 +48,6 @@ class HostServices {
   const trainhost_host* const host_;
   Process& process_;
   Tables tables_{};
-  std::map<const trainhost_parameter_info*, uint32_t> told_trainable_;
   const void* last_predictions_ = nullptr;
   std::mutex holds_mutex_;
   std::multiset<fs::path> holds_;

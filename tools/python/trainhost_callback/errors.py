@@ -1,5 +1,6 @@
 """What goes wrong in a callback, and the words for it."""
 
+import contextlib
 import os
 import sysconfig
 import traceback
@@ -59,7 +60,7 @@ class StandIn:
 
 def frames_of(error: BaseException) -> list[traceback.FrameSummary]:
     frames = traceback.extract_tb(error.__traceback__)
-    return [frame for frame in frames if not frame.filename.startswith((PACKAGE, "<frozen"))]
+    return [frame for frame in frames if not frame.filename.startswith((PACKAGE, "<frozen", contextlib.__file__))]
 
 
 def describe(error: BaseException) -> str:
@@ -77,4 +78,4 @@ def format_traceback(error: BaseException) -> str:
     """Without this package's frames; empty if it has no others."""
     report = traceback.TracebackException.from_exception(error)
     report.stack = traceback.StackSummary.from_list(frames_of(error))
-    return "".join(report.format()).rstrip() if report.stack else ""
+    return "".join(report.format()).replace(f"{__name__}.", "").rstrip() if report.stack else ""

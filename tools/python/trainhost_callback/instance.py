@@ -91,8 +91,7 @@ class Instance:
     def warn_of_idle_methods(self) -> None:
         known = [f"on_{event}" for event in TRAINERS_EVENTS]
         for name in dir(self.cls):
-            method = getattr(self.cls, name) if name.startswith("on_") and name not in known else None
-            if callable(method) and method is not getattr(TrainerCallback, name, None):
+            if name.startswith("on_") and not hasattr(TrainerCallback, name) and callable(getattr(self.cls, name)):
                 advice = "".join(f". Did you mean {each}?" for each in difflib.get_close_matches(name, known, 1, 0.8))
                 self.host.warn_once(f"{name} is no event, so trainhost never calls it{advice}")
 
