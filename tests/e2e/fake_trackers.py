@@ -91,6 +91,8 @@ class FakeWandb:
 
     def __call__(self, request):
         self.url = f"http://{request.headers['host']}"
+        if request.method == "GET" and request.path in self.uploads:
+            return Reply(self.uploads[request.path])
         if request.method == "PUT" and "/part/" in request.path:
             return self._take_part(request)
         if request.method == "PUT":
@@ -165,6 +167,10 @@ class FakeWandb:
         }
         return {"artifact": artifact}
 
+    def FetchArtifactManifest(self, variables):
+        file = {"directUrl": f"{self.url}/upload/manifest/{variables['id']}"}
+        return {"artifact": {"currentManifest": {"file": file}}}
+
     def ArtifactType(self, _):
         return {"project": None}
 
@@ -208,7 +214,8 @@ class FakeWandb:
         return {"createRunFiles": {"runID": "r", "uploadHeaders": ["X-Upload:a:b"], "files": files}}
 
     def CreateArtifact(self, variables):
-        self.artifacts.append(variables["input"] | {"id": str(len(self.artifacts)), "committed": False})
+        # An id must be Base64.
+        self.artifacts.append(variables["input"] | {"id": f"{len(self.artifacts):04}", "committed": False})
         sequence = {"latestArtifact": None}
         artifact = {"id": self.artifacts[-1]["id"], "state": "PENDING", "artifactSequence": sequence}
         return {"createArtifact": {"artifact": artifact}}

@@ -80,7 +80,8 @@ def graphql_words(requests):
 
 
 def test_online_requests_match_the_real_clients(trainhost, server):
-    result = trainhost.run(tracked("wandb", log_model="end"), env=FakeWandb.env(server) | LABELS, **EVALUATING)
+    run = (tracked("wandb", log_model="end"), "--no_plugin", "control")  # the real client drops its empty options
+    result = trainhost.run(*run, env=FakeWandb.env(server) | LABELS, **EVALUATING)
     ours = server.service
     config = {key: value for key, value in ours.run.config.items() if key != "_wandb"}
     assert (config["learning_rate"], config["model_type"]) == (0.01, "mlp")
@@ -109,7 +110,7 @@ def test_online_requests_match_the_real_clients(trainhost, server):
         assert our_model[name] == their_model[name], name
     assert ours.files_of(our_model) == theirs.files_of(their_model)
     assert all(alias in our_model["aliases"] for alias in their_model["aliases"])
-    our_listing, their_listing = (json.loads(side.uploads["/upload/manifest/0"]) for side in (ours, theirs))
+    our_listing, their_listing = (json.loads(side.uploads["/upload/manifest/0000"]) for side in (ours, theirs))
     for entry in their_listing["contents"].values():  # the real client also lists its own cache
         del entry["local_path"], entry["skip_cache"]
     assert our_listing == their_listing

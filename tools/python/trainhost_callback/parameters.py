@@ -61,6 +61,8 @@ class Parameters:
         self.skips_update = False
         # The memory of the weights that the callback still has a view of, such as a kept p.data.
         self.kept: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        # That which an assignment to .data replaced, by name and address: it may be assigned again.
+        self.replaced: weakref.WeakValueDictionary[tuple[str, int], Any] = weakref.WeakValueDictionary()
 
     def weights_of(self, name: str) -> Copy:
         self.host.require_handler("using a parameter")
@@ -72,11 +74,15 @@ class Parameters:
         return self.weights[name]
 
     def replace_weights(self, name: str, values: torch.Tensor) -> None:
-        """Views of the old values keep them, as after an assignment to .data."""
-        old = self.weights_of(name).tensor
-        if (values.data_ptr(), values.stride()) != (old.data_ptr(), old.stride()):
-            del self.weights[name], self.kept[name]
-            self.weights_of(name).tensor.copy_(values.detach())
+        """Views of the old values keep them, and follow the parameter again if it gets them back."""
+        old = self.weights_of(name)
+        if (values.data_ptr(), values.stride()) == (old.tensor.data_ptr(), old.tensor.stride()):
+            return
+        self.replaced[name, old.tensor.data_ptr()] = old.memory
+        del self.weights[name], self.kept[name]
+        if (memory := self.replaced.pop((name, values.data_ptr()), None)) is not None:
+            self.kept[name], values = memory, values.clone()
+        self.weights_of(name).tensor.copy_(values.detach())
 
     def gradient_of(self, name: str) -> Copy | None:
         self.host.require_handler("using a gradient")
