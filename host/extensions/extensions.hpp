@@ -78,7 +78,7 @@ class InferenceExtension : public Extension<InferenceExtension> {
   std::optional<PluginObject<Generator>> generator_;  ///< made when it is first needed
   // The latest result of each function.
   at::Tensor predictions_;
-  DLTensor predictions_view_{};
+  DLTensor predictions_view_{.device = {kDLCPU, 0}};
   std::vector<int64_t> encoded_, generated_;
   std::string decoded_;
 };

@@ -12,6 +12,7 @@ uint32_t checked_group(uint32_t group) {
 
 /// Throws unless the parameter has a place in the optimizer.
 const Parameter& optimized(const Parameter& parameter) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the network owns it
   if (parameter.gradient.defined()) return parameter;
   throw Error(fmt::format("{} is not among the parameters that this run can train. If freeze names "
                           "it, the plugin needs the flag TRAINHOST_PLUGIN_UNFREEZES",

@@ -22,7 +22,8 @@ Media::Media(const trainhost_media& given, const void* author) : author_(author)
 }
 
 void Media::count(double bytes) {
-  if ((bytes_ += bytes) <= TRAINHOST_MEDIA_MAX_BYTES) return;
+  bytes_ += bytes;
+  if (bytes_ <= TRAINHOST_MEDIA_MAX_BYTES) return;
   throw Error(fmt::format("{} is larger than {} MiB. Log less of it", name(),
                           TRAINHOST_MEDIA_MAX_BYTES >> 20));
 }

@@ -336,8 +336,8 @@ int with_link(Body body) noexcept {
   const char* numbers = std::getenv(channel_variable);
   int file = -1;
   int lifeline = -1;
-  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the host wrote them
   if (host_link != nullptr || numbers == nullptr ||
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the host wrote them
       std::sscanf(numbers, "%d,%d", &file, &lifeline) != 2) {
     std::fputs("error: only trainhost starts this program. See its key isolate\n", stderr);
     return 2;

@@ -35,7 +35,7 @@ Json from_trainer_state(const fs::path& folder) {
 
 Json from_ending(const fs::path& folder, const Json& ending) {
   Json status = from_trainer_state(folder);
-  status.update({{"state", ending.at("stopped_by") == "" ? "finished" : "stopped"},
+  status.update({{"state", ending.at("stopped_by") == Json("") ? "finished" : "stopped"},
                  {"step", ending.at("global_step")},
                  {"message", ending.at("message")},
                  {"settings", ending.at("inputs").at("settings")}});

@@ -17,7 +17,7 @@ namespace {
 using Column = std::vector<std::string>;  ///< its heading, then a cell for each run
 
 std::string cell(const Json& value) {
-  if (value.is_null() || value == "") return "-";
+  if (value.is_null() || value == Json("")) return "-";
   return value.is_string() ? value.get<std::string>() : dump_json(value);
 }
 
@@ -40,7 +40,7 @@ void print_run(const Json& run) {
   std::string state = run["state"];
   if (state == "running")
     state += fmt::format(" on {}, process {}", cell(run["machine"]), cell(run["pid"]));
-  if (run["message"] != "") state += ". " + cell(run["message"]);
+  if (run["message"] != Json("")) state += ". " + cell(run["message"]);
   line("Run", run["run"]);
   line("State", state);
 

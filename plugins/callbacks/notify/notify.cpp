@@ -154,7 +154,7 @@ class Notify {
 
   static void replace(const fs::path& file, const std::string& line) {
     const fs::path draft = file.string() + ".new";
-    if (std::ofstream(draft) << line << std::endl) return fs::rename(draft, file);
+    if (std::ofstream(draft) << line << '\n' << std::flush) return fs::rename(draft, file);
     throw Error("cannot write " + draft.string() + ", so a resumed run may repeat a message");
   }
 

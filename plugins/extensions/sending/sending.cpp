@@ -85,7 +85,7 @@ trainhost_status create(const trainhost_host* host, const trainhost_service* ser
         service->send == nullptr || out == nullptr) {
       throw Error("a tracker needs a service with its struct_size and send");
     }
-    *out = new trainhost_tracker(Host(host), *service);
+    *out = std::make_unique<trainhost_tracker>(Host(host), *service).release();
   });
 }
 

@@ -140,7 +140,7 @@ TensorView<Element>::TensorView(const DLTensor& tensor) : shape_(AnyTensor(tenso
     const auto dense = static_cast<int64_t>(detail::element_count(shape_.subspan(axis + 1)));
     if (shape_[axis] > 1 && tensor.strides[axis] != dense) refuse("is not dense and row-major");
   }
-  data_ = static_cast<Element*>(tensor.data) + tensor.byte_offset / sizeof(Element);
+  data_ = reinterpret_cast<Element*>(static_cast<char*>(tensor.data) + tensor.byte_offset);
 }
 
 }  // namespace trainhost

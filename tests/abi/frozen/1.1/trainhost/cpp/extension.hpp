@@ -13,7 +13,7 @@ template <class Wrapper, class Functions>
 class HostExtension {
  public:
   /// Throws if the host lacks the extension. A plugin that can do without asks is_offered first.
-  explicit HostExtension(Host host)
+  explicit HostExtension(Host host)  // NOLINT(bugprone-crtp-constructor-accessibility): inherited
       : host_(host.raw()), table_(host.find_extension<Functions>(Wrapper::id)) {
     if (table_ != nullptr) return;
     throw Error(std::string("it needs the extension ") + Wrapper::id + ", which this host (" +

@@ -69,11 +69,13 @@ typedef struct trainhost_training_ext {
   trainhost_status (*drop_evaluation_weights)(const trainhost_host* host);
 
   /* At the next step boundary, every rank makes this the rate of the coming update, as
-   * set_learning_rate of ext/tensors.h does. */
+   * set_learning_rate of ext/tensors.h does. It fails if that would raise a peak of the schedule
+   * that is still to come. */
   trainhost_status (*request_learning_rate)(const trainhost_host* host, double rate);
 
   /* At the next step boundary, the weights and the optimizer's state go back to those of the run's
-   * latest checkpoint, whose step goes into *step. The step count, the schedule and the data go on,
+   * latest checkpoint, whose step goes into *step. One that a signal, a pause or an error forced
+   * counts only if the one before it is deleted. The step count, the schedule and the data go on,
    * so the batches since then are left out. NOT_FOUND if there is no checkpoint yet. */
   trainhost_status (*request_rollback)(const trainhost_host* host, int64_t* step);
 } trainhost_training_ext;
