@@ -14,6 +14,7 @@ dependencies:
   - libprotobuf
   - libboost-devel
   - pugixml
+  - yaml-cpp
   - libiconv
   - nlohmann_json
   - spdlog

@@ -30,6 +30,7 @@ requirements:
     - libprotobuf
     - libboost-devel
     - pugixml
+    - yaml-cpp
     - libiconv
     - nlohmann_json
     - spdlog
