@@ -16,5 +16,10 @@ add_library(trainhost_logging STATIC console.cpp logging.cpp)
 use_base(trainhost_logging)
 target_link_libraries(trainhost_logging PRIVATE Boost::headers spdlog::spdlog)
 
+find_package(yaml-cpp REQUIRED)
+add_library(trainhost_yaml STATIC yaml.cpp)
+use_base(trainhost_yaml)
+target_link_libraries(trainhost_yaml PRIVATE yaml-cpp::yaml-cpp)
+
 add_library(trainhost_tensors STATIC tensor_file.cpp)
 use_base(trainhost_tensors TORCH)

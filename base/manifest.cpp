@@ -86,10 +86,24 @@ Manifest Manifest::read(const fs::path& folder) {
   return parse(MappedFile(file).bytes(), file.string());
 }
 
+fs::path weights_file(const fs::path& folder) {
+  std::error_code unreadable;
+  const bool is_adapter = !fs::exists(folder / weights_name, unreadable) &&
+                          fs::exists(folder / adapter_weights_name, unreadable);
+  return folder / (is_adapter ? adapter_weights_name : weights_name);
+}
+
+fs::path config_file(const fs::path& folder) {
+  std::error_code unreadable;
+  const bool is_adapter = !fs::exists(folder / "config.json", unreadable) &&
+                          fs::exists(folder / adapter_base_name, unreadable);
+  return folder / (is_adapter ? adapter_base_name : "config.json");
+}
+
 void Manifest::verify(const fs::path& folder) const {
   for (const char* needed :
-       {weights_name, "optimizer.safetensors", "rng_state.safetensors", "plugin_state.safetensors",
-        "config.json", "trainer_state.json", "resume.json"}) {
+       {own_weights_name(), "optimizer.safetensors", "rng_state.safetensors", "plugin_state.safetensors",
+        has_adapter() ? adapter_base_name : "config.json", "trainer_state.json", "resume.json"}) {
     if (!files.contains(needed))
       throw InputError(fmt::format("the manifest of {} lacks {}", folder.string(), needed));
   }

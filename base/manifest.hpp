@@ -13,6 +13,14 @@ namespace trainhost {
 inline constexpr const char* manifest_name = "manifest.json";
 inline constexpr const char* weights_name = "model.safetensors";
 inline constexpr const char* best_weights_name = "best_model.safetensors";
+// What a run with an adapter saves in place of model.safetensors and config.json. With a
+// config.json, from_pretrained would take the folder for a whole model.
+inline constexpr const char* adapter_weights_name = "adapter_model.safetensors";
+inline constexpr const char* adapter_base_name = "base_config.json";
+
+/// A model's file in the folder, or an adapter's if only that is there.
+fs::path weights_file(const fs::path& folder);
+fs::path config_file(const fs::path& folder);
 
 struct Fingerprint {
   uint64_t size = 0;
@@ -39,6 +47,10 @@ struct Manifest {
   /// When the user last named the checkpoint to go on from, in Unix milliseconds; 0 if never.
   int64_t branched_at = 0;
 
+  [[nodiscard]] bool has_adapter() const { return files.contains(adapter_weights_name); }
+  [[nodiscard]] const char* own_weights_name() const {
+    return has_adapter() ? adapter_weights_name : weights_name;
+  }
   /// Of two checkpoints of one run, the one to go on from has the greater place.
   [[nodiscard]] std::pair<int64_t, int64_t> place() const { return {branched_at, global_step}; }
 

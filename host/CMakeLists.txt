@@ -17,7 +17,7 @@ add_library(trainhost_core STATIC
   ranks/coordinator.cpp ranks/world.cpp)
 use_base(trainhost_core)
 target_compile_definitions(trainhost_core PRIVATE BOOST_DLL_USE_STD_FS TRAINHOST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(trainhost_core PUBLIC trainhost_logging PRIVATE Boost::headers CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(trainhost_core PUBLIC trainhost_logging PRIVATE trainhost_yaml Boost::headers CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 add_library(trainhost_flat_kernels STATIC optim/flat_kernels.cpp)
 target_include_directories(trainhost_flat_kernels PRIVATE ${PROJECT_SOURCE_DIR})
@@ -26,7 +26,8 @@ target_link_libraries(trainhost_flat_kernels PRIVATE torch OpenMP::OpenMP_CXX)
 
 # An executable's own objects are built with -fPIE, which the precompiled headers do not match.
 add_library(trainhost_objects OBJECT main.cpp
-  app/application.cpp app/components.cpp app/flush.cpp app/generate.cpp app/start_report.cpp
+  app/application.cpp app/components.cpp app/flush.cpp app/generate.cpp app/merge.cpp app/named_dataset.cpp
+  app/start_report.cpp
   checkpoint/checkpointer.cpp checkpoint/parts.cpp
   data/dataset.cpp data/run_data.cpp
   extensions/inference.cpp extensions/run.cpp extensions/tensors.cpp extensions/training.cpp

@@ -11,6 +11,7 @@
 #include "host/app/application.hpp"
 #include "host/app/flush.hpp"
 #include "host/app/generate.hpp"
+#include "host/app/merge.hpp"
 #include "host/app/start_report.hpp"
 #include "host/config/load_settings.hpp"
 
@@ -51,6 +52,8 @@ void exec_tool(char** argv) {
 int run(std::vector<std::string> args) {
   for (const std::string& arg : args) logging::hide_credentials_of(arg);
   if (!args.empty() && args[0] == "generate") return generate({args.begin() + 1, args.end()});
+  if (!args.empty() && args[0] == "merge") return merge({args.begin() + 1, args.end()});
+  if (!args.empty() && args[0] == "sft") args[0] = "--sft=true";
   const bool flushes = !args.empty() && args[0] == "flush";
   if (flushes) args.erase(args.begin());
   Settings settings;

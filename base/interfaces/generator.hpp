@@ -18,7 +18,7 @@ class Generator {
     Model& model;
     at::Device device;
     Json config;              ///< the model's
-    fs::path model_folder;    ///< as ModelContext::path
+    fs::path model_folder;    ///< as ModelSource::generation_folder
     fs::path tokenizer_file;  ///< empty if there is none
   };
 

@@ -29,9 +29,15 @@ struct ModelSource {
   fs::path initial_weights;  ///< those that the run would start with, had it no checkpoint
   Json schema;               ///< of the data that `weights` were trained on; null if unknown
   fs::path tokenizer_file;   ///< empty if there is none
+  /// Under an adapter, the frozen model's weights. The other two are then the adapter's.
+  fs::path base_weights;
+  fs::path generation_folder;  ///< that of the model's settings for generating
   /// A stored tensor with the first number of rows may load into one with the second.
   std::pair<int64_t, int64_t> grown_rows;
   std::vector<std::string> downloads;  ///< a line on each, with its commit
+
+  [[nodiscard]] bool has_adapter() const { return !base_weights.empty(); }
+  [[nodiscard]] bool has_weights() const { return !weights.empty() || has_adapter(); }
 };
 
 class Pretrained {
@@ -42,9 +48,10 @@ class Pretrained {
     /// A setting, and an error about one that names where it was given.
     std::function<Json(const std::string& key)> setting;
     std::function<void(const std::string& key, const std::string& problem)> refuse;
-    /// The folder of the id that a key holds; empty if no plugin downloads. `what` is a
+    std::function<bool(const std::string& key)> was_given;
+    /// The folder of an id that comes from the key; empty if no plugin downloads. `what` is a
     /// TRAINHOST_FETCH_*.
-    std::function<fs::path(const std::string& key, uint32_t what)> download;
+    std::function<fs::path(const std::string& key, const std::string& id, uint32_t what)> download;
     std::function<TrainedModel(const fs::path& weights)> read_trained;
   };
 
@@ -75,7 +82,7 @@ class Pretrained {
 
   // The export. A checkpoint has no subfolders.
   [[nodiscard]] virtual Json saved_config(Json config) const = 0;
-  [[nodiscard]] virtual Files companion_files(bool for_checkpoint) const = 0;
+  [[nodiscard]] virtual Files companion_files(const Json& config, bool for_checkpoint) const = 0;
   [[nodiscard]] virtual std::map<std::string, std::string> weights_metadata(
       const Json& config) const = 0;
 };

@@ -5,6 +5,7 @@
 #include "base/console.hpp"
 #include "base/logging.hpp"
 #include "base/wording.hpp"
+#include "host/app/named_dataset.hpp"
 #include "host/app/start_report.hpp"
 #include "host/checkpoint/start_point.hpp"
 
@@ -80,7 +81,7 @@ Json Application::earlier_ending() {
   if (settings_.checkpoints.resume_from_checkpoint() != "auto" || !settings_.run.do_train())
     return nullptr;
   const bool has_model = world_.is_main() && RunRecord::read(folder_.path()).exists() &&
-                         fs::exists(folder_.path() / weights_name);
+                         fs::exists(weights_file(folder_.path()));
   Json ending =
       Json::parse(world_.broadcast(dump_json(has_model ? read_ending(folder_.path()) : Json())));
   if (ending.is_null() ||
@@ -150,6 +151,7 @@ void Application::resume(const fs::path& checkpoint) {
 
 void Application::set_up() {
   if (world_.is_main() && !line_.dry_run && fs::exists(folder_.path())) folder_.claim();
+  const Json dataset_files = locate_dataset(settings_, plugins_);
   ending_ = earlier_ending();
   // An ended run is built as if to train, to see that it is the same run. Callbacks need not know.
   Json arguments = registry_.public_settings();
@@ -157,6 +159,7 @@ void Application::set_up() {
   // A reader may fit its batches to the type of the model.
   if (const Json& model = settings_.model.options(); model.contains("type"))
     arguments["model"] = {{"type", model["type"]}};
+  if (!dataset_files.empty()) arguments["dataset_files"] = dataset_files;
   publish_arguments(arguments);
   for (InstanceSpec& spec : registry_.callbacks()) plugins_.add_callback(std::move(spec));
 
@@ -168,12 +171,13 @@ void Application::set_up() {
   if (!settings_.has_work()) return;
   // A run that resumes loads its weights with the rest, once its settings are known to fit.
   const bool resumes = settings_.run.do_train() && !start.empty();
+  parts.model_files.load_base();
   if (!parts.source.weights.empty() && !resumes) parts.model_files.load(parts.source.weights);
   publish_arguments(parts.public_settings(registry_));
   if (settings_.run.do_train()) {
     if (world_.is_main()) {
       parts.evaluator.check_best_metric();
-      outputs_.protect_stray_files();
+      outputs_.protect_stray_files(parts.model_files.config());
     }
     training_.emplace(settings_, registry_, coordinator_, *pretrained_, folder_, parts);
     if (resumes) resume(start);

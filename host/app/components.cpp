@@ -42,6 +42,11 @@ Json identify_inputs(const Settings& settings, const Pretrained& pretrained,
     for (const fs::path& file : pretrained.weight_files(source.initial_weights, false))
       weights.push_back(file_identity(file));
   }
+  Json base;
+  if (source.has_adapter()) {
+    for (const fs::path& file : pretrained.weight_files(source.base_weights, false))
+      base.push_back(file_identity(file));
+  }
   Json option_files = Json::object();
   const InstanceSpec& plugin = parts.model_plugin.spec;
   for (const trainhost_option& option : plugin.library->options) {
@@ -61,6 +66,7 @@ Json identify_inputs(const Settings& settings, const Pretrained& pretrained,
           {"validation_file", validation == nullptr ? Json() : validation->identity},
           {"validation_also_reads", validation == nullptr ? Json() : validation->also_reads},
           {"weights", weights},
+          {"base_weights", base},
           {"model_file", source.is_file ? file_identity(source.path) : Json()},
           {"model_also_reads", option_files},
           {"tokenizer", file_identity(source.tokenizer_file)}};
@@ -98,12 +104,11 @@ SavedPart record_part(const Components& parts, const PluginRegistry& registry) {
 
 Pretrained::Request pretrained_request(const Settings& settings, PluginRegistry& registry,
                                        PluginSet& plugins) {
-  const auto download = [&](const std::string& key, uint32_t what) -> fs::path {
+  const auto download = [&](const std::string& key, const std::string& id, uint32_t what) {
     const Setting& setting = *settings.find(key);
     std::optional<InstanceSpec> spec = registry.find_provider("fetch", "hub", setting);
-    if (!spec) return {};
+    if (!spec) return fs::path();
     const std::unique_ptr<Instance> hub = plugins.create(std::move(*spec));
-    const std::string id = setting.json();
     if (std::optional<fs::path> folder = fetch(*hub, what, id)) return *folder;
     setting.refuse("{} is no local path and was not found on the Hub: {}", id, hub->error("fetch"));
   };
@@ -111,6 +116,7 @@ Pretrained::Request pretrained_request(const Settings& settings, PluginRegistry&
           [&](const std::string& key, const std::string& problem) {
             settings.find(key)->refuse("{}", problem);
           },
+          [&](const std::string& key) { return settings.find(key)->was_given(); },
           download, RunRecord::read};
 }
 
@@ -123,14 +129,14 @@ Components::Components(const Settings& settings, PluginRegistry& registry, Plugi
       model_plugin(settings.model, source, registry),
       data(open_data(settings, registry, plugins, source, own.exists())),
       network(model_plugin.spec.name, model_plugin.build(source, data.views(), plugins),
-              settings.model, device, !source.weights.empty(), settings.run.do_train(),
+              settings.model, device, !source.weights.empty() && !source.has_adapter(), settings.run.do_train(),
               may_thaw(registry)),
       model_files(network, pretrained, source, data.schema_to_save()),
       scorer(plugins, {network.model().task(), model_files.config()}),
       events(settings, plugins, coordinator),
       evaluator(settings, network, *scorer, events, coordinator),
       inference_extension(settings, network, plugins,
-                          {network.model(), device.where, model_files.config(), source.path,
+                          {network.model(), device.where, model_files.config(), source.generation_folder,
                            source.tokenizer_file}) {
   plugins.context.model_config.set(model_files.config());
   if (!settings.run.do_train()) return;

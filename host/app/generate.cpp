@@ -5,7 +5,7 @@
 #include "base/console.hpp"
 #include "base/interfaces/generator.hpp"
 #include "base/text.hpp"
-#include "host/app/components.hpp"
+#include "host/app/stored_model.hpp"
 #include "host/config/load_settings.hpp"
 
 namespace trainhost {
@@ -16,7 +16,7 @@ constexpr const char* usage = "trainhost generate MODEL --prompt TEXT [FLAG]..."
 void print_help(const std::vector<trainhost_option>& flags) {
   console::print(fmt::format(
       "usage: {}\n\nPrints a language model's continuation of the text, as it comes. MODEL is a "
-      "folder, a checkpoint or a Hub id.\nEach token is the likeliest one, unless a flag asks for "
+      "folder, an adapter, a checkpoint or a Hub id.\nEach token is the likeliest one, unless a flag asks for "
       "sampling.\n",
       usage));
   for (const trainhost_option& flag : flags) {
@@ -27,11 +27,6 @@ void print_help(const std::vector<trainhost_option>& flags) {
 }
 
 [[noreturn]] void refuse_flag(const std::string& name, const std::vector<trainhost_option>& flags) {
-  if (name == "chat") {
-    throw InputError(
-        "--chat is not supported, as trainhost cannot format a conversation. Write the model's "
-        "turn markers into --prompt");
-  }
   std::vector<std::string> names;
   for (const trainhost_option& flag : flags) names.emplace_back(flag.name);
   const std::string nearest = suggest(name, names);
@@ -98,34 +93,15 @@ int generate(const std::vector<std::string>& args) try {
   read_settings(arguments->line, settings);
   if (settings.hardware.bf16() && settings.hardware.fp16())
     settings.hardware.fp16.refuse("and bf16 are both set. Keep one of them");
-  settings.run.do_train.set(false);
 
-  PluginRegistry registry(settings, arguments->line);
-  PluginSet plugins;
-  plugins.context.arguments.set(registry.public_settings());
-  World world(settings.hardware.collective, registry, plugins);
-  const Device device = Device::set_up(settings.hardware, settings.run.seed(), world);
-  const PluginObject<Pretrained> pretrained(plugins,
-                                            pretrained_request(settings, registry, plugins));
-  const ModelSource source = pretrained->resolve({});
-  if (source.is_file || source.config.contains("model_name_or_path")) {
-    throw input_error(
-        "{} is a model file or was trained from one, and those are built only beside data. Have "
-        "the samples callback generate with it during a run",
-        source.path.string());
-  }
-  plugins.context.model_config.set(source.config);
-  const ModelPlugin plugin(settings.model, source, registry);
-  const Network network(plugin.spec.name, plugin.build(source, {}, plugins), settings.model, device,
-                        /*loads_weights=*/true, /*trains=*/false, false);
+  StoredModel model(settings, arguments->line);
+  const ModelSource& source = model.source;
   const PluginObject<Generator> generator(
-      plugins, {network.model(), device.where, source.config, source.path, source.tokenizer_file});
-
+      model.plugins, {model.network.model(), model.device.where, source.config,
+                      source.generation_folder, source.tokenizer_file});
   const c10::NoGradGuard no_grad;
-  const Autocast autocast(device);
-  generator->print_continuation(arguments->for_plugin, [&] {
-    ModelFiles(network, *pretrained, source, nullptr).load(source.weights);
-  });
+  const Autocast autocast(model.device);
+  generator->print_continuation(arguments->for_plugin, [&] { model.load_weights(); });
   return 0;
 } catch (const c10::Error& error) {
   throw Error(message_of(error));

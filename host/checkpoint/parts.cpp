@@ -64,7 +64,7 @@ SavedPart model_part(Network& network, const ModelFiles& files) {
     }
   };
   const auto bytes = [&] {
-    return total_bytes(network.saved_tensors()) + total_bytes(second.trained());
+    return total_bytes(files.saved_tensors(false)) + total_bytes(second.trained());
   };
   return {"the model", save, restore, bytes, true};
 }

@@ -119,6 +119,7 @@ void ResumeCheck::require_same_inputs() const {
       model.model_weights.is_set() ? model.model_weights : model.model_name_or_path;
   if (input_differs("weights") || names_other_weights(weights))
     weights.refuse("has other weights{}", ending);
+  if (input_differs("base_weights")) model.model_name_or_path.refuse("has other weights{}", ending);
   // Two exports of one module differ in their initial weights, which a checkpoint replaces.
   const bool compares_graphs = !has_ended_ && saved_.config.contains("graph_checksum") &&
                                current_.config.contains("graph_checksum");
@@ -143,6 +144,7 @@ void ResumeCheck::require_same_config() const {
                changes);
   for (const Change& change : changes) {
     if (change.name.ends_with("_version") || change.name.ends_with("_name_or_path")) continue;
+    if (change.name.ends_with(".revision")) continue;  // the weights have been compared
     // It follows from the graph and the data, and 1.0.0 could get it wrong.
     if (change.name.ends_with(".class_axis")) continue;
     if (!change.name.ends_with(".graph_checksum")) refuse(change, fixed_advice);

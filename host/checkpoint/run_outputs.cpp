@@ -35,7 +35,7 @@ std::vector<std::string> RunOutputs::names(std::vector<std::string> companions) 
   std::vector<std::string> all = std::move(companions);
   all.insert(all.begin(), std::begin(result_names), std::end(result_names));
   std::ranges::copy(pretrained_->weights_names(), std::back_inserter(all));
-  all.insert(all.end(), {"config.json", ending_name});
+  all.insert(all.end(), {"config.json", adapter_base_name, ending_name});
   return all;
 }
 
@@ -45,7 +45,7 @@ std::vector<std::string> RunOutputs::present() const {
     return !fs::exists(folder_->path() / name);
   };
   std::vector<std::string> found =
-      is_missing("config.json") ? names({}) : names(pretrained_->companion_names());
+      is_missing(config_file(folder_->path()).filename()) ? names({}) : names(pretrained_->companion_names());
   std::erase_if(found, is_missing);
   return found;
 }
@@ -127,7 +127,7 @@ void RunOutputs::protect_other_runs(const std::string& run_id) const {
   throw input_error(
       "{} holds {} of another run{}. Choose another output_dir, or set overwrite_output_dir",
       folder_->path().string(),
-      std::ranges::count(work, weights_name) > 0 ? "the model" : work.front(),
+      fs::exists(weights_file(folder_->path())) ? "the model" : work.front(),
       is_auto && run_id.empty() ? ", and no checkpoint to go on from" : "");
 }
 
@@ -136,7 +136,7 @@ void RunOutputs::protect_results(const fs::path& weights) const {
   const auto exists = [&](const std::string& name) { return fs::exists(here / name); };
   const bool has_model =
       exists(ending_name) || std::ranges::any_of(pretrained_->weights_names(), exists);
-  const bool is_model = is_same_place(weights, here) || is_same_place(weights, here / weights_name);
+  const bool is_model = is_same_place(weights, here) || is_same_place(weights, weights_file(here));
   const bool is_checkpoint = !weights.empty() && lies_in(weights, here);
   const bool is_own = has_model ? is_model || (is_checkpoint && is_unfinished())
                                 : is_checkpoint || folder_->checkpoint_steps().empty();
@@ -148,9 +148,9 @@ void RunOutputs::protect_results(const fs::path& weights) const {
       here.string(), weights.empty() ? "an untrained one" : short_path(weights));
 }
 
-void RunOutputs::protect_stray_files() const {
-  if (fs::exists(folder_->path() / "config.json")) return;
-  for (const auto& [name, bytes] : pretrained_->companion_files(false)) {
+void RunOutputs::protect_stray_files(const Json& config) const {
+  if (fs::exists(config_file(folder_->path()))) return;
+  for (const auto& [name, bytes] : pretrained_->companion_files(config, false)) {
     const fs::path file = folder_->path() / name;
     refuse_inputs_in(file, "this run would replace");
     if (fs::exists(file) && !settings_->run.overwrite_output_dir()) {
@@ -194,11 +194,11 @@ void RunOutputs::take_over(const std::string& run_id, int64_t resumed_step) cons
   if (resumes && is_unfinished()) {
     // The best weights that were left before a restart stay until there are newer ones.
     for (const char* name : result_names) fs::remove(here / name);
-  } else if (!fs::exists(here / weights_name) && is_unfinished()) {
+  } else if (!fs::exists(weights_file(here)) && is_unfinished()) {
     for (const std::string& name : present()) fs::remove_all(here / name);
   } else if (!overwrites && !is_superseded) {
     move_outputs(next_set_aside_folder(), "");
-  } else if (is_unfinished() && fs::exists(replaced() / weights_name)) {
+  } else if (is_unfinished() && fs::exists(weights_file(replaced()))) {
     // The model that waits there is worth more than what an unfinished run left.
     for (const std::string& name : present()) fs::remove_all(here / name);
   } else {

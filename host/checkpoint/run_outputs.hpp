@@ -24,7 +24,7 @@ class RunOutputs {
   /// Refuses to put results beside a model other than `weights`, which they come from.
   void protect_results(const fs::path& weights) const;
   /// Refuses files that are no run's, and that the model's export would write over.
-  void protect_stray_files() const;
+  void protect_stray_files(const Json& config) const;
 
   /// Makes the folder this run's. An earlier model and its results go to set-aside/: for good, or
   /// into replaced/ if the run overwrites them or trains on from them. A fresh run's step is -1.

@@ -19,8 +19,8 @@ Json held_out_in_format_1(const RunRecord& record) {
 }
 
 bool is_model_of_its_folder(const fs::path& file) {
-  if (file.filename() == weights_name || file.filename() == best_weights_name) return true;
-  const fs::path model = file.parent_path() / weights_name;
+  const fs::path model = weights_file(file.parent_path());
+  if (file.filename() == model.filename() || file.filename() == best_weights_name) return true;
   return fs::is_regular_file(file) && fs::is_regular_file(model) &&
          Fingerprint::of_file(file) == Fingerprint::of_file(model);
 }
@@ -30,8 +30,8 @@ bool is_model_of_its_folder(const fs::path& file) {
 RunRecord RunRecord::read(const fs::path& weights) {
   const fs::path folder =
       is_model_of_its_folder(weights) ? fs::absolute(weights).parent_path() : weights;
-  if (!fs::is_directory(folder) || !fs::exists(folder / "config.json")) return {};
-  RunRecord record{{folder, read_json_file(folder / "config.json")}};
+  if (!fs::is_directory(folder) || !fs::exists(config_file(folder))) return {};
+  RunRecord record{{folder, read_json_file(config_file(folder))}};
   if (!record.config.contains("data_schema")) return {};
   if (fs::exists(folder / "resume.json")) {
     const Json resume = read_json_file(folder / "resume.json");

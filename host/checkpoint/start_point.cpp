@@ -118,7 +118,7 @@ fs::path choose_checkpoint(const Settings& settings, RunFolder& folder, const Ru
     return fs::canonical(wanted());
   }
   const bool trains = settings.run.do_train();
-  const bool has_weights = fs::exists(folder.path() / weights_name);
+  const bool has_weights = fs::exists(weights_file(folder.path()));
   if (!trains && has_weights && !read_ending(folder.path()).is_null()) return folder.path();
   fs::path checkpoint = newest_that_verifies(folder);
   for (Instance* instance : plugins.instances()) {

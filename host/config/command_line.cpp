@@ -12,7 +12,9 @@ namespace trainhost {
 namespace {
 
 constexpr const char* usage =
-    R"(usage: trainhost [RUN.json] [--KEY VALUE]... [--plugin NAME|PATH]...
+    R"(usage: trainhost [RUN.json|RUN.yaml] [--KEY VALUE]... [--plugin NAME|PATH]...
+       trainhost sft [RUN] [--KEY VALUE]...     fine-tune as trl sft does, with its keys and defaults
+       trainhost merge ADAPTER --output_dir DIR fold a LoRA adapter into its base model
        trainhost generate MODEL --prompt TEXT   continue a text with a language model
        trainhost status RUN_DIR... [--json]     show a live or ended run, or compare several
        trainhost control RUN_DIR COMMAND        save, evaluate, pause, stop or lr=RATE in a live run
@@ -43,7 +45,7 @@ std::string unknown_flag(const Settings& settings, const std::string& name) {
 
 /// Moves the keys' flags into `line`, and returns the other words. As with HfArgumentParser, a
 /// switch may stand alone or have a --no_ form, and a list may be several words; a word that ends
-/// in .json is then left to be the run file.
+/// in .json or .yaml is then left to be the run file.
 std::vector<std::string> take_keys(const std::vector<std::string>& args, const Settings& settings,
                                    CommandLine& line) {
   std::vector<std::string> others;
@@ -58,7 +60,7 @@ std::vector<std::string> take_keys(const std::vector<std::string>& args, const S
       continue;
     }
     const auto has_word = [&] { return i + 1 < args.size() && !args[i + 1].starts_with("--"); };
-    const auto has_value = [&] { return has_word() && !args[i + 1].ends_with(".json"); };
+    const auto has_value = [&] { return has_word() && !args[i + 1].ends_with(".json") && !is_yaml(args[i + 1]); };
     const size_t equals = std::min(arg.find('='), arg.size());
     const std::string key = current_spelling(arg.substr(2, equals - 2));
     const Setting* setting = settings.find(key);
@@ -79,7 +81,7 @@ std::vector<std::string> take_keys(const std::vector<std::string>& args, const S
     } else if (key.starts_with("no_") && equals == arg.size() &&
                is_switch(settings, current_spelling(key.substr(3)))) {
       add(current_spelling(key.substr(3)), "false");
-    } else if (setting == nullptr && find_unused_key(key) == nullptr) {
+    } else if (setting == nullptr && find_unused_key(key) == nullptr && !is_token_key(key)) {
       line.unknown_flags.push_back(unknown_flag(settings, key));
       while (has_word()) ++i;
     } else if (equals < arg.size()) {
@@ -143,6 +145,10 @@ std::optional<CommandLine> parse_command_line(const std::vector<std::string>& ar
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     throw input_error("{}. See trainhost --help", error.what());
+  }
+  for (const std::string& file : app["--config"]->results()) {
+    if (!line.run_file.empty()) throw input_error("{} is a second run file. Keep one", file);
+    line.run_file = file;
   }
   line.plugins = app["--plugin"]->results();
   line.disabled_plugins = app["--no_plugin"]->results();

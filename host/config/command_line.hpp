@@ -38,6 +38,7 @@ struct HostFlag {
   const char* help;
 };
 inline constexpr HostFlag host_flags[] = {
+    {"config", "FILE", "The run file, JSON or YAML"},
     {"plugin", "NAME|PATH", "Load a plugin"},
     {"no_plugin", "NAME", "Leave out a plugin that would be loaded"},
     {"plugin_dir", "DIR",
@@ -47,6 +48,8 @@ inline constexpr HostFlag host_flags[] = {
     {"version", nullptr, "Print the versions of trainhost, its ABI and LibTorch"},
     {"help", nullptr, "Print this help"},
 };
+
+inline bool is_yaml(std::string_view name) { return name.ends_with(".yaml") || name.ends_with(".yml"); }
 
 /// Returns nullopt after printing the help or `version`. Throws InputError.
 std::optional<CommandLine> parse_command_line(const std::vector<std::string>& args,

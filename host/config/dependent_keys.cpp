@@ -15,7 +15,12 @@ bool follows_metric(const OptimizerSettings& optimizer) {
 void resolve_phases(Settings& settings) {
   RunSettings& run = settings.run;
   const DataSettings& data = settings.data;
-  const bool has_train_file = data.train_file.is_set();
+  const bool has_train_file = data.train_file.is_set() || data.dataset_name.is_set();
+  if (data.train_file.is_set() && data.dataset_name.is_set())
+    data.dataset_name.refuse("and train_file are both set. Keep one of them");
+  for (const TextSetting* key : {&data.dataset_config, &data.dataset_train_split, &data.dataset_test_split}) {
+    if (!data.dataset_name.is_set()) key->warn_of_no_effect("dataset_name is not set");
+  }
   if ((run.do_eval() || run.do_predict()) && !has_train_file && !run.do_train.was_given())
     run.do_train.set(false);
   if (settings.evaluation.eval_strategy() != "no" && !run.do_eval.was_given())
@@ -105,7 +110,12 @@ void resolve_dependent_keys(Settings& settings) {
   resolve_phases(settings);
   resolve_intervals(settings);
   resolve_best_metric(settings);
-  if (settings.model.activation_checkpointing()) settings.model.gradient_checkpointing.set(true);
+  ModelSettings& model = settings.model;
+  if (model.activation_checkpointing() ||
+      (model.activation_checkpointing.is_set() && !model.gradient_checkpointing.was_given()))
+    model.gradient_checkpointing.set(model.activation_checkpointing());
+  if (settings.data.group_by_length()) settings.data.train_sampling_strategy.set("group_by_length");
+  if (settings.hardware.fp16() && !settings.hardware.bf16.was_given()) settings.hardware.bf16.set(false);
   if (settings.hardware.bf16() && settings.hardware.fp16())
     settings.hardware.fp16.refuse("and bf16 are both set. Keep one of them");
   if (settings.length().json() == 0)

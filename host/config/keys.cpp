@@ -14,7 +14,7 @@ constexpr double most_rows = 1 << 24;
 
 // clang-format off
 constexpr const char* data_parallel_only = "trainhost trains data-parallel under mpirun; remove it";
-constexpr const char* local_files_only = "export the data set to a file and name it in train_file";
+constexpr const char* unquantized = "remove it; under use_peft the frozen weights stay in the file's bf16, at 2 bytes each";
 constexpr const char* float32_weights = "weights stay in float32; use bf16 or fp16 for mixed precision";
 
 constexpr UnusedKey unused[] = {
@@ -23,20 +23,19 @@ constexpr UnusedKey unused[] = {
   {"accelerator_config", "trainhost does not use accelerate; remove it",
    R"({"split_batches": false, "dispatch_batches": null, "even_batches": true, "use_seedable_sampler": true,
        "non_blocking": false, "gradient_accumulation_kwargs": null})"},
-  {"dataset_name", local_files_only}, {"dataset_config_name", local_files_only},
+  {"datasets", "name one data set in dataset_name"}, {"test_split_size", "set validation_split_percentage"},
+  {"dataset_kwargs", "remove it", R"({"add_special_tokens": false, "append_concat_token": false, "skip_prepare_dataset": false})"},
+  {"shuffle_dataset", "the rows are shuffled in each epoch already; remove it"},
+  {"load_in_4bit", unquantized}, {"load_in_8bit", unquantized}, {"quantization_config", unquantized},
+  {"use_dora", "remove it, to train a plain LoRA adapter"}, {"lora_target_parameters", "name layers in lora_target_modules"},
+  {"lora_task_type", "remove it", "\"CAUSAL_LM\""}, {"loss_type", "remove it", "\"nll\""},
   {"streaming", "files are read through a memory-mapped cache already; remove it"},
   {"bf16_full_eval", float32_weights}, {"fp16_full_eval", float32_weights},
-  {"dtype", float32_weights, "\"float32\""}, {"torch_dtype", float32_weights, "\"float32\""},
   {"model_type", "name a config.json in config_name"},
-  {"trust_remote_code", "export the model with torch.export and name that file"},
-  {"token", "set HF_TOKEN in the environment"},
-  {"push_to_hub", "use the uploader plugin, or upload output_dir afterwards"},
-  {"optim_args", "put them in optimizer.kwargs"}, {"optim_target_modules", "remove it"},
-  {"neftune_noise_alpha", "remove it"}, {"group_by_length", "remove it"},
+  {"optim_target_modules", "remove it"},
   {"auto_find_batch_size", "set per_device_train_batch_size"},
   {"ignore_data_skip", "a resumed run seeks to its place at no cost; remove it"},
   {"label_names", "name the target in label_column", "[\"labels\"]"},
-  {"save_only_model", "every checkpoint can be resumed; limit their number with save_total_limit"},
   {"past_index", "remove it", "-1"},
 
   {"activation_checkpointing_kwargs"}, {"average_tokens_across_devices"}, {"batch_eval_metrics"},
@@ -45,8 +44,7 @@ constexpr UnusedKey unused[] = {
   {"ddp_backend"}, {"ddp_broadcast_buffers"}, {"ddp_find_unused_parameters"}, {"ddp_static_graph"},
   {"debug"}, {"enable_jit_checkpoint"}, {"eval_accumulation_steps"}, {"eval_do_concat_batches"},
   {"eval_use_gather_object"}, {"fsdp_config"}, {"fp16_backend"}, {"fp16_opt_level"}, {"full_determinism"},
-  {"gradient_checkpointing_kwargs"}, {"half_precision_backend"}, {"hub_always_push"}, {"hub_model_id"},
-  {"hub_private_repo"}, {"hub_revision"}, {"hub_strategy"}, {"hub_token"}, {"include_for_metrics"},
+  {"gradient_checkpointing_kwargs"}, {"half_precision_backend"}, {"hub_always_push"}, {"include_for_metrics"},
   {"include_inputs_for_metrics"}, {"include_tokens_per_second"}, {"jit_mode_eval"}, {"length_column_name"},
   {"liger_kernel_config"}, {"local_rank"}, {"log_on_each_node"}, {"logging_nan_inf_filter"},
   {"low_cpu_mem_usage"}, {"remove_unused_columns"}, {"restore_callback_states_from_checkpoint"},
@@ -54,6 +52,10 @@ constexpr UnusedKey unused[] = {
   {"torch_compile"}, {"torch_compile_backend"}, {"torch_compile_mode"}, {"torch_empty_cache_steps"},
   {"trackio_bucket_id"}, {"trackio_space_id"}, {"trackio_static_space_id"}, {"use_cache"},
   {"use_fast_tokenizer"}, {"use_liger_kernel"},
+  {"activation_offloading"}, {"attn_implementation"}, {"bnb_4bit_quant_storage"}, {"bnb_4bit_quant_type"},
+  {"dataset_num_proc"}, {"dataset_streaming"}, {"device_map"}, {"ignore_bias_buffers"}, {"pad_to_multiple_of"},
+  {"padding_free"}, {"router_aux_loss_coef"}, {"save_only_model"}, {"trust_remote_code"},
+  {"use_bnb_nested_quant"}, {"use_flash_attention_2"}, {"use_kernels"},
 };
 // clang-format on
 
@@ -89,11 +91,16 @@ void Settings::add_host_keys() {
   add(data.train_file, {"train_file", unset, "Training data; its name picks the reader", input_path});
   add(data.validation_file, {"validation_file", unset, "Evaluation data; by default a share of train_file", input_path});
   add(data.test_file, {"test_file", unset, "Data for do_predict", input_path});
+  add(data.dataset_name, {"dataset_name", unset, "In place of the files: a folder or a Hub data set, as load_dataset takes it", input_path});
+  add(data.dataset_config, {"dataset_config", unset, "Which of the data set's configurations to read"});
+  add(data.dataset_train_split, {"dataset_train_split", "train", "The data set's split to train on"});
+  add(data.dataset_test_split, {"dataset_test_split", "test", "The data set's split to evaluate on; by default test, or else validation"});
   add(data.options, {"data", unset, "The reader's options, and \"type\" to pick one", fixed_in_run});
   add(data.validation_split_percentage, {"validation_split_percentage", "5", "The share of train_file held out when the run evaluates and has no validation_file", 0, any, 0, 99});
   add(data.max_train_samples, {"max_train_samples", unset, "Train on the first N rows only", fixed_in_run, any, 1});
   add(data.max_eval_samples, {"max_eval_samples", unset, "Evaluate on the first N rows only", 0, any, 1});
-  add(data.train_sampling_strategy, {"train_sampling_strategy", "random", "The order of the training rows", fixed_in_run, "random|sequential"});
+  add(data.train_sampling_strategy, {"train_sampling_strategy", "random", "The order of the training rows", fixed_in_run, "random|sequential|group_by_length"});
+  add(data.group_by_length, {"group_by_length", unset, "Batch rows of similar length; the same as that train_sampling_strategy"});
   add(data.data_seed, {"data_seed", unset, "Seeds the order of the data in place of seed, and picks a table's held-out rows", fixed_in_run, any, 0});
   add(data.dataloader_drop_last, {"dataloader_drop_last", "false", "Drop a short last batch, in evaluation too", fixed_in_run});
 
@@ -107,8 +114,9 @@ void Settings::add_host_keys() {
   add(training.max_nonfinite_steps, {"max_nonfinite_steps", "10", "Stop after this many updates in a row with a non-finite loss or gradient", 0, any, 1});
 
   group = "Optimizer and schedule";
-  add(optimizer.optim, {"optim", "adamw_torch_fused", "The optimizer, driven by learning_rate and adam_*", changes_weights, "adamw_torch_fused|adamw_torch|sgd|adagrad|rmsprop"});
-  add(optimizer.custom, {"optimizer", unset, "adamw, adam, sgd, rmsprop, adagrad or a plugin, with torch.optim's keywords: {\"name\": \"sgd\", \"kwargs\": {\"lr\": 0.1}}", changes_weights});
+  add(optimizer.optim, {"optim", "adamw_torch_fused", "The optimizer, driven by learning_rate and adam_*", changes_weights, "adamw_torch_fused|adamw_torch|sgd|adagrad|rmsprop|adafactor"});
+  add(optimizer.optim_args, {"optim_args", unset, "More of its keywords: \"momentum=0.9,nesterov=true\"", changes_weights});
+  add(optimizer.custom, {"optimizer", unset, "adamw, adam, sgd, rmsprop, adagrad, adafactor or a plugin, with torch.optim's keywords: {\"name\": \"sgd\", \"kwargs\": {\"lr\": 0.1}}", changes_weights});
   add(optimizer.learning_rate, {"learning_rate", "5e-5", "The peak learning rate", changes_weights, any, 0});
   add(optimizer.weight_decay, {"weight_decay", "0", "Decay of all weights but biases and norm layers", changes_weights, any, 0});
   add(optimizer.adam_beta1, {"adam_beta1", "0.9", "AdamW's first-moment decay", changes_weights, any, 0, 1});
@@ -140,7 +148,7 @@ void Settings::add_host_keys() {
   add(logging.logging_steps, {"logging_steps", "500", "Steps between logs; below 1, a share of all steps", 0, any, 0, most_steps});
   add(logging.logging_first_step, {"logging_first_step", "false", "Log step 1 too"});
   add(logging.include_num_input_tokens_seen, {"include_num_input_tokens_seen", "no", "Add a token count to every log", fixed_in_run, "no|all|non_padding"});
-  add(logging.report_to, {"report_to", unset, "Loggers to load, or none"});
+  add(logging.report_to, {"report_to", unset, "Loggers to load, none, or all that are set up"});
   add(logging.plugins, {"plugins", unset, "Plugin instances and their options: {\"early_stopping\": {\"patience\": 3}}"});
   add(logging.isolate, {"isolate", unset, "Callbacks that each run in a process of their own, so that a crash cannot end the run; or all"});
   add(logging.plugin_timeout, {"plugin_timeout", "600", "Seconds that an isolated or Python callback may take over one event; 0 for no limit", 0, any, 0});
@@ -150,7 +158,7 @@ void Settings::add_host_keys() {
 
   group = "Hardware";
   add(hardware.use_cpu, {"use_cpu", "false", "Train on the CPU even if there is a GPU"});
-  add(hardware.bf16, {"bf16", "false", "Mixed precision in bfloat16", changes_weights});
+  add(hardware.bf16, {"bf16", "false", "Mixed precision in bfloat16; a CPU without bf16 units multiplies in float32", changes_weights});
   add(hardware.fp16, {"fp16", "false", "Mixed precision in float16, with a loss scaler", changes_weights});
   add(hardware.tf32, {"tf32", "false", "Let a GPU's float32 matrix products use TF32"});
   add(hardware.num_threads, {"num_threads", unset, "CPU threads of each rank; by default OMP_NUM_THREADS, or its share of the cores", 0, any, 1, 4096});
@@ -170,8 +178,11 @@ const UnusedKey* find_unused_key(std::string_view name) {
 
 std::string current_spelling(std::string key) {
   std::ranges::replace(key, '-', '_');
-  if (key == "evaluation_strategy") return "eval_strategy";
-  return key == "no_cuda" ? "use_cpu" : key;
+  static const std::map<std::string, std::string> renamed = {
+      {"evaluation_strategy", "eval_strategy"}, {"no_cuda", "use_cpu"},
+      {"max_seq_length", "max_length"},         {"torch_dtype", "dtype"},
+      {"dataset_config_name", "dataset_config"}, {"use_auth_token", "token"}};
+  return renamed.contains(key) ? renamed.at(key) : key;
 }
 
 }  // namespace trainhost

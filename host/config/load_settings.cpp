@@ -5,6 +5,7 @@
 #include "base/console.hpp"
 #include "base/logging.hpp"
 #include "base/text.hpp"
+#include "base/yaml.hpp"
 
 namespace trainhost {
 namespace {
@@ -28,6 +29,10 @@ Json translate_trainer_forms(const std::string& key, Json value) {
   }
   if (key == "lr_scheduler_kwargs" && value.is_string()) {
     return value_from_text(value.get<std::string>(), TRAINHOST_TYPE_OBJECT);
+  }
+  if (key == "optim" && (word == "adamw_hf" || word == "paged_adamw_32bit")) {
+    logging::info("optim {} is adamw_torch in trainhost", word);
+    return "adamw_torch";
   }
   if (key == "model" && value.is_string() && !word.starts_with('{')) return {{"type", value}};
   if (key == "optimizer" && value.is_string() && !word.starts_with('{')) return {{"name", value}};
@@ -68,6 +73,7 @@ class Reader {
     if (errors_.size() > 1)
       errors_.insert(errors_.begin(), fmt::format("{} settings have errors:", errors_.size()));
     if (!errors_.empty()) throw InputError(join(errors_, "\n  "));
+    apply_presets();
     logging::set_level(settings.logging.log_level());
     if (settings.logging.disable_tqdm()) console::disable_status_lines();
   }
@@ -84,24 +90,61 @@ class Reader {
           name);
     }
     const std::string text = decode_text(file.bytes(), name);
+    settings_.run_file = path;
+    if (is_yaml(to_lower(name))) {
+      for (const YamlMember& member : parse_yaml_mapping(text, name)) {
+        // As in TRL, a scalar means what it would after its flag.
+        const Setting* setting = settings_.find(current_spelling(member.key));
+        const bool is_typed = setting != nullptr && !member.text.empty();
+        read_member(member.key, is_typed ? value_from_text(member.text, setting->type) : member.value,
+                    fmt::format("{}, line {}", name, member.line));
+      }
+      return;
+    }
     const Json run = parse_json(text, name);
     if (!run.is_object())
       throw InputError(name + " must hold one JSON object, such as {\"max_steps\": 100}");
-    settings_.run_file = path;
     for (const auto& [spelled, value] : run.items()) {
       const auto before = std::string_view(text).substr(0, text.find('"' + spelled + '"'));
-      const auto place = fmt::format("{}, line {}", name, std::ranges::count(before, '\n') + 1);
-      const std::string key = current_spelling(spelled);
-      if (const Setting* setting = settings_.find(key);
-          setting != nullptr && setting->was_given()) {
-        errors_.push_back(
-            fmt::format("{}: {} is given twice, in two spellings. Keep one of them", place, key));
+      read_member(spelled, value,
+                  fmt::format("{}, line {}", name, std::ranges::count(before, '\n') + 1));
+    }
+  }
+
+  void read_member(const std::string& spelled, const Json& value, const std::string& place) {
+    const std::string key = current_spelling(spelled);
+    if ((key == "env" || key == "model_init_kwargs") && !value.is_primitive()) {
+      for (const auto& [name, inner] : value.items()) {
+        if (key == "env") {
+          ::setenv(name.c_str(), (inner.is_string() ? inner.get<std::string>() : dump_json(inner)).c_str(), 1);
+        } else {
+          assign(name == "revision" ? "model_revision" : current_spelling(name), inner, place);
+        }
       }
-      assign(key, value, place);
+      return;
+    }
+    if (const Setting* setting = settings_.find(key); setting != nullptr && setting->was_given()) {
+      errors_.push_back(
+          fmt::format("{}: {} is given twice, in two spellings. Keep one of them", place, key));
+    }
+    if (!value.is_null() || (key != "env" && key != "model_init_kwargs")) assign(key, value, place);
+  }
+
+  void apply_presets() {
+    for (const auto& [name, defaults] : settings_.rules["presets"].items()) {
+      if (settings_.find(name)->json() != true) continue;
+      for (const auto& [key, value] : defaults.items()) {
+        if (Setting& setting = *settings_.find(key); !setting.was_given()) setting.set(value);
+      }
     }
   }
 
   void assign(const std::string& key, const Json& value, const std::string& origin) {
+    if (is_token_key(key)) {  // true stands for the token that is stored already
+      if (value.is_string() && !is_empty_text(value) && to_lower(value.get<std::string>()) != "true")
+        ::setenv("HF_TOKEN", value.get<std::string>().c_str(), 1);
+      return;
+    }
     if (value.is_string()) logging::hide_credentials_of(value.get<std::string>());
     try {
       Setting* setting = settings_.find(key);
@@ -216,7 +259,7 @@ void load_settings(const CommandLine& line, Settings& settings) {
     return settings.find(key) != nullptr && settings.find(key)->is_set();
   };
   constexpr const char* sources[] = {"model",      "model_name_or_path", "config_name",
-                                     "train_file", "validation_file",    "test_file"};
+                                     "train_file", "validation_file",    "test_file", "dataset_name"};
   if (std::ranges::none_of(sources, is_set)) use_bundled_example(settings);
   for (const Assignment& assignment : line.assignments) set_option(settings, assignment);
   if (!reader.ignored_keys.empty())

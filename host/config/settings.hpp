@@ -26,10 +26,11 @@ struct ModelSettings {
 
 struct DataSettings {
   TextSetting train_file, validation_file, test_file, train_sampling_strategy;
+  TextSetting dataset_name, dataset_config, dataset_train_split, dataset_test_split;
   ObjectSetting options;  ///< the key "data"
   FloatSetting validation_split_percentage;
   IntSetting max_train_samples, max_eval_samples, data_seed;
-  BoolSetting dataloader_drop_last;
+  BoolSetting dataloader_drop_last, group_by_length;
 };
 
 struct TrainingSettings {
@@ -39,7 +40,7 @@ struct TrainingSettings {
 };
 
 struct OptimizerSettings {
-  TextSetting optim, lr_scheduler_type;
+  TextSetting optim, optim_args, lr_scheduler_type;
   ObjectSetting custom;  ///< the key "optimizer"
   ObjectSetting lr_scheduler_kwargs;
   FloatSetting learning_rate, weight_decay, adam_beta1, adam_beta2, adam_epsilon, warmup_steps,
@@ -112,6 +113,10 @@ class Settings {
 
   fs::path run_file;                      ///< empty if there is none
   std::vector<std::string> loss_metrics;  ///< functions of the loss, as plugins declare them
+  /// Also as plugins declare them. For a key that is true: the defaults that it changes in
+  /// "presets", and the plugin that it loads in "loads". In "report_to_all": each logger, with the
+  /// variable that must be set for it, or "".
+  Json rules = Json::object();
 
  private:
   void add_host_keys();
@@ -132,6 +137,9 @@ struct UnusedKey {
 
 std::span<const UnusedKey> unused_keys();
 const UnusedKey* find_unused_key(std::string_view name);
+
+/// A key that holds a secret, which goes into the environment and is no setting.
+inline bool is_token_key(std::string_view name) { return name == "token" || name == "hub_token"; }
 
 /// With _ for -, and in place of a name that Trainer once had.
 std::string current_spelling(std::string key);

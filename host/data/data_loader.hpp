@@ -20,11 +20,20 @@ inline at::Tensor shuffled_order(int64_t count, uint64_t seed) {
 
 class DataLoader {
  public:
-  DataLoader(const DataSplit& split, const DataSettings& settings, int64_t batch_size, int64_t seed)
+  DataLoader(const DataSplit& split, const DataSettings& settings, int64_t batch_size, int64_t seed, int64_t batches_per_update)
       : split_(split),
         batch_size_(batch_size),
         seed_(settings.data_seed.is_set() ? settings.data_seed() : seed),
-        shuffles_(settings.train_sampling_strategy() == "random") {}
+        shuffles_(settings.train_sampling_strategy() != "sequential"),
+        update_rows_(batch_size * batches_per_update) {
+    if (settings.train_sampling_strategy() != "group_by_length") return;
+    for (int64_t row = 0; row < split.size(); ++row) {
+      const Batch alone = split.read({&row, 1});
+      if (alone.find("input_ids") == nullptr)
+        settings.train_sampling_strategy.refuse("groups by length, and the rows have no input_ids");
+      lengths_.push_back(alone.at("input_ids").numel());
+    }
+  }
 
   [[nodiscard]] Batch read(int64_t epoch, int64_t batch) {
     return split_.read(indices(epoch, batch));
@@ -34,12 +43,27 @@ class DataLoader {
   }
 
  private:
+  /// As LengthGroupedSampler: stretches of the order are sorted, and the longest row comes first.
+  void group_by_length() {
+    order_ = order_.to(at::kLong);
+    const std::span rows(order_.data_ptr<int64_t>(), lengths_.size());
+    const size_t stretch =
+        std::clamp<int64_t>(std::ssize(rows) / (4 * update_rows_), 1, 50) * update_rows_;
+    const auto length = [&](int64_t row) { return lengths_[row]; };
+    for (size_t first = 0; first < rows.size(); first += stretch) {
+      std::ranges::stable_sort(rows.subspan(first, std::min(stretch, rows.size() - first)),
+                               std::greater(), length);
+    }
+    std::swap(rows[0], *std::ranges::max_element(rows, {}, length));
+  }
+
   const std::vector<int64_t>& indices(int64_t epoch, int64_t batch) {
     const int64_t first = batch * batch_size_;
     rows_.resize(std::min(batch_size_, split_.size() - first));
     if (shuffles_ && std::exchange(epoch_, epoch) != epoch) {
       order_.reset();  // before the next one takes its memory
       order_ = shuffled_order(split_.size(), seed_ + epoch);
+      if (!lengths_.empty()) group_by_length();
     }
     if (!shuffles_) {
       std::iota(rows_.begin(), rows_.end(), first);
@@ -55,6 +79,8 @@ class DataLoader {
   int64_t batch_size_;
   uint64_t seed_;
   bool shuffles_;
+  int64_t update_rows_;
+  std::vector<int64_t> lengths_;  ///< of each row, under group_by_length
   int64_t epoch_ = -1;
   at::Tensor order_;  ///< of the rows in `epoch_`
   std::vector<int64_t> rows_;

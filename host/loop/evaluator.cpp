@@ -7,6 +7,7 @@
 
 #include "base/tensor_file.hpp"
 #include "base/text.hpp"
+#include "host/loop/measures.hpp"
 
 namespace trainhost {
 namespace {
@@ -60,6 +61,8 @@ Batch Evaluator::run_batch(const DataSplit& split, int64_t index, bool keeps_out
     const Autocast autocast(network_.device());
     return model.forward(network_.device().move(batch), pass);
   });
+  if (const size_t measures = network_.measure_names.size(); measures > 0)
+    add_batch_measures(std::span(sums).last(measures + 1), network_.measure_sums());
   const auto count = [&](Model& model) { return model.count_targets(batch); };
   if (const int64_t targets =
           output.loss_sum.defined() ? network_.call("counting targets", count) : 0;
@@ -132,7 +135,8 @@ std::optional<Record> Evaluator::measure(const DataSplit& split, const char* pre
   };
   PluginMetrics& from_plugins = plugins_.metrics();
   from_plugins.prefix = prefix;
-  Sums sums(first_of_scorer + scorer_.sum_count());
+  const std::vector<std::string>& measures = network_.measure_names;
+  Sums sums(first_of_scorer + scorer_.sum_count() + measures.size() + 1);
   bool is_complete = false;
   const auto clean_up = [&] {
     network_.device().set_random_state(random_state);
@@ -166,6 +170,7 @@ std::optional<Record> Evaluator::measure(const DataSplit& split, const char* pre
   if (sums[scored_rows] > 0) add("loss", loss.emplace(sums[row_losses] / sums[scored_rows]));
   for (const auto& [name, value] : scorer_.metrics(loss, std::span(sums).subspan(first_of_scorer)))
     add(name, value);
+  log_measures(record, prefix + std::string("_"), measures, std::span(sums).last(measures.size() + 1));
   add("runtime", seconds);
   add("samples_per_second", split.size() / seconds);
   add("steps_per_second", batch_count / seconds);
@@ -231,6 +236,7 @@ void Evaluator::check_best_metric() const {
   if (!metric.is_set()) return;
   std::vector<std::string> known = scorer_.metric_names();
   known.insert(known.begin(), "loss");
+  std::ranges::copy(network_.measure_names, std::back_inserter(known));
   known.insert(known.end(), {"runtime", "samples_per_second", "steps_per_second"});
   for (const Instance* instance : plugins_.instances()) {
     const std::vector<std::string> declared = split(instance->library().plugin.metrics, " ");

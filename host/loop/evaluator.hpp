@@ -34,7 +34,8 @@ class Evaluator {
 
  private:
   using Viewer = std::function<void(const Batch& outputs)>;
-  /// Summed over batches and ranks: the loss of each row, the rows that have one, and the scorer's.
+  /// Summed over batches and ranks: the loss of each row, the rows that have one, the scorer's,
+  /// and the window of the model's measures.
   using Sums = std::vector<double>;
 
   [[nodiscard]] BatchRows rows_of(const DataSplit& split, int64_t index) const;

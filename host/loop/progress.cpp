@@ -41,6 +41,7 @@ Json Progress::to_json() const {
   for_each_field(*this, [&]<class T>(const char* name, const T& field) {
     saved[name] = std::is_same_v<T, double> ? json_number(field) : Json(field);
   });
+  for (const double sum : window_measures) saved["window_measures"].push_back(json_number(sum));
   return saved;
 }
 
@@ -53,6 +54,8 @@ Progress Progress::from_json(const Json& saved) {
       saved.at(name).get_to(field);
     }
   });
+  for (const Json& sum : saved.value("window_measures", Json()))
+    progress.window_measures.push_back(number_from_json(sum));
   return progress;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include "base/json.hpp"
 
@@ -29,6 +30,8 @@ struct Progress {
   int64_t window_skipped = 0;
   int64_t window_loss_count = 0;
   double window_loss_sum = 0;
+  /// Each measure's sum over the batches, and then their number; empty if the model has none.
+  std::vector<double> window_measures;
   double grad_norm = 0;
   double learning_rate = 0;
 

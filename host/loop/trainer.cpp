@@ -5,6 +5,7 @@
 #include "base/logging.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
+#include "host/loop/measures.hpp"
 
 namespace trainhost {
 
@@ -166,6 +167,9 @@ void Trainer::log_loss() {
     record.add("loss", progress_.window_loss_sum / progress_.window_loss_count);
   record.add("grad_norm", progress_.grad_norm);
   record.add("learning_rate", progress_.learning_rate);
+  const std::vector<std::string>& measures = saver_.network.measure_names;
+  log_measures(record, "", measures, std::exchange(progress_.window_measures, {}));
+  if (!measures.empty()) record.add_count("num_tokens", progress_.tokens_seen);
   if (progress_.window_skipped > 0) record.add_count("skipped_updates", progress_.window_skipped);
   progress_.window_updates = progress_.window_skipped = progress_.window_loss_count = 0;
   progress_.window_loss_sum = 0;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/logging.hpp"
+#include "host/loop/measures.hpp"
 
 namespace trainhost {
 
@@ -19,9 +20,11 @@ Update::Update(const Settings& settings, const DataSplit& data, Network& network
       schedule_(state.schedule),
       progress_(state.progress),
       coordinator_(coordinator),
-      loader_(data, settings.data, plan_.batch_size, settings.run.seed()),
+      loader_(data, settings.data, plan_.batch_size, settings.run.seed(), settings_.gradient_accumulation_steps()),
       gradients_(network, world_, settings.hardware.ddp_bucket_cap_mb()),
-      counts_padding_(settings.logging.include_num_input_tokens_seen() != "non_padding") {
+      counts_padding_(settings.logging.include_num_input_tokens_seen() == "all" ||
+                      (settings.logging.include_num_input_tokens_seen() == "no" &&
+                       network.measure_names.empty())) {
   for (const Weight& buffer : network.buffers()) {
     buffers_.push_back(buffer.tensor);
     buffers_before_.push_back(buffer.tensor.clone());
@@ -41,6 +44,7 @@ void Update::begin() {
   world_.sum(totals);
   counts_ = {totals[0], totals[1], totals[2], totals[3]};
 
+  measures_.assign(network_.measure_names.empty() ? 0 : rounds_ * measure_width_, 0);
   round_ = 0;
   loss_ = 0;
   loss_on_device_.reset();
@@ -80,6 +84,8 @@ bool Update::accumulate() {
   if (round_ + 1 == rounds_) gradients_.expect_last_pass();
   if (round_ < std::ssize(batches_) && counts_.targets > 0) {
     coordinator_.defer_errors([&] { backward(device_.move(std::move(batches_[round_]))); });
+    if (!measures_.empty())
+      std::ranges::copy(network_.measure_sums(), measures_.begin() + round_ * measure_width_);
   }
   return ++round_ < rounds_;
 }
@@ -129,6 +135,7 @@ Update::Stage Update::roll_back() {
 double Update::reduce() {
   if (loss_on_device_.defined()) loss_ += loss_on_device_.item<double>();
   gradients_.reduce(loss_);
+  if (!measures_.empty()) world_.sum(measures_);
   gradients_.drop_frozen();
   loss_ /= std::max(1.0, counts_.targets);
   gradients_.scale(1 / loss_scale());
@@ -205,6 +212,11 @@ void Update::finish() {
   progress_.padded_tokens_seen += static_cast<int64_t>(counts_.padded_tokens);
   progress_.grad_norm = norm_;
   ++progress_.window_updates;
+  for (size_t first = 0; first < measures_.size(); first += measure_width_) {
+    progress_.window_measures.resize(measure_width_);
+    add_batch_measures(progress_.window_measures,
+                       std::span(measures_).subspan(first, measure_width_));
+  }
   if (!was_applied_) ++progress_.window_skipped;
   if (counts_.targets > 0) {
     ++progress_.window_loss_count;

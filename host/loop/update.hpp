@@ -94,6 +94,8 @@ class Update {
   int64_t batches_done_after_ = 0;  ///< in the epoch, over all ranks
   int64_t rounds_ = 0, round_ = 0;
   Counts counts_{};
+  const size_t measure_width_ = network_.measure_names.size() + 1;
+  std::vector<double> measures_;  ///< the sums of each round, end to end
   at::Tensor loss_on_device_;
   double loss_ = 0, norm_ = 0, pending_scale_ = 1;
   bool is_finite_ = false, was_applied_ = false, are_gradients_zero_ = false;

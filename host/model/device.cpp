@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
+#include <ATen/Version.h>
 #include <ATen/autocast_mode.h>
 #include <fmt/format.h>
 
@@ -11,6 +12,17 @@
 #include "host/model/allocator.hpp"
 
 namespace trainhost {
+namespace {
+
+bool has_bf16_units() {
+#ifdef __x86_64__
+  return at::get_cpu_capability() == "AVX512" && __builtin_cpu_supports("avx512bf16");
+#else
+  return true;
+#endif
+}
+
+}  // namespace
 
 Device Device::set_up(const HardwareSettings& settings, int64_t seed, World& world) {
   Device device;
@@ -27,6 +39,11 @@ Device Device::set_up(const HardwareSettings& settings, int64_t seed, World& wor
   if (settings.bf16()) device.compute_type = at::kBFloat16;
   if (settings.fp16()) device.compute_type = at::kHalf;
   device.is_tuned = device.where.is_cpu() && settings.tuned_kernels();
+  if (device.is_tuned && settings.bf16() && !has_bf16_units()) {
+    device.compute_type = at::kFloat;
+    if (settings.bf16.was_given())
+      logging::info("This CPU has no bf16 units, so it multiplies in float32, which is faster here");
+  }
   if (device.is_tuned) install_caching_allocator();
 
   const int share = world.share_of_cores();

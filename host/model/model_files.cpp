@@ -29,30 +29,60 @@ ModelFiles::ModelFiles(const Network& network, const Pretrained& pretrained,
     : network_(network),
       pretrained_(pretrained),
       grown_rows_(source.grown_rows),
-      config_(pretrained.saved_config(parse_json(network.model().config(), "the model's config"))) {
+      config_(pretrained.saved_config(parse_json(network.model().config(), "the model's config"))),
+      base_weights_(source.base_weights) {
   if (!data_schema.is_null()) config_["data_schema"] = data_schema;
+  if (!source.has_adapter()) return;
+  adapted_ = dynamic_cast<const AdaptableModel*>(&network.model());
+  if (adapted_ == nullptr)
+    throw InputError("only the bundled transformers take an adapter. Turn use_peft off");
+}
+
+std::vector<NamedTensor> ModelFiles::saved_tensors(bool for_checkpoint) const {
+  std::vector<NamedTensor> saved;
+  for (const auto& [name, tensor] : network_.saved_tensors(for_checkpoint)) {
+    if (const auto stored = adapted_ == nullptr ? name : adapted_->name_in_adapter(name))
+      saved.push_back({*stored, tensor});
+  }
+  return saved;
 }
 
 void ModelFiles::load(const fs::path& place) const {
-  std::map<std::string, at::Tensor> targets;
-  for (NamedTensor& each : network_.saved_tensors()) targets[each.name] = std::move(each.tensor);
+  Targets targets;
+  for (const auto& [name, tensor] : saved_tensors(false)) targets.emplace(name, tensor);
+  copy_weights(place, targets, adapted_ != nullptr);
+}
+
+void ModelFiles::load_base() const {
+  if (adapted_ == nullptr) return;
+  Targets targets;
+  for (const auto& [name, tensor] : network_.saved_tensors()) {
+    if (const auto stored = adapted_->name_in_base(name)) targets.emplace(*stored, tensor);
+  }
+  copy_weights(base_weights_, targets, false);
+}
+
+void ModelFiles::copy_weights(const fs::path& place, const Targets& targets, bool is_adapter) const {
   std::set<const void*> loaded;
   std::vector<std::string> unused;
   for (const fs::path& path : pretrained_.weight_files(place, true)) {
     const TensorFile file(path);
     for (const StoredTensor& stored : file.tensors()) {
-      const std::optional<std::string> name = network_.model().own_name(stored.name);
-      if (name && !targets.contains(*name)) unused.push_back(stored.name);
-      if (!name || !targets.contains(*name)) continue;
-      const at::Tensor& target = targets[*name];
-      if (!stored.shape.empty() && target.dim() > 0 && grown_rows_.first > 0 &&
-          std::pair(stored.shape[0], target.size(0)) == grown_rows_) {
-        load_and_grow(file, stored, target);
-      } else {
-        file.copy_to(stored, target);
+      const auto name = is_adapter ? stored.name : network_.model().own_name(stored.name);
+      if (!name) continue;
+      if (!targets.contains(*name)) unused.push_back(stored.name);
+      for (auto [each, end] = targets.equal_range(*name); each != end; ++each) {
+        const at::Tensor& target = each->second;
+        const bool grows = !stored.shape.empty() && target.dim() > 0 && grown_rows_.first > 0 &&
+                           std::pair(stored.shape[0], target.size(0)) == grown_rows_;
+        grows ? load_and_grow(file, stored, target) : file.copy_to(stored, target);
+        loaded.insert(target.unsafeGetTensorImpl());
       }
-      loaded.insert(target.unsafeGetTensorImpl());
     }
+  }
+  if (is_adapter && !unused.empty()) {
+    throw input_error("{} has weights that its config does not describe: {}. Save it again",
+                      place.string(), first_few(unused));
   }
   std::vector<std::string> missing;
   for (const auto& [name, tensor] : targets) {
@@ -67,12 +97,28 @@ void ModelFiles::load(const fs::path& place) const {
                   first_few(unused));
 }
 
-std::vector<OutputFile> ModelFiles::export_files(bool for_checkpoint, bool copies) const {
-  std::vector<OutputFile> files{OutputFile::of_text("config.json", dump_json(config_, 2) + "\n")};
-  for (const auto& [name, bytes] : pretrained_.companion_files(for_checkpoint))
+std::vector<OutputFile> ModelFiles::files_beside_weights(const Json& config, bool is_adapter,
+                                                         bool for_checkpoint) const {
+  std::vector<OutputFile> files{OutputFile::of_text(is_adapter ? adapter_base_name : "config.json",
+                                                    dump_json(config, 2) + "\n")};
+  for (const auto& [name, bytes] : pretrained_.companion_files(config, for_checkpoint))
     files.push_back(OutputFile::of_text(name, bytes));
-  files.push_back(tensor_output(weights_name, network_.saved_tensors(for_checkpoint), copies,
+  return files;
+}
+
+std::vector<OutputFile> ModelFiles::export_files(bool for_checkpoint, bool copies) const {
+  std::vector<OutputFile> files = files_beside_weights(config_, adapted_ != nullptr, for_checkpoint);
+  files.push_back(tensor_output(adapted_ != nullptr ? adapter_weights_name : weights_name,
+                                saved_tensors(for_checkpoint), copies,
                                 pretrained_.weights_metadata(config_)));
+  return files;
+}
+
+std::vector<OutputFile> ModelFiles::export_merged(std::optional<at::ScalarType> type) const {
+  AdaptableModel::Merged merged = adapted_->merged(type);
+  const Json config = pretrained_.saved_config(Json::parse(merged.config));
+  std::vector<OutputFile> files = files_beside_weights(config, false, false);
+  files.push_back(tensor_output(weights_name, std::move(merged.weights)));
   return files;
 }
 

@@ -76,7 +76,7 @@ std::unique_ptr<Model> ModelPlugin::build(const ModelSource& source, std::vector
   const trainhost_model_ext& table = matching_extension(*spec.library);
   const ModelContext context{type, source.path,
                              source.config.is_null() ? "" : dump_json(source.config),
-                             !source.weights.empty(), std::move(splits)};
+                             source.has_weights(), std::move(splits)};
   Instance& instance = plugins.add(spec);
   void* model = nullptr;
   instance.call("build", [&] { return table.build(instance.self(), &context, &model); });

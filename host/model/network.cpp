@@ -19,7 +19,9 @@ Network::Network(std::string name, std::unique_ptr<Model> model, const ModelSett
     for (const std::string& alias : each.aliases) by_name_[alias] = &each;
   }
   buffers_ = model_->buffers();
-  if (settings.gradient_checkpointing() && !model_->enable_gradient_checkpointing()) {
+  if (measuring_ != nullptr) measure_names = measuring_->measure_names();
+  if (settings.gradient_checkpointing() && !model_->enable_gradient_checkpointing() &&
+      (settings.gradient_checkpointing.was_given() || settings.activation_checkpointing())) {
     settings.gradient_checkpointing.refuse(
         "is not something that the model plugin {} can do. Turn it off", name_);
   }

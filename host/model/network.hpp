@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/errors.hpp"
+#include "base/interfaces/bundled_model.hpp"
 #include "host/model/device.hpp"
 #include "host/model/evaluation_weights.hpp"
 
@@ -55,7 +56,11 @@ class Network {
     }
   }
 
+  /// As MeasuringModel::measure_sums, if there are measure_names.
+  [[nodiscard]] std::vector<double> measure_sums() const { return measuring_->measure_sums(); }
+
   EvaluationWeights evaluation_weights;
+  std::vector<std::string> measure_names;  ///< what the model measures beside the loss
 
  private:
   [[nodiscard]] std::vector<at::Tensor> freeze(const ListSetting& patterns);
@@ -64,6 +69,7 @@ class Network {
   std::string name_;
   Device device_;
   std::unique_ptr<Model> model_;
+  const MeasuringModel* measuring_ = dynamic_cast<const MeasuringModel*>(model_.get());
   std::vector<Parameter> parameters_;
   std::unordered_map<std::string_view, const Parameter*> by_name_;
   std::vector<Parameter*> trainable_;

@@ -1,4 +1,4 @@
-// Adam, AdamW, SGD, RMSprop and Adagrad, with torch.optim's keywords and rules.
+// Adam, AdamW, SGD, RMSprop and Adagrad, with torch.optim's keywords and rules, and Adafactor.
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 #include <fmt/format.h>
@@ -226,6 +226,48 @@ class Adagrad : public Builtin {
   Slot sum_ = add_slot("sum", number("initial_accumulator_value"));
 };
 
+/// As Trainer sets it up: with the schedule's rate, and no momentum. A matrix keeps only the mean
+/// squares of its rows and of its columns.
+class Adafactor : public Builtin {
+ public:
+  Adafactor(OptimizerChoice chosen, Network& network) : Builtin(std::move(chosen), network) {
+    for (const Parameter* parameter : network.trainable()) {
+      std::vector<at::Tensor>& squares = squares_.emplace_back();
+      for (const at::Tensor& part : factored(at::zeros_like(parameter->tensor.detach()))) {
+        const char* name = parameter->tensor.dim() < 2 ? "" : squares.empty() ? "_row" : "_col";
+        register_state(parameter->name + ".exp_avg_sq" + name, squares.emplace_back(part));
+      }
+    }
+  }
+
+  void step(double /*scheduled_rate*/) override {
+    const at::NoGradGuard no_grad;
+    for (size_t i = 0; i < squares_.size(); ++i) {
+      const Parameter& parameter = *network_->trainable()[i];
+      if (!parameter.has_gradient) continue;
+      const double share = std::pow(++steps_.flat.data_ptr<float>()[i], decay_rate_);
+      const std::vector<at::Tensor>& means = squares_[i];
+      const std::vector<at::Tensor> now = factored(parameter.gradient.square() + 1e-30);
+      for (size_t part = 0; part < now.size(); ++part) means[part].mul_(1 - share).add_(now[part], share);
+      at::Tensor update = means.back().rsqrt() * parameter.gradient;
+      if (means.size() == 2) update.mul_((means[0] / means[0].mean(-2, true)).rsqrt());
+      update.div_((update.square().mean().sqrt() / clip_threshold_).clamp_min(1));
+      parameter.tensor.mul_(1 - choice().decay_of(parameter) * parameter.rate)
+          .add_(update, maximize_ ? parameter.rate : -parameter.rate);
+    }
+  }
+
+ private:
+  static std::vector<at::Tensor> factored(const at::Tensor& squares) {
+    if (squares.dim() < 2) return {squares};
+    return {squares.mean(-1, true), squares.mean(-2, true)};
+  }
+
+  double decay_rate_ = choice().kwargs.at("decay_rate");
+  double clip_threshold_ = number("clip_threshold");
+  std::vector<std::vector<at::Tensor>> squares_;
+};
+
 }  // namespace
 
 std::vector<trainhost_option> builtin_optimizer_options(const std::string& name) {
@@ -249,6 +291,8 @@ std::vector<trainhost_option> builtin_optimizer_options(const std::string& name)
   if (name == "adagrad")
     options = {number("lr", "1e-2"), number("lr_decay", "0"),
                number("initial_accumulator_value", "0"), number("eps", "1e-10")};
+  if (name == "adafactor")
+    options = {number("lr", "1e-3"), number("decay_rate", "-0.8"), number("clip_threshold", "1")};
   if (!options.empty())
     options.insert(options.end(), {number("weight_decay", nullptr), off("maximize")});
   return options;
@@ -258,6 +302,7 @@ std::unique_ptr<Optimizer> make_builtin_optimizer(OptimizerChoice choice, Networ
   if (choice.name == "sgd") return std::make_unique<Sgd>(std::move(choice), network);
   if (choice.name == "rmsprop") return std::make_unique<RmsProp>(std::move(choice), network);
   if (choice.name == "adagrad") return std::make_unique<Adagrad>(std::move(choice), network);
+  if (choice.name == "adafactor") return std::make_unique<Adafactor>(std::move(choice), network);
   return std::make_unique<Adam>(std::move(choice), network);
 }
 

@@ -12,16 +12,27 @@
 namespace trainhost {
 namespace {
 
-std::vector<std::string> loggers_named(const ListSetting& report_to) {
+/// To Trainer, all is the installed packages. Nothing goes to a service that is not set up.
+Json all_loggers(const Settings& settings) {
   std::vector<std::string> names;
-  for (const Json& item : report_to()) {
-    if (!item.is_string() || item == "all") {
-      report_to.refuse("{}: {}",
-                       item == "all"
-                           ? "is all, which means the installed Python packages. Name the loggers"
-                           : "must list names",
-                       join(Finder::patterns("report_to", {})));
-    }
+  for (const auto& [name, variable] : settings.rules["report_to_all"].items()) {
+    const std::string needed = variable;
+    if (needed.empty() || !environment(needed.c_str()).empty()) names.push_back(name);
+  }
+  logging::info("report_to is all, which here is: " + join(names));
+  return names;
+}
+
+/// Those of report_to, and those that other keys load.
+std::vector<std::string> loggers_named(const Settings& settings) {
+  const ListSetting& report_to = settings.logging.report_to;
+  std::vector<std::string> names;
+  for (const auto& [key, plugin] : settings.rules["loads"].items()) {
+    if (settings.find(key)->json() == true) names.push_back(plugin);
+  }
+  for (const Json& item : report_to() == Json::array({"all"}) ? all_loggers(settings) : report_to()) {
+    if (!item.is_string() || item == "all")
+      report_to.refuse("must be all, or list names: {}", join(Finder::patterns("report_to", {})));
     if (item == "none") continue;
     const fs::path file = Finder::bundled_provider_file("report_to", item);
     names.push_back(file.empty() ? item.get<std::string>() : library_stem(file));
@@ -71,7 +82,7 @@ PluginRegistry::PluginRegistry(const Settings& settings, const CommandLine& line
   for (const fs::path& file : finder_.files_in_folders()) {
     if (!is_disabled(library_stem(file))) add(finder_.load(file), true);
   }
-  std::vector<std::string> named = loggers_named(settings.logging.report_to);
+  std::vector<std::string> named = loggers_named(settings);
   named.insert(named.begin(), {"progress", "control"});
   named.insert(named.end(), line.plugins.begin(), line.plugins.end());
   for (const std::string& name : named) {

@@ -7,25 +7,31 @@
 namespace trainhost::kernels {
 
 /// A view of row-major memory.
-struct Matrix {
-  float* data = nullptr;
+template <class Element>
+struct MatrixOf {
+  Element* data = nullptr;
   int64_t rows = 0, columns = 0, stride = 0;
 
   // Always inlined: the linker must not pick a copy that was compiled for another processor.
-  [[nodiscard, gnu::always_inline]] float* row(int64_t index) const {
+  [[nodiscard, gnu::always_inline]] Element* row(int64_t index) const {
     return data + index * stride;
   }
-  [[nodiscard, gnu::always_inline]] Matrix row_range(int64_t first, int64_t count) const {
+  [[nodiscard, gnu::always_inline]] MatrixOf row_range(int64_t first, int64_t count) const {
     return {row(first), count, columns, stride};
   }
-  [[nodiscard, gnu::always_inline]] Matrix column_range(int64_t first, int64_t count) const {
+  [[nodiscard, gnu::always_inline]] MatrixOf column_range(int64_t first, int64_t count) const {
     return {data + first, rows, count, stride};
   }
 };
 
+using Matrix = MatrixOf<float>;
+/// Each element is the upper half of a float32.
+using Bf16Matrix = MatrixOf<const uint16_t>;
+
 struct Factor {
   Matrix stored;
   bool is_transposed = false;
+  Bf16Matrix bf16;  ///< a right factor may have this in place of `stored`
 };
 
 /// out = left * right + addend + bias. The last two are optional, and addend may be out.
@@ -47,6 +53,7 @@ struct Normalization {
   const float* weight;
   const float* bias;
   float epsilon;
+  float offset = 0;  ///< added to each weight
 };
 
 enum class Nonlinearity : uint8_t { gelu_tanh, relu, silu };
@@ -78,6 +85,8 @@ struct CrossEntropy {
   float* losses;  ///< one for each row
   float smoothing;
   float gradient_scale;  ///< unless 0, the logits become the gradient of the loss times this
+  float* entropies = nullptr;  ///< optional, one for each row
+  float* hits = nullptr;       ///< with `entropies`: 1 where the target has the largest logit
 };
 
 /// A parameter named d_x is the gradient of x.

@@ -23,8 +23,12 @@ inline int64_t columns_of(const Factor& x) {
 }
 
 inline Factor part_of(const Factor& x, int64_t row, int64_t rows, int64_t column, int64_t columns) {
-  if (x.is_transposed) return {x.stored.row_range(column, columns).column_range(row, rows), true};
-  return {x.stored.row_range(row, rows).column_range(column, columns), false};
+  const auto part = [&](auto matrix) {
+    if (matrix.data == nullptr) return matrix;
+    return x.is_transposed ? matrix.row_range(column, columns).column_range(row, rows)
+                           : matrix.row_range(row, rows).column_range(column, columns);
+  };
+  return {part(x.stored), x.is_transposed, part(x.bf16)};
 }
 
 /// The product for a rectangle of the result.
@@ -47,11 +51,12 @@ inline float* in_panels(float* panels, int64_t column, int64_t depth) {
   return panels + column / panel_width * panel_width * depth + column % panel_width;
 }
 
-inline void pack_right(float* panels, Matrix x) {
+template <class Element>
+void pack_right(float* panels, MatrixOf<Element> x) {
   for (int64_t k = 0; k < x.rows; ++k) {
     for (int64_t column = 0; column < x.columns; column += panel_width) {
       float* to = panels + column * x.rows + k * panel_width;
-      const float* from = x.row(k) + column;
+      const Element* from = x.row(k) + column;
       for_vectors(least(panel_width, x.columns - column),
                   [&](int64_t i, int64_t n) { store(to + i, load(from + i, n)); });
     }
@@ -72,7 +77,8 @@ inline void pack_right(float* panels, Matrix x) {
   }
 }
 
-inline void pack_transposed_right(float* panels, Matrix x) {
+template <class Element>
+void pack_transposed_right(float* panels, MatrixOf<Element> x) {
   const int64_t depth = x.columns;
   for (int64_t column = 0; column < x.rows; column += lanes) {
     float* to = in_panels(panels, column, depth);
@@ -168,7 +174,10 @@ inline void multiply_block(const Product& block) {
   const int64_t depth = columns_of(block.left);
   const Matrix left = block.left.stored;
   float* panels = scratch(Scratch::right_factor, round_up(block.out.columns, panel_width) * depth);
-  (block.right.is_transposed ? pack_transposed_right : pack_right)(panels, block.right.stored);
+  const auto pack = [&](auto right) {
+    block.right.is_transposed ? pack_transposed_right(panels, right) : pack_right(panels, right);
+  };
+  block.right.bf16.data != nullptr ? pack(block.right.bf16) : pack(block.right.stored);
 
   if (!block.left.is_transposed) {
     for (int64_t row = 0; row < block.out.rows; row += tile_rows) {

@@ -56,7 +56,7 @@ inline void normalize(Matrix out, Matrix x, const Normalization& norm) {
   parallel_for(x.rows, x.columns / 2, [=](int64_t row) {
     const Moments moments = moments_of(x.row(row), x.columns, norm);
     for_vectors(x.columns, [&](int64_t i, int64_t n) {
-      Floats result = moments.standardize(load(x.row(row) + i, n)) * load(norm.weight + i, n);
+      Floats result = moments.standardize(load(x.row(row) + i, n)) * (load(norm.weight + i, n) + norm.offset);
       if (norm.bias != nullptr) result += load(norm.bias + i, n);
       store(out.row(row) + i, result, n);
     });
@@ -74,7 +74,7 @@ inline void normalize_backward(Matrix d_x, Matrix d_out, Matrix x, const Normali
       const Floats d = load(d_out.row(row) + i, n);
       store(sums + i, load(sums + i, n) + d * standard, n);
       store(sums + width + i, load(sums + width + i, n) + d, n);
-      const Floats d_standard = d * load(norm.weight + i, n);
+      const Floats d_standard = d * (load(norm.weight + i, n) + norm.offset);
       total += d_standard;
       along_x += d_standard * standard;
     });
@@ -82,7 +82,7 @@ inline void normalize_backward(Matrix d_x, Matrix d_out, Matrix x, const Normali
     const float slope = sum_lanes(along_x) / static_cast<float>(width);
     for_vectors(width, [&](int64_t i, int64_t n) {
       const Floats standard = moments.standardize(load(x.row(row) + i, n));
-      const Floats d_standard = load(d_out.row(row) + i, n) * load(norm.weight + i, n);
+      const Floats d_standard = load(d_out.row(row) + i, n) * (load(norm.weight + i, n) + norm.offset);
       const Floats d = (d_standard - offset - standard * slope) * moments.inverse_deviation;
       store(d_x.row(row) + i, load(d_x.row(row) + i, n) + d, n);
     });
@@ -154,12 +154,27 @@ inline void rotate(Matrix x, Matrix cos, Matrix sin, const int64_t* positions, f
   });
 }
 
+/// Of the softmax of the logits, whose largest is `top`.
+inline float entropy_of(const float* logits, int64_t size, float top) {
+  Floats total{}, weighted{};
+  for_vectors(size, [&](int64_t i, int64_t n) {
+    const Floats shifted = load(logits + i, n) - top, weight = first_lanes(n, exponential(shifted));
+    total += weight;
+    weighted += weight * shifted;
+  });
+  return __builtin_logf(sum_lanes(total)) - sum_lanes(weighted) / sum_lanes(total);
+}
+
 inline void cross_entropy(const CrossEntropy& loss) {
   const int64_t size = loss.logits.columns;
   const float on_target = 1 - loss.smoothing, on_each = loss.smoothing / static_cast<float>(size);
   parallel_for(loss.logits.rows, size, [=](int64_t row) {
     float* logits = loss.logits.row(row);
     const float top = largest(logits, size);
+    if (loss.entropies != nullptr) {
+      loss.entropies[row] = entropy_of(logits, size, top);
+      loss.hits[row] = logits[loss.targets[row]] == top ? 1 : 0;
+    }
     float expected = on_target * (logits[loss.targets[row]] - top);
     if (on_each > 0) expected += on_each * sum(logits, size) - loss.smoothing * top;
     const float total = exponentiate(logits, size, 1, top);

@@ -67,6 +67,17 @@ inline void store(float* to, Floats values, int64_t count = lanes) {
 }
 #endif
 
+inline Floats load(const uint16_t* bf16, int64_t count = lanes) {
+  uint16_t padded[lanes]{};
+  if (count < lanes) bf16 = static_cast<uint16_t*>(__builtin_memcpy(padded, bf16, count * 2));
+#ifdef __AVX512F__
+  const auto bits = _mm512_maskz_cvtepu16_epi32(-1, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bf16)));
+#else
+  const auto bits = _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bf16)));
+#endif
+  return reinterpret_cast<Floats>(reinterpret_cast<Bits>(bits) << 16);
+}
+
 /// Calls body(index, count) for each vector of a row; only the last has a count below `lanes`.
 template <class Body>
 [[gnu::always_inline]] inline void for_vectors(int64_t size, const Body& body) {

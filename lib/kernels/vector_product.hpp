@@ -13,7 +13,8 @@ inline constexpr int streams = 4;
 inline constexpr int64_t task_rows = 64;
 
 /// out[i] = row i of the matrix times x.
-inline void dot_rows(float* out, const float* x, Matrix matrix) {
+template <class Element>
+void dot_rows(float* out, const float* x, MatrixOf<Element> matrix) {
   const int64_t share = divide_up(matrix.rows, streams);
   for (int64_t step = 0; step < share; ++step) {
     int64_t rows[streams];
@@ -30,11 +31,12 @@ inline void dot_rows(float* out, const float* x, Matrix matrix) {
 }
 
 /// out = the sum of x[i] times row i of the matrix.
-inline void mix_rows(float* out, const float* x, Matrix matrix) {
+template <class Element>
+void mix_rows(float* out, const float* x, MatrixOf<Element> matrix) {
   __builtin_memset(out, 0, matrix.columns * sizeof(float));
   const int64_t share = divide_up(matrix.rows, streams);
   for (int64_t step = 0; step < share; ++step) {
-    const float* rows[streams];
+    const Element* rows[streams];
     Floats factors[streams];
     for (int j = 0; j < streams; ++j) {
       const int64_t row = step + j * share;
@@ -50,8 +52,8 @@ inline void mix_rows(float* out, const float* x, Matrix matrix) {
   }
 }
 
-inline void multiply_row(const Product& product) {
-  const Matrix matrix = product.right.stored;
+template <class Element>
+void multiply_row_by(const Product& product, MatrixOf<Element> matrix) {
   const float* x = product.left.stored.data;
   const int64_t width = product.out.columns, stride = round_up(width, 16);
   const int64_t tasks = most(1, divide_up(matrix.rows, task_rows));
@@ -60,7 +62,7 @@ inline void multiply_row(const Product& product) {
   float* sums = scratch(Scratch::partial_sums, parts * stride);
   parallel_for(tasks, task_rows * matrix.columns / 2, [=](int64_t task) {
     const int64_t first = task * task_rows;
-    const Matrix rows = matrix.row_range(first, least(task_rows, matrix.rows - first));
+    const auto rows = matrix.row_range(first, least(task_rows, matrix.rows - first));
     if (is_transposed) {
       dot_rows(sums + first, x, rows);
     } else {
@@ -71,6 +73,11 @@ inline void multiply_row(const Product& product) {
   if (product.bias != nullptr) add(sums, product.bias, width);
   if (product.addend.data != nullptr) add(sums, product.addend.data, width);
   __builtin_memcpy(product.out.data, sums, width * sizeof(float));
+}
+
+inline void multiply_row(const Product& product) {
+  if (product.right.bf16.data != nullptr) return multiply_row_by(product, product.right.bf16);
+  multiply_row_by(product, product.right.stored);
 }
 
 inline void attend_cached(const CachedAttention& attention) {

@@ -20,14 +20,19 @@ class Attention final : public Sublayer {
   struct Layers {
     Projection in;  ///< queries, keys and values: one layer for all, or three
     Projection out;
+    std::vector<Norm> head_norms;  ///< none, or that of the query heads and that of the key heads
   };
 
   Attention(Settings settings, Layers layers)
-      : settings_(std::move(settings)), in_(std::move(layers.in)), out_(std::move(layers.out)) {}
+      : settings_(std::move(settings)),
+        in_(std::move(layers.in)),
+        out_(std::move(layers.out)),
+        head_norms_(std::move(layers.head_norms)) {}
 
   void list_trainable(Trainable& list) const override {
     in_.list_trainable(list);
     out_.list_trainable(list);
+    for (const Norm& norm : head_norms_) norm.list_trainable(list);
   }
 
   /// Padding on the right needs no mask, because no token sees those after it.
@@ -37,17 +42,18 @@ class Attention final : public Sublayer {
     if (parts.size() == 1) parts = parts[0].chunk(3, -1);
     for (at::Tensor& part : parts)
       part = part.unflatten(-1, {-1, settings_.head_size}).transpose(1, 2);
+    for (size_t i = 0; i < head_norms_.size(); ++i) parts[i] = head_norms_[i].forward(parts[i]);
     at::Tensor queries = parts[0], keys = parts[1], values = parts[2];
     if (settings_.rope) {
-      queries = rotate(queries, pass.past());
-      keys = rotate(keys, pass.past());
+      queries = rotate(queries, pass);
+      keys = rotate(keys, pass);
     }
     if (pass.cache != nullptr) std::tie(keys, values) = with_cached(keys, values, *pass.cache);
     if (const int64_t group = settings_.heads / settings_.key_value_heads; group > 1) {
       keys = keys.repeat_interleave(group, 1);
       values = values.repeat_interleave(group, 1);
     }
-    const std::optional<at::Tensor> mask = mask_of(pass.past(), x.size(1), x.device());
+    const std::optional<at::Tensor> mask = mask_of(pass, x.size(1), x.device());
     const at::Tensor heads = at::scaled_dot_product_attention(queries, keys, values, mask,
                                                               pass.training ? settings_.dropout : 0,
                                                               /*is_causal=*/!mask, settings_.scale);
@@ -57,6 +63,13 @@ class Attention final : public Sublayer {
   [[nodiscard]] Saved tuned_start(Matrix x, TunedPass& pass) const override {
     Saved saved(saved_count);
     saved[projected] = in_.tuned_forward(x, {}, pass);
+    if (!head_norms_.empty()) {
+      saved[unnormalized] = Buffer(x.rows, query_and_key_width());
+      best_kernels()->drop(saved[unnormalized], queries_and_keys(saved[projected]), {}, {});
+      for_each_normed_head([&](const Norm& norm, const auto& head) {
+        norm.tuned_forward(head(saved[projected]), head(saved[unnormalized]));
+      });
+    }
     tuned_rotate(saved[projected], 1, pass);
     saved[log_sums] = Buffer(settings_.heads, x.rows);
     saved[mixed] = Buffer(x.rows, out_.inputs());
@@ -77,16 +90,44 @@ class Attention final : public Sublayer {
     best_kernels()->attend_backward(kernel_arguments(saved, pass), d_projected,
                                     out_.tuned_backward(d_out, pass));
     tuned_rotate(d_projected, -1, pass);
+    if (!head_norms_.empty()) {
+      const Buffer d_unnormalized = Buffer::zeros_like(saved[unnormalized]);
+      for_each_normed_head([&](const Norm& norm, const auto& head) {
+        norm.tuned_backward(head(d_unnormalized), head(d_projected), head(saved[unnormalized]));
+      });
+      best_kernels()->drop(queries_and_keys(d_projected), d_unnormalized, {}, {});
+    }
     in_.add_gradients(x, d_projected, pass);
     return in_.tuned_backward(d_projected, pass);
   }
 
  private:
-  enum SavedIndex : uint8_t { projected, log_sums, mixed, saved_count };
+  enum SavedIndex : uint8_t { projected, unnormalized, log_sums, mixed, saved_count };
+
+  [[nodiscard]] int64_t query_and_key_width() const {
+    return (settings_.heads + settings_.key_value_heads) * settings_.head_size;
+  }
+  [[nodiscard]] Matrix queries_and_keys(Matrix all) const {
+    return all.column_range(0, query_and_key_width());
+  }
+
+  /// Calls body(its norm, a function that gives its columns of a matrix).
+  template <class Body>
+  void for_each_normed_head(const Body& body) const {
+    const int64_t size = settings_.head_size;
+    for (int64_t head = 0; head * size < query_and_key_width(); ++head) {
+      body(head_norms_[head < settings_.heads ? 0 : 1],
+           [=](Matrix all) { return all.column_range(head * size, size); });
+    }
+  }
 
   /// x is [rows, heads, length, head size].
-  [[nodiscard]] at::Tensor rotate(const at::Tensor& x, int64_t past) const {
-    const auto [cos, sin, first] = settings_.rope->rotation(past, x.size(2), x.device());
+  [[nodiscard]] at::Tensor rotate(const at::Tensor& x, const PlainPass& pass) const {
+    auto [cos, sin, first] = settings_.rope->rotation(pass.past(), x.size(2), x.device());
+    if (pass.positions.defined()) {
+      cos = at::embedding(cos, pass.positions).unsqueeze(1);
+      sin = at::embedding(sin, pass.positions).unsqueeze(1);
+    }
     const std::vector<at::Tensor> half = x.chunk(2, -1);
     return at::cat({half[0] * cos - half[1] * sin, half[1] * cos + half[0] * sin}, -1);
   }
@@ -96,8 +137,7 @@ class Attention final : public Sublayer {
     if (!settings_.rope) return;
     const auto [cos, sin, first] =
         settings_.rope->rotation(pass.past(), pass.padded_length, at::kCPU);
-    const int64_t width = (settings_.heads + settings_.key_value_heads) * settings_.head_size;
-    best_kernels()->rotate(all.column_range(0, width), view(cos), view(sin), pass.positions.data(),
+    best_kernels()->rotate(queries_and_keys(all), view(cos), view(sin), pass.positions.data(),
                            direction);
   }
 
@@ -140,13 +180,16 @@ class Attention final : public Sublayer {
   }
 
   /// Which keys each of `count` queries may see; none where being causal says it all.
-  [[nodiscard]] std::optional<at::Tensor> mask_of(int64_t past, int64_t count,
+  [[nodiscard]] std::optional<at::Tensor> mask_of(const PlainPass& pass, int64_t count,
                                                   at::Device device) const {
-    const int64_t length = past + count;
+    const int64_t past = pass.past(), length = past + count;
     const int64_t window = settings_.window == 0 ? length : settings_.window;
-    if (past == 0 && window >= length) return std::nullopt;
+    if (past == 0 && window >= length && !pass.positions.defined()) return std::nullopt;
     const at::Tensor all = at::ones({count, length}, at::dtype(at::kBool).device(device));
-    return all.tril(past).triu(past + 1 - window);
+    const at::Tensor seen = all.tril(past).triu(past + 1 - window);
+    if (!pass.positions.defined()) return seen;
+    const at::Tensor examples = pass.positions.eq(0).cumsum(1);
+    return (seen & examples.unsqueeze(2).eq(examples.unsqueeze(1))).unsqueeze(1);
   }
 
   [[nodiscard]] kernels::Attention kernel_arguments(const Saved& saved, TunedPass& pass) const {
@@ -165,6 +208,7 @@ class Attention final : public Sublayer {
 
   Settings settings_;
   Projection in_, out_;
+  std::vector<Norm> head_norms_;
 };
 
 }  // namespace trainhost::nn

@@ -30,6 +30,48 @@ class Sublayer {
                                               TunedPass& pass) const = 0;
 };
 
+/// norm(sublayer(x)), as in Gemma.
+class NormedSublayer final : public Sublayer {
+ public:
+  NormedSublayer(std::shared_ptr<const Sublayer> inner, Norm norm)
+      : inner_(std::move(inner)), norm_(std::move(norm)) {}
+
+  void list_trainable(Trainable& list) const override {
+    inner_->list_trainable(list);
+    norm_.list_trainable(list);
+  }
+  [[nodiscard]] bool has_tuned_form() const override { return inner_->has_tuned_form(); }
+
+  [[nodiscard]] at::Tensor forward(const at::Tensor& x, const PlainPass& pass) const override {
+    return norm_.forward(inner_->forward(x, pass));
+  }
+
+  /// The norm's input is saved after what the inner layer saves.
+  [[nodiscard]] Saved tuned_start(Matrix x, TunedPass& pass) const override {
+    Saved saved = inner_->tuned_start(x, pass);
+    saved.push_back(inner_->tuned_finish(saved, {}, pass));
+    return saved;
+  }
+
+  [[nodiscard]] Buffer tuned_finish(const Saved& saved, Matrix addend,
+                                    TunedPass& /*pass*/) const override {
+    Buffer out = norm_.tuned_forward(saved.back());
+    best_kernels()->drop(out, out, {}, addend);
+    return out;
+  }
+
+  [[nodiscard]] Buffer tuned_backward(Matrix x, const Saved& saved, Matrix d_out,
+                                      TunedPass& pass) const override {
+    const Buffer d_inner = Buffer::zeros_like(d_out);
+    norm_.tuned_backward(d_inner, d_out, saved.back());
+    return inner_->tuned_backward(x, saved, d_inner, pass);
+  }
+
+ private:
+  std::shared_ptr<const Sublayer> inner_;
+  Norm norm_;
+};
+
 /// x + dropout(sublayer(norm(x))), or with is_post_norm, norm(x + dropout(sublayer(x))).
 struct Residual {
   Norm norm;

@@ -6,6 +6,8 @@
 #include <span>
 
 #include "base/errors.hpp"
+#include "base/interfaces/bundled_model.hpp"
+#include "base/text.hpp"
 #include "lib/nn/cached_model.hpp"
 #include "lib/tasks/loss/splits.hpp"
 
@@ -50,6 +52,16 @@ void check_padding(const at::Tensor& is_hidden, const at::Tensor& targets) {
   }
 }
 
+/// Undefined unless the batch packs several examples into a row.
+at::Tensor read_positions(const Batch& batch, const at::Tensor& ids) {
+  const at::Tensor* given = batch.find("position_ids");
+  if (given == nullptr || given->sizes() != ids.sizes()) return {};
+  // Only the starts are taken, so that no position can lie outside a table.
+  const at::Tensor places = at::arange(ids.size(1), ids.options());
+  const at::Tensor starts = std::get<0>((places * given->eq(0)).cummax(1));
+  return (places - starts).contiguous();
+}
+
 /// A batch without labels is labelled with its own ids, except where attention_mask is 0.
 /// Throws an InputError if the model cannot take it. Values are checked only on the CPU.
 Tokens read_tokens(const Batch& batch, const Embedding& embedding) {
@@ -70,13 +82,15 @@ Tokens read_tokens(const Batch& batch, const Embedding& embedding) {
   }
   const at::Tensor targets = at::full_like(ids, ignored_label);
   targets.narrow(1, 0, length - 1).copy_(labels.narrow(1, 1, length - 1));
+  const at::Tensor positions = read_positions(batch, ids);
+  if (positions.defined()) targets.masked_fill_(positions.roll(-1, 1).eq(0), ignored_label);
 
   if (ids.is_cpu()) {
     check_vocabulary(ids, "input_ids", embedding.tokens.size(0));
     check_vocabulary(targets, "labels", embedding.tokens.size(0));
     if (mask != nullptr) check_padding(mask->eq(0), targets);
   }
-  return {ids, targets};
+  return {ids, targets, positions};
 }
 
 /// Finds data of the wrong kind before the weights are loaded. Readers check the ids of every row,
@@ -111,15 +125,31 @@ ModelConfig read_config(const ModelContext& context) {
   return config;
 }
 
-class CausalLm final : public Model, public CachedModel {
+Weights make_weights(const ModelConfig& config, const Family& family) {
+  Weights weights(config.non_negative("initializer_range", 0.02));
+  if (config.has("adapter")) {
+    weights.adapter.emplace(ModelConfig(config.section("adapter").values(), "the LoRA settings"),
+                            split(family.lora_targets, " "));
+  }
+  return weights;
+}
+
+class CausalLm final : public Model,
+                       public CachedModel,
+                       public AdaptableModel,
+                       public MeasuringModel {
  public:
-  CausalLm(Family family, const Host& host, const ModelContext& context)
+  CausalLm(const Family& family, const Host& host, const ModelContext& context)
       : type_(context.type),
         config_(read_config(context)),
-        weights_(config_.non_negative("initializer_range", 0.02)),
-        architecture_(family(config_, type_, weights_)),
-        evaluates_tuned_(host.argument("tuned_kernels").boolean()) {
+        weights_(make_weights(config_, family)),
+        architecture_(family.build(config_, type_, weights_)),
+        evaluates_tuned_(host.argument("tuned_kernels").boolean()),
+        is_measured_(host.argument("sft").is_set() && host.argument("sft").boolean()) {
     for (const Split& split : context.splits) check_rows(split, embedding_);
+    if (const Value alpha = host.argument("neftune_noise_alpha"); alpha.is_set())
+      decoder_.transformer.embedding.noise_alpha = alpha.number();
+    if (weights_.adapter) start_adapter(host);
     if (context.loads_weights) return;
     weights_.initialize();
     if (embedding_.padding_id >= 0) embedding_.tokens.detach()[embedding_.padding_id].zero_();
@@ -132,20 +162,15 @@ class CausalLm final : public Model, public CachedModel {
     Json saved = config_.values();
     saved["model_type"] = type_;
     saved["architectures"] = Json::array({architecture_.class_name});
-    saved["dtype"] = "float32";
-    if (saved.contains("torch_dtype")) saved["torch_dtype"] = "float32";
-    return dump_json(saved);
+    if (weights_.adapter) saved["adapter"] = weights_.adapter->saved_config();
+    return dump_json(with_dtype(std::move(saved), at::kFloat));
   }
 
   [[nodiscard]] std::optional<std::string> own_name(const std::string& stored) const override {
     if (stored == "lm_head.weight") {
-      const std::vector<Weight>& all = weights_.list();
-      if (std::ranges::count(all, stored, &Weight::name) > 0) return stored;
       // A file may store a tied matrix under either name.
-      const auto is_tied = [&](const Weight& each) {
-        return each.tensor.is_same(embedding_.tokens);
-      };
-      return std::ranges::find_if(all, is_tied)->name;
+      const bool is_own = std::ranges::count(weights_.list(), stored, &Weight::name) > 0;
+      return is_own && !weights_.has_split_tie ? stored : weights_.list().front().name;
     }
     for (const std::string& ending : architecture_.stored_constants) {
       if (stored.ends_with(ending)) return std::nullopt;
@@ -163,7 +188,7 @@ class CausalLm final : public Model, public CachedModel {
   }
 
   [[nodiscard]] Output forward(const Batch& batch, const Pass& pass) override {
-    const Tokens tokens = read_tokens(batch, embedding_);
+    const Tokens tokens = tokens_to_measure(batch);
     if (evaluates_tuned_ && !pass.training && !pass.wants_predictions &&
         !c10::GradMode::is_enabled() && decoder_.transformer.can_run_tuned()) {
       return {at::scalar_tensor(decoder_.tuned_evaluate(tokens, pass.label_smoothing), at::kFloat)};
@@ -175,7 +200,7 @@ class CausalLm final : public Model, public CachedModel {
                                                            double scale,
                                                            const GradientDone& done) override {
     if (!decoder_.transformer.can_run_tuned()) return std::nullopt;
-    return decoder_.tuned_train(read_tokens(batch, embedding_), pass, scale, done);
+    return decoder_.tuned_train(tokens_to_measure(batch), pass, scale, done);
   }
 
   [[nodiscard]] int64_t vocabulary() const override { return embedding_.tokens.size(0); }
@@ -189,7 +214,63 @@ class CausalLm final : public Model, public CachedModel {
                : decoder_.next_logits(ids, cache);
   }
 
+  [[nodiscard]] std::optional<std::string> name_in_adapter(const std::string& name) const override {
+    if (!adapter_weights_.contains(name)) return std::nullopt;
+    return "base_model.model." + name;
+  }
+  [[nodiscard]] std::optional<std::string> name_in_base(const std::string& name) const override {
+    if (name.find(".lora_") != std::string::npos) return std::nullopt;
+    return own_name(name);
+  }
+
+  [[nodiscard]] Merged merged(std::optional<at::ScalarType> type) const override {
+    const at::ScalarType stored = type.value_or(weights_.adapter->base_type());
+    Merged result;
+    for (const Weight& each : weights_.list()) {
+      if (!name_in_base(each.name)) continue;
+      at::Tensor values = each.tensor.detach();
+      for (const auto& layer : weights_.adapter->layers()) {
+        if (layer->base().weight().is_same(each.tensor)) values = layer->merged_weight();
+      }
+      result.weights.push_back({each.name, values.to(stored)});
+    }
+    Json saved = with_dtype(Json::parse(config()), stored);
+    saved.erase("adapter");
+    if (weights_.has_split_tie) saved["tie_word_embeddings"] = false;
+    result.config = dump_json(saved);
+    return result;
+  }
+
+  [[nodiscard]] std::vector<std::string> measure_names() const override {
+    if (!is_measured_) return {};
+    return {"entropy", "mean_token_accuracy"};
+  }
+  [[nodiscard]] std::vector<double> measure_sums() const override {
+    return {measures_.entropy, measures_.hits, measures_.count};
+  }
+
  private:
+  static Json with_dtype(Json config, at::ScalarType type) {
+    config["dtype"] = c10::getDtypeNames(type).first;
+    if (config.contains("torch_dtype")) config["torch_dtype"] = config["dtype"];
+    return config;
+  }
+
+  void start_adapter(const Host& host) {
+    if (const std::vector<std::string> unmatched = weights_.adapter->check(); !unmatched.empty())
+      host.warn("the LoRA settings name modules that the model lacks: " + join(unmatched));
+    for (const auto& layer : weights_.adapter->layers()) layer->initialize();
+    for (const Weight& each : weights_.list()) {
+      if (each.tensor.requires_grad()) adapter_weights_.insert(each.name);
+    }
+  }
+
+  Tokens tokens_to_measure(const Batch& batch) {
+    Tokens tokens = read_tokens(batch, embedding_);
+    if (is_measured_) tokens.measures = &measures_;
+    return tokens;
+  }
+
   std::string type_;
   ModelConfig config_;
   Weights weights_;
@@ -197,11 +278,14 @@ class CausalLm final : public Model, public CachedModel {
   Decoder& decoder_ = architecture_.decoder;
   const Embedding& embedding_ = decoder_.transformer.embedding;
   bool evaluates_tuned_;  ///< for training, the host chooses the form
+  bool is_measured_;
+  TokenMeasures measures_;
+  std::set<std::string> adapter_weights_;
 };
 
 }  // namespace
 
-std::unique_ptr<Model> make_causal_lm(Family family, const Host& host,
+std::unique_ptr<Model> make_causal_lm(const Family& family, const Host& host,
                                       const ModelContext& context) {
   return std::make_unique<CausalLm>(family, host, context);
 }

@@ -22,14 +22,18 @@ struct Architecture {
   Decoder decoder;
 };
 
-/// A family of models: it reads the config of a model_type, and makes its layers from `weights`.
-using Family = Architecture (*)(const ModelConfig& config, const std::string& type,
-                                Weights& weights);
+struct Family {
+  /// Reads the config of a model_type, and makes its layers from `weights`: the token embedding
+  /// first.
+  Architecture (*build)(const ModelConfig& config, const std::string& type, Weights& weights);
+  const char* lora_targets;  ///< PEFT's default, with spaces between the names
+};
 
-std::unique_ptr<Model> make_causal_lm(Family family, const Host& host, const ModelContext& context);
+std::unique_ptr<Model> make_causal_lm(const Family& family, const Host& host,
+                                      const ModelContext& context);
 
 /// The class to give TRAINHOST_PLUGIN.
-template <Family family>
+template <const Family& family>
 struct CausalLmPlugin {
   Host host;
 

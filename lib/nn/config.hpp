@@ -50,6 +50,13 @@ class ModelConfig {
   /// A nested object, empty if it is not given.
   [[nodiscard]] ModelConfig section(const std::string& key) const;
 
+  /// A copy with these members replaced.
+  [[nodiscard]] ModelConfig with(const Json& changes) const {
+    ModelConfig changed = *this;
+    changed.values_.update(changes);
+    return changed;
+  }
+
   /// Refuses a feature that we lack, if `key` turns it on.
   void forbid(const std::string& key, std::string_view feature) const;
   /// Throws "FILE: KEY is VALUE, but `cause`".

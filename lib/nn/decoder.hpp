@@ -8,10 +8,12 @@
 
 namespace trainhost::nn {
 
-/// Both int64 [rows, length] and contiguous.
+/// All int64 [rows, length] and contiguous.
 struct Tokens {
   at::Tensor ids;
   at::Tensor targets;  ///< what each position predicts: the next one's label, or ignored_label
+  at::Tensor positions;  ///< as in PlainPass
+  TokenMeasures* measures = nullptr;
 };
 
 struct Decoder {
@@ -19,7 +21,7 @@ struct Decoder {
   TokenLoss loss;  ///< its head's weight may be the token embedding itself
 
   [[nodiscard]] Output forward(const Tokens& tokens, const Pass& pass) const {
-    const PlainPass plain{.training = pass.training};
+    const PlainPass plain{.training = pass.training, .positions = tokens.positions, .measures = tokens.measures};
     Output output = loss.forward(transformer.forward(tokens.ids, plain), tokens.targets,
                                  pass.label_smoothing, plain);
     if (!pass.wants_predictions) output.predictions.reset();
@@ -76,21 +78,25 @@ struct Decoder {
   }
 
  private:
-  /// Puts the rows into the pass, each cut after its last target: no later token affects the loss.
+  /// Puts the examples into the pass, each cut after its last target: no later token affects the
+  /// loss.
   static TokenLoss::Targets pack(const Tokens& tokens, TunedPass& pass) {
     TokenLoss::Targets targets;
     pass.padded_length = tokens.ids.size(1);
-    for (int64_t row = 0; row < tokens.ids.size(0); ++row) {
-      const int64_t* ids = tokens.ids.const_data_ptr<int64_t>() + row * pass.padded_length;
-      const int64_t* classes = tokens.targets.const_data_ptr<int64_t>() + row * pass.padded_length;
-      int64_t length = 0;
-      for (int64_t position = 0; position < pass.padded_length; ++position) {
-        if (classes[position] == ignored_label) continue;
-        targets.tokens.push_back(pass.starts.back() + position);
-        targets.classes.push_back(classes[position]);
-        length = position + 1;
+    pass.measures = tokens.measures;
+    const auto* ids = tokens.ids.const_data_ptr<int64_t>();
+    const auto* classes = tokens.targets.const_data_ptr<int64_t>();
+    const auto* positions =
+        tokens.positions.defined() ? tokens.positions.const_data_ptr<int64_t>() : nullptr;
+    for (int64_t start = 0, length = 0, next = 1; next <= tokens.ids.numel(); ++next) {
+      if (classes[next - 1] != ignored_label) {
+        length = next - start;
+        targets.tokens.push_back(pass.starts.back() + length - 1);
+        targets.classes.push_back(classes[next - 1]);
       }
-      pass.add_row({ids, ids + length});
+      if (next % pass.padded_length != 0 && (positions == nullptr || positions[next] != 0)) continue;
+      pass.add_row({ids + start, ids + start + std::exchange(length, 0)});
+      start = next;
     }
     return targets;
   }

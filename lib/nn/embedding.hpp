@@ -10,6 +10,8 @@ struct Embedding {
   at::Tensor positions;     ///< undefined with RoPE
   int64_t padding_id = -1;  ///< looking this token up gives its embedding no gradient
   double dropout = 0;
+  float scale = 1;
+  double noise_alpha = 0;  ///< of NEFTune, in training
 
   void list_trainable(Trainable& list) const {
     list.add(tokens);
@@ -17,15 +19,27 @@ struct Embedding {
   }
 
   [[nodiscard]] at::Tensor forward(const at::Tensor& ids, const PlainPass& pass) const {
-    at::Tensor x = at::embedding(tokens, ids, padding_id);
-    if (positions.defined()) x = x + positions.narrow(0, pass.past(), ids.size(1));
+    at::Tensor x = at::embedding(tokens, ids, padding_id).to(at::kFloat);
+    if (scale != 1) x = x * scale;
+    if (pass.training && noise_alpha > 0) x = x + noise(x.sizes(), ids.size(1));
+    if (positions.defined()) {
+      x = x + (pass.positions.defined() ? at::embedding(positions, pass.positions)
+                                        : positions.narrow(0, pass.past(), ids.size(1)));
+    }
     return at::dropout(x, dropout, pass.training);
   }
 
   [[nodiscard]] Buffer tuned_forward(TunedPass& pass) const {
-    const Matrix table = view(tokens);
-    Buffer x(std::ssize(pass.ids), table.columns);
-    for (int64_t i = 0; i < x.rows; ++i) std::copy_n(table.row(pass.ids[i]), x.columns, x.row(i));
+    Buffer x(std::ssize(pass.ids), tokens.size(1));
+    const auto look_up = [&](const auto* table) {
+      for (int64_t i = 0; i < x.rows; ++i)
+        std::copy_n(table + pass.ids[i] * x.columns, x.columns, x.row(i));
+    };
+    tokens.scalar_type() == at::kFloat ? look_up(tokens.const_data_ptr<float>())
+                                       : look_up(tokens.const_data_ptr<at::BFloat16>());
+    scale_in_place(x, scale);
+    if (pass.training && noise_alpha > 0)
+      best_kernels()->drop(x, x, {}, view(noise({x.rows, x.columns}, pass.padded_length)));
     if (positions.defined()) {
       const Matrix places = view(positions);
       for (int64_t i = 0; i < x.rows; ++i)
@@ -46,11 +60,17 @@ struct Embedding {
         if (rows[i] != skipped) best_kernels()->add(d_table.row(rows[i]), d_x.row(i), d_x.columns);
       }
     };
-    scatter(tokens, pass.ids, padding_id);
     scatter(positions, pass.positions, -1);
+    scale_in_place(d_x, scale);
+    scatter(tokens, pass.ids, padding_id);
   }
 
  private:
+  [[nodiscard]] at::Tensor noise(at::IntArrayRef shape, int64_t length) const {
+    const double most = noise_alpha / std::sqrt(length * tokens.size(1));
+    return at::empty(shape, at::dtype(at::kFloat).device(tokens.device())).uniform_(-most, most);
+  }
+
   void drop_in_place(Matrix x, TunedPass& pass) const {
     const kernels::Dropout mask = pass.dropout(dropout, DropoutSite::embedding);
     if (mask.rate > 0) best_kernels()->drop(x, x, mask, {});

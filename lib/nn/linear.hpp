@@ -1,6 +1,8 @@
 // Linear layers.
 #pragma once
 
+#include <ATen/autocast_mode.h>
+
 #include <memory>
 
 #include "lib/nn/pass.hpp"
@@ -8,7 +10,7 @@
 namespace trainhost::nn {
 
 /// The other layers know only this interface, so an adapter is a Linear that holds another.
-/// Weights::wrap_linear puts it in place. d_x is the gradient of x, and any addend is optional.
+/// Weights puts it in place. d_x is the gradient of x, and any addend is optional.
 class Linear {
  public:
   virtual ~Linear() = default;
@@ -38,23 +40,27 @@ class Dense final : public Linear {
 
   [[nodiscard]] int64_t inputs() const override { return weight_.size(inputs_first_ ? 0 : 1); }
   [[nodiscard]] int64_t outputs() const override { return weight_.size(inputs_first_ ? 1 : 0); }
+  [[nodiscard]] const at::Tensor& weight() const { return weight_; }
+  [[nodiscard]] bool has_inputs_first() const { return inputs_first_; }
   void list_trainable(Trainable& list) const override {
     list.add(weight_);
     list.add(bias_);
   }
 
   [[nodiscard]] at::Tensor forward(const at::Tensor& x, const PlainPass& /*pass*/) const override {
-    return at::linear(x, inputs_first_ ? weight_.t() : weight_, bias_);
+    const bool autocasts = at::autocast::is_autocast_enabled(x.device().type());
+    const at::Tensor weight = autocasts ? weight_ : weight_.to(x.scalar_type());
+    return at::linear(x, inputs_first_ ? weight.t() : weight, bias_);
   }
 
   void tuned_forward(Matrix out, Matrix x, Matrix addend, TunedPass& pass) const override {
     const bool is_one_new_token = pass.cache != nullptr && x.rows == 1;
     (is_one_new_token ? best_kernels()->multiply_row : best_kernels()->multiply)(
-        {out, {x}, {view(weight_), !inputs_first_}, addend, values_or_null(bias_)});
+        {out, {x}, factor(weight_, !inputs_first_), addend, values_or_null(bias_)});
   }
 
   void tuned_backward(Matrix d_x, Matrix d_out, Matrix addend, TunedPass& /*pass*/) const override {
-    best_kernels()->multiply({d_x, {d_out}, {view(weight_), inputs_first_}, addend});
+    best_kernels()->multiply({d_x, {d_out}, factor(weight_, inputs_first_), addend});
   }
 
   void add_gradients(Matrix x, Matrix d_out, TunedPass& /*pass*/) const override {

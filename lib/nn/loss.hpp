@@ -22,6 +22,7 @@ struct TokenLoss {
   [[nodiscard]] Output forward(const at::Tensor& features, const at::Tensor& targets,
                                double smoothing, const PlainPass& pass) const {
     const at::Tensor logits = head[0].forward(features, pass).to(at::kFloat);
+    if (pass.measures != nullptr) measure(logits.detach(), targets, *pass.measures);
     return {at::cross_entropy_loss(logits.flatten(0, 1), targets.flatten(), {}, at::Reduction::Sum,
                                    ignored_label, smoothing),
             logits};
@@ -36,7 +37,7 @@ struct TokenLoss {
     constexpr int64_t max_chunk_rows = 256;
     const int64_t count = std::ssize(targets.tokens);
     const int64_t chunks = (count + max_chunk_rows - 1) / max_chunk_rows;
-    std::vector<float> losses(count);
+    std::vector<float> losses(count), entropies(count), hits(count);
     for (int64_t chunk = 0; chunk < chunks; ++chunk) {
       const int64_t first = count * chunk / chunks, rows = count * (chunk + 1) / chunks - first;
       const int64_t* tokens = &targets.tokens[first];
@@ -44,14 +45,30 @@ struct TokenLoss {
       for (int64_t i = 0; i < rows; ++i) std::copy_n(features.row(tokens[i]), x.columns, x.row(i));
       const Buffer logits = head.tuned_forward(x, {}, pass);
       best_kernels()->cross_entropy(
-          {logits, &targets.classes[first], &losses[first], smoothing, scale});
+          {logits, &targets.classes[first], &losses[first], smoothing, scale,
+           pass.measures == nullptr ? nullptr : &entropies[first], &hits[first]});
       if (scale == 0) continue;
       head.add_gradients(x, logits, pass);
       const Buffer d_x = head.tuned_backward(logits, pass);
       for (int64_t i = 0; i < rows; ++i)
         std::copy_n(d_x.row(i), x.columns, d_features.row(tokens[i]));
     }
-    return std::accumulate(losses.begin(), losses.end(), 0.0);
+    const auto total = [](const auto& all) { return std::accumulate(all.begin(), all.end(), 0.0); };
+    if (pass.measures != nullptr)
+      *pass.measures = {total(entropies), total(hits), static_cast<double>(count)};
+    return total(losses);
+  }
+
+ private:
+  /// In pieces, so that it needs no second copy of the logits.
+  static void measure(const at::Tensor& logits, const at::Tensor& targets, TokenMeasures& sums) {
+    constexpr int64_t piece_rows = 256;
+    const at::Tensor is_target = targets.ne(ignored_label);
+    std::vector<at::Tensor> entropies;
+    for (const at::Tensor& piece : logits.flatten(0, 1).split(piece_rows))
+      entropies.push_back(at::special_entr(piece.softmax(-1)).sum(-1));
+    sums = {(at::cat(entropies) * is_target.flatten()).sum().item<double>(),
+            logits.argmax(-1).eq(targets).sum().item<double>(), is_target.sum().item<double>()};
   }
 };
 

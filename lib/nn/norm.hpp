@@ -9,6 +9,7 @@ namespace trainhost::nn {
 struct Norm {
   at::Tensor weight, bias;
   double epsilon = 0;
+  float offset = 0;  ///< added to the weight of an RMSNorm
 
   void list_trainable(Trainable& list) const {
     list.add(weight);
@@ -16,14 +17,17 @@ struct Norm {
   }
 
   [[nodiscard]] at::Tensor forward(const at::Tensor& x) const {
-    if (!bias.defined()) return at::rms_norm(x, x.size(-1), weight, epsilon);
+    if (!bias.defined()) return at::rms_norm(x.to(at::kFloat), x.size(-1), offset == 0 ? weight : weight + offset, epsilon);
     return at::layer_norm(x, x.size(-1), weight, bias, epsilon);
   }
 
   [[nodiscard]] Buffer tuned_forward(Matrix x) const {
     Buffer out(x.rows, x.columns);
-    best_kernels()->normalize(out, x, kernel_arguments());
+    tuned_forward(out, x);
     return out;
+  }
+  void tuned_forward(Matrix out, Matrix x) const {
+    best_kernels()->normalize(out, x, kernel_arguments());
   }
 
   /// Adds to d_x and to the gradients of the trainable parameters.
@@ -34,7 +38,7 @@ struct Norm {
 
  private:
   [[nodiscard]] kernels::Normalization kernel_arguments() const {
-    return {values_or_null(weight), values_or_null(bias), static_cast<float>(epsilon)};
+    return {values_or_null(weight), values_or_null(bias), static_cast<float>(epsilon), offset};
   }
 };
 

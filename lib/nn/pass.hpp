@@ -18,9 +18,17 @@ namespace trainhost::nn {
 using kernels::best_kernels;
 using kernels::Matrix;
 
+/// Sums over the tokens that have a target.
+struct TokenMeasures {
+  double entropy = 0, hits = 0, count = 0;
+};
+
 struct PlainPass {
   bool training = false;
   KeyValueCache* cache = nullptr;  ///< in generation, where the pass has one row
+  /// [rows, length] if rows are packed: each example counts from 0, and sees only itself.
+  at::Tensor positions;
+  TokenMeasures* measures = nullptr;  ///< the loss sets them, if they are wanted
 
   /// How many tokens come before those of this pass.
   [[nodiscard]] int64_t past() const { return cache != nullptr ? cache->length : 0; }
@@ -38,6 +46,7 @@ struct TunedPass {
   int64_t block = 0, blocks = 0;   ///< the running block and their number, set by Transformer
   at::Tensor seeds;                ///< [block, site]; undefined until a mask is needed
   KeyValueCache* cache = nullptr;  ///< in generation, where the pass has one row
+  TokenMeasures* measures = nullptr;  ///< as in PlainPass
 
   /// How many tokens come before those of this pass.
   [[nodiscard]] int64_t past() const { return cache != nullptr ? cache->length : 0; }
@@ -85,6 +94,18 @@ class Buffer : public Matrix {
 /// A contiguous float32 matrix on the CPU.
 inline Matrix view(const at::Tensor& matrix) {
   return {matrix.data_ptr<float>(), matrix.size(0), matrix.size(1), matrix.size(1)};
+}
+
+inline void scale_in_place(Matrix x, float scale) {
+  for (int64_t row = 0; row < x.rows && scale != 1; ++row)
+    std::for_each_n(x.row(row), x.columns, [=](float& value) { value *= scale; });
+}
+
+/// A weight as a right factor. A frozen one may be bfloat16.
+inline kernels::Factor factor(const at::Tensor& weight, bool is_transposed) {
+  if (weight.scalar_type() == at::kFloat) return {view(weight), is_transposed};
+  const auto* halves = static_cast<const uint16_t*>(weight.const_data_ptr());
+  return {{}, is_transposed, {halves, weight.size(0), weight.size(1), weight.size(1)}};
 }
 
 inline bool is_trainable(const at::Tensor& tensor) {

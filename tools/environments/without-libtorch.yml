@@ -11,6 +11,7 @@ dependencies:
   - pkg-config
   - libboost-devel
   - pugixml
+  - yaml-cpp
   - libiconv
   - nlohmann_json
   - spdlog

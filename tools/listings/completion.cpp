@@ -27,7 +27,7 @@ struct Command {
 };
 
 constexpr const char* command_names =
-    "generate plugins new-plugin check-plugin flush completion reference";
+    "sft merge generate status control plugins new-plugin check-plugin flush completion reference";
 
 /// The run comes last, as what is left when no other matches.
 std::vector<Command> all_commands() {
@@ -51,6 +51,7 @@ std::vector<Command> all_commands() {
     of_generate.push_back({flag.name, flag.type != TRAINHOST_TYPE_BOOL});
   return {{"plugins", plugins},
           {"generate", "", std::move(of_generate)},
+          {"merge", "", {{"output_dir"}, {"dtype", true, "float32 bfloat16 float16"}, help}},
           {"completion", "bash zsh fish"},
           {"reference"},
           {"status", "", {{"json", false}, help}},

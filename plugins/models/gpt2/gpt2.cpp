@@ -68,10 +68,12 @@ Architecture gpt2(const ModelConfig& config, const std::string& /*type*/, Weight
           .decoder = {std::move(transformer), {.head = {head}}}};
 }
 
+constexpr Family gpt2_family{gpt2, "c_attn"};
+
 }  // namespace
 }  // namespace trainhost::nn
 
-TRAINHOST_PLUGIN(trainhost::nn::CausalLmPlugin<trainhost::nn::gpt2>,
+TRAINHOST_PLUGIN(trainhost::nn::CausalLmPlugin<trainhost::nn::gpt2_family>,
                  {.id = "gpt2",
                   .version = TRAINHOST_VERSION,
                   .description = "GPT-2 language models",

@@ -15,7 +15,7 @@ namespace trainhost::nn {
 namespace {
 
 struct DropoutRates {
-  double embedding = 0, attention = 0, residual = 0;
+  double embedding = 0, attention = 0, residual = 0, adapter = 0;
 };
 
 struct Shape {
@@ -27,51 +27,8 @@ struct Shape {
   DropoutRates dropout;
   int64_t padding_id = is_llama ? 1 : -1;
   bool is_post_norm = false, has_adapters = false;
-};
-
-/// base(x) + up(down(x))
-class LowRankAdapter final : public Linear {
- public:
-  LowRankAdapter(LinearPtr base, Weights& weights, const std::string& name)
-      : base_(std::move(base)),
-        down_{
-            std::make_shared<Dense>(weights.parameter(name + ".lora_down", {3, inputs()}, 0, 0.2))},
-        up_(weights.parameter(name + ".lora_up", {outputs(), 3}, 0, 0.2)) {}
-
-  [[nodiscard]] int64_t inputs() const override { return base_->inputs(); }
-  [[nodiscard]] int64_t outputs() const override { return base_->outputs(); }
-  void list_trainable(Trainable& list) const override {
-    base_->list_trainable(list);
-    down_.list_trainable(list);
-    up_.list_trainable(list);
-  }
-  [[nodiscard]] at::Tensor forward(const at::Tensor& x, const PlainPass& pass) const override {
-    return base_->forward(x, pass) + up_.forward(down_[0].forward(x, pass), pass);
-  }
-  void tuned_forward(Matrix out, Matrix x, Matrix addend, TunedPass& pass) const override {
-    base_->tuned_forward(out, x, addend, pass);
-    up_.tuned_forward(out, down_.tuned_forward(x, {}, pass), out, pass);
-  }
-  void tuned_backward(Matrix d_x, Matrix d_out, Matrix addend, TunedPass& pass) const override {
-    base_->tuned_backward(d_x, d_out, addend, pass);
-    down_[0].tuned_backward(d_x, through_up(d_out, pass), d_x, pass);
-  }
-  void add_gradients(Matrix x, Matrix d_out, TunedPass& pass) const override {
-    base_->add_gradients(x, d_out, pass);
-    up_.add_gradients(down_.tuned_forward(x, {}, pass), d_out, pass);
-    down_.add_gradients(x, through_up(d_out, pass), pass);
-  }
-
- private:
-  Buffer through_up(Matrix d_out, TunedPass& pass) const {
-    Buffer d_low(d_out.rows, up_.inputs());
-    up_.tuned_backward(d_low, d_out, {}, pass);
-    return d_low;
-  }
-
-  LinearPtr base_;
-  Projection down_;
-  Dense up_;
+  const char* base_dtype = "float32";
+  bool is_gemma = false;
 };
 
 struct Result {
@@ -95,16 +52,19 @@ class Trial {
     at::manual_seed(1);
     Weights weights(0.2);
     if (shape.has_adapters) {
-      weights.wrap_linear = [&](const std::string& name, LinearPtr layer) {
-        return std::make_shared<LowRankAdapter>(std::move(layer), weights, name);
-      };
+      const Json config = {{"r", 3},
+                           {"target_modules", "all-linear"},
+                           {"lora_dropout", shape.dropout.adapter},
+                           {"base_dtype", shape.base_dtype}};
+      weights.adapter.emplace(ModelConfig(config, ""), std::vector<std::string>());
     }
     Transformer& transformer = decoder.transformer;
-    transformer.embedding = {.tokens = weights.embedding("tokens", shape.vocabulary, shape.width),
+    transformer.embedding = {.tokens = weights.embedding("embed_tokens", shape.vocabulary, shape.width),
                              .padding_id = shape.padding_id,
-                             .dropout = shape.dropout.embedding};
+                             .dropout = shape.dropout.embedding,
+.scale = shape.is_gemma ? 3.F : 1};
     if (!shape.is_llama)
-      transformer.embedding.positions = weights.embedding("positions", shape.length, shape.width);
+      transformer.embedding.positions = weights.embedding("model.wpe", shape.length, shape.width);
     for (const char* name : {"first.", "second."})
       transformer.blocks.push_back(block(weights, name, shape));
     if (!shape.is_post_norm) transformer.final_norm = norm(weights, "norm", shape);
@@ -162,7 +122,7 @@ class Trial {
   static constexpr double earlier_gradient = 1.0 / 64;
 
   static Norm norm(Weights& weights, const std::string& name, const Shape& shape) {
-    return shape.is_llama ? weights.rms_norm(name, shape.width, 1e-3)
+    return shape.is_llama ? weights.rms_norm(name, shape.width, 1e-3, shape.is_gemma ? 1 : 0)
                           : weights.layer_norm(name, shape.width, 1e-3);
   }
 
@@ -183,11 +143,15 @@ class Trial {
     if (shape.is_llama) {
       attention.rope =
           std::make_shared<Rope>(read_rope({Json::object(), ""}, shape.head_size, shape.length));
-      made.attention.sublayer = std::make_shared<Attention>(
-          attention, Attention::Layers{{weights.linear(name + "q", width, queries, true),
-                                        weights.linear(name + "k", width, keys, true),
-                                        weights.linear(name + "v", width, keys, false)},
-                                       {weights.linear(name + "o", queries, width, false)}});
+      Attention::Layers layers{{weights.linear(name + "q", width, queries, true),
+                                weights.linear(name + "k", width, keys, true),
+                                weights.linear(name + "v", width, keys, false)},
+                               {weights.linear(name + "o", queries, width, false)}};
+      if (shape.is_gemma) {
+        layers.head_norms = {weights.rms_norm(name + "q_norm", shape.head_size, 1e-3, 1),
+                             weights.rms_norm(name + "k_norm", shape.head_size, 1e-3, 1)};
+      }
+      made.attention.sublayer = std::make_shared<Attention>(attention, std::move(layers));
       made.mlp.sublayer = std::make_shared<Mlp>(
           shape.activation,
           Mlp::Layers{{weights.linear(name + "gate", width, shape.inner, false),
@@ -201,6 +165,11 @@ class Trial {
           shape.activation, Mlp::Layers{{weights.conv1d(name + "up", width, shape.inner)},
                                         {weights.conv1d(name + "down", shape.inner, width)}});
     }
+    for (Residual* each : {&made.attention, &made.mlp}) {
+      if (!shape.is_gemma) break;
+      each->sublayer =
+          std::make_shared<NormedSublayer>(each->sublayer, norm(weights, name + "after", shape));
+    }
     return made;
   }
 
@@ -213,12 +182,12 @@ class Trial {
   [[nodiscard]] Result finish(double loss) const {
     Result result{loss};
     for (const Weight& each : parameters)
-      result.gradients.push_back(each.tensor.grad() - earlier_gradient);
+      result.gradients.push_back(each.tensor.grad().to(at::kFloat) - earlier_gradient);
     return result;
   }
 };
 
-constexpr DropoutRates heavy_dropout{.embedding = 0.1, .attention = 0.3, .residual = 0.2};
+constexpr DropoutRates heavy_dropout{.embedding = 0.1, .attention = 0.3, .residual = 0.2, .adapter = 0.3};
 constexpr Shape gpt2{};
 constexpr Shape llama{.is_llama = true, .group = 2, .window = 9, .activation = Activation::silu};
 constexpr Shape post_norm{.is_post_norm = true};
@@ -254,12 +223,29 @@ TEST(TunedPass, AgreesWithAnAdapterAroundEveryLinearLayer) {
   for (Shape shape : {gpt2, llama}) {
     const size_t without = Trial(shape).parameters.size();
     shape.has_adapters = true;
+    for (const char* type : {"float32", "bfloat16"}) {
+      shape.base_dtype = type;
+      Trial trial(shape);
+      EXPECT_EQ(trial.parameters.size(), without + 2 * (shape.is_llama ? 14 : 8));
+      EXPECT_EQ(c10::getDtypeNames(trial.parameters[0].tensor.scalar_type()).first, type);
+      trial.expect_agreement();
+    }
+  }
+}
+
+TEST(TunedPass, AgreesWithTheNormsOfGemma) {
+  Trial({.is_llama = true, .group = 2, .is_gemma = true}).expect_agreement();
+}
+
+TEST(TunedPass, APackedRowHasTheLossOfItsExamplesAlone) {
+  for (Shape shape : {gpt2, llama}) {
+    shape.rows = 2;
     Trial trial(shape);
-    EXPECT_EQ(trial.parameters.size(), without + 2 * (shape.is_llama ? 15 : 9));
-    trial.expect_agreement();
-    for (const Weight& each : trial.parameters)
-      each.tensor.set_requires_grad(each.name.ends_with(".lora_down") ||
-                                    each.name.ends_with(".lora_up"));
+    trial.tokens.targets.select(1, -1).fill_(ignored_label);
+    const double apart = trial.plain().loss;
+    trial.tokens = {trial.tokens.ids.view({1, -1}), trial.tokens.targets.view({1, -1}),
+                    at::arange(shape.length).repeat({1, 2})};
+    EXPECT_NEAR(trial.plain().loss, apart, 1e-5 * apart);
     trial.expect_agreement();
   }
 }
@@ -300,12 +286,13 @@ TEST(TunedPass, TakesABatchWithoutTargets) {
 
 // Autograd draws other masks, so the gradient is checked against differences of the loss.
 TEST(TunedPass, DropoutHasTheGradientOfItsLoss) {
-  for (Shape shape : {gpt2, llama, post_norm}) {
+  for (Shape shape : {gpt2, llama, post_norm, Shape{.has_adapters = true}}) {
     shape.padding_id = -1;
     shape.dropout = heavy_dropout;
     Trial trial(shape);
     const Result result = trial.tuned();
     for (size_t i = 0; i < trial.parameters.size(); ++i) {
+      if (!trial.parameters[i].tensor.requires_grad()) continue;
       const auto slope = result.gradients[i].norm().item<double>();
       constexpr double distance = 0.005;
       const at::Tensor step = result.gradients[i] * (distance / slope);

@@ -1,0 +1,37 @@
+// What a bundled model may be beyond a Model; the host asks with dynamic_cast. Both sides are built
+// together, so this is no part of the SDK.
+#pragma once
+
+#include <trainhost/torch/model.hpp>
+
+namespace trainhost {
+
+/// A model that can hold an adapter: a few weights that are trained and saved over a frozen base.
+class AdaptableModel {
+ public:
+  virtual ~AdaptableModel() = default;
+
+  /// The parameter's name in the adapter's file; nullopt for one of the base.
+  [[nodiscard]] virtual std::optional<std::string> name_in_adapter(const std::string& name) const = 0;
+  /// The base's weight that the parameter starts as; nullopt for one that the adapter adds.
+  [[nodiscard]] virtual std::optional<std::string> name_in_base(const std::string& name) const = 0;
+
+  struct Merged {
+    std::vector<NamedTensor> weights;
+    std::string config;
+  };
+  /// The model that does the same without an adapter; in the base's type unless one is given.
+  [[nodiscard]] virtual Merged merged(std::optional<at::ScalarType> type) const = 0;
+};
+
+/// A model that measures more than the loss in each pass. The logs have the means over batches.
+class MeasuringModel {
+ public:
+  virtual ~MeasuringModel() = default;
+
+  [[nodiscard]] virtual std::vector<std::string> measure_names() const = 0;
+  /// Of the latest pass: each measure's sum, and then the count that divides them.
+  [[nodiscard]] virtual std::vector<double> measure_sums() const = 0;
+};
+
+}  // namespace trainhost
