@@ -1,2 +1,2 @@
-add_library(trainhost_pretrained STATIC folder.cpp)
+add_library(trainhost_pretrained STATIC chat_templates.cpp folder.cpp)
 use_base(trainhost_pretrained)

@@ -73,9 +73,10 @@ std::set<std::string> shard_names(const fs::path& index_file) {
 
 std::set<fs::path> weight_files(const fs::path& place) {
   if (!fs::is_directory(place)) return {place};
-  if (fs::exists(place / weights_name)) return {place / weights_name};
+  const bool is_sharded = fs::exists(place / shard_index_name) && !fs::exists(place / weights_name);
+  if (!is_sharded && fs::exists(weights_file(place))) return {weights_file(place)};
   std::set<fs::path> files;
-  if (!fs::exists(place / shard_index_name)) return files;
+  if (!is_sharded) return files;
   for (const std::string& name : shard_names(place / shard_index_name)) files.insert(place / name);
   return files;
 }

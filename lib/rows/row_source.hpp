@@ -20,6 +20,8 @@ struct Row {
   int64_t number = 0;                       ///< of its line or row, from 1
   const Json* values = nullptr;             ///< an object, if the format has types
   std::span<const std::string_view> cells;  ///< otherwise the text of each column, not trimmed
+  /// If it is set: `values` with the members of each object in the file's order, at some cost.
+  std::function<nlohmann::ordered_json()> in_order;
 };
 using RowVisitor = std::function<void(const Row&)>;
 

@@ -56,33 +56,52 @@ void report(const Request& request, const Layout& layout, const rows::Store& sto
 
 std::unique_ptr<Dataset> Reader::open(const trainhost_data_request& raw,
                                       const OpenSource& open_source, const Json& source_settings) {
-  const Request request = make_request(host_, raw);
+  Request request = make_request(host_, raw);
+  for (const Value& other : host_.argument("dataset_files")[request.path].items())
+    request.also_reads.push_back(other.text());
+  if (!request.also_reads.empty() && !request.sft_setting) {
+    throw input_error(
+        "{} is one of {} files of its split, and only trainhost sft reads several. Join them, and "
+        "name the result in train_file",
+        request.path, request.also_reads.size() + 1);
+  }
   return open_watched([&](DataFiles& files) {
-    // Mapped before the source opens, so that a file's rows are never cached under the key of a
-    // file that replaced it.
-    const std::shared_ptr<DataFile> file = files.map(request.path);
-    const std::unique_ptr<rows::RowSource> opened = open_source(*file, header_hints(request));
-    rows::PeekedSource source(*opened);
-    const auto store = [&](const Layout& layout) {
+    // A file is mapped before its source opens, so that its rows are never cached under the key of
+    // a file that replaced it.
+    const auto store_of = [&](const DataFile& file, rows::RowSource& rows, const Layout& layout) {
       const Json settings = {source_settings, layout.identity(),
                              layout.tokenizes() ? tokenizer_identity(request) : Json()};
       const auto convert = [&](const std::optional<fs::path>& folder, const Json& key) {
-        ProgressBar bar(host_, file->path().filename(), file->bytes().size());
+        ProgressBar bar(host_, file.path().filename(), file.bytes().size());
         rows::StoreWriter writer(layout.fields.size(), folder);
-        const auto show = [&] { bar.show(source.bytes_read()); };
-        return writer.finish(key, convert_rows(request, layout, source, writer, show));
+        const auto show = [&] { bar.show(rows.bytes_read()); };
+        return writer.finish(key, convert_rows(request, layout, rows, writer, show));
       };
-      if (Json key = {request.path, settings}; key != latest_key_) {
-        latest_ = rows::cached_store(host_, *file, settings, convert);
+      if (Json key = {file.path().string(), settings}; key != latest_key_) {
+        latest_ = rows::cached_store(host_, file, settings, convert);
         latest_key_ = std::move(key);
         report(request, layout, *latest_);
       }
       std::ranges::copy(latest_->files(), std::back_inserter(files.all));
       return latest_;
     };
+    const std::shared_ptr<DataFile> file = files.map(request.path);
+    const std::unique_ptr<rows::RowSource> opened = open_source(*file, header_hints(request));
+    rows::PeekedSource source(*opened);
+    const auto store = [&](const Layout& layout) { return store_of(*file, source, layout); };
+    const auto other_stores = [&](const Layout& layout) {
+      std::vector<std::shared_ptr<rows::Store>> stores;
+      for (const std::string& path : request.also_reads) {
+        const std::shared_ptr<DataFile> other = files.map(path);
+        const std::unique_ptr<rows::RowSource> rows = open_source(*other, header_hints(request));
+        rows::PeekedSource peeked(*rows);
+        stores.push_back(store_of(*other, peeked, layout));
+      }
+      return stores;
+    };
     const Task& task = choose_task(request, source);
     host_.debug(fmt::format("{}: the task is {}", request.path, task.name));
-    return task.encode({request, source, store});
+    return task.encode({request, source, store, other_stores});
   });
 }
 

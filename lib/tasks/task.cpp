@@ -7,6 +7,7 @@ namespace {
 
 // Every task. A new one needs an encoder, a line here and a rule in choose_task.
 constexpr Task causal_lm{"causal_lm", encode_causal_lm};
+constexpr Task sft{"sft", encode_sft};
 constexpr Task text_classification{"text_classification", encode_text_classification};
 constexpr Task lists{"lists", encode_lists};
 constexpr Task table{"table", encode_table};
@@ -31,6 +32,7 @@ bool cells_hold_text(const Request& request, NamedColumns columns) {
 }  // namespace
 
 const Task& choose_task(const Request& request, const rows::PeekedSource& source) {
+  if (request.sft_setting) return sft;
   const NamedColumns columns(request, source);
   const bool is_language_model = request.limits.is_language_model();
   // A language model learns a text and not its label, as in run_clm.py.

@@ -1,7 +1,6 @@
 #include "lib/tokenizer/bpe.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <queue>
 
 #include "base/errors.hpp"
@@ -24,43 +23,18 @@ uint64_t pair_key(int32_t left, int32_t right) {
 
 }  // namespace
 
-std::optional<std::string> bytes_of(std::string_view token) {
-  static const std::vector<int> byte_of_code = [] {
-    std::vector<int> table(256, -1);
-    for (int byte = 0; byte < 256; ++byte) {
-      const bool printable = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-      (printable ? table[byte] : table.emplace_back()) = byte;
-    }
-    return table;
-  }();
-  std::string bytes;
-  while (!token.empty()) {
-    const Character letter = first_character(token);
-    const auto code = static_cast<size_t>(letter.code);
-    if (code >= byte_of_code.size() || byte_of_code[code] < 0) return std::nullopt;
-    bytes += static_cast<char>(byte_of_code[code]);
-    token.remove_prefix(letter.bytes);
-  }
-  return bytes;
-}
-
-int32_t token_id(const Json& value) {
-  if (!value.is_number_unsigned() || value.get<uint64_t>() > std::numeric_limits<int32_t>::max()) {
-    throw input_error("{:.40} is not a token id", dump_json(value));
-  }
-  return value.get<int32_t>();
-}
-
-Bpe::Bpe(const Json& model) : fuses_unknown_(model.value("fuse_unk", false)) {
+Bpe::Bpe(const Json& model, const TextMap<int32_t>& vocabulary, bool is_byte_level)
+    : fallback_(model, vocabulary),
+      is_byte_level_(is_byte_level),
+      fuses_unknown_(model.value("fuse_unk", false)) {
   const bool takes_whole_words = model.value("ignore_merges", false);
-  const auto& tokens = model.at("vocab").get_ref<const Json::object_t&>();
-  TextMap<int32_t> vocabulary(tokens.size());
   byte_ids_.fill(-1);
-  for (const auto& [token, value] : tokens) {
-    const int32_t id = vocabulary[token] = token_id(value);
-    const std::optional<std::string> bytes = bytes_of(token);
-    if (bytes && bytes->size() == 1) byte_ids_[static_cast<uint8_t>(bytes->front())] = id;
-    if (bytes && takes_whole_words) whole_words_[*bytes] = id;
+  for (const auto& [token, id] : vocabulary) {
+    const std::optional<std::string> bytes = is_byte_level ? bytes_of(token) : token;
+    if (!bytes || bytes->empty()) continue;
+    if (bytes->size() == 1) byte_ids_[static_cast<uint8_t>(bytes->front())] = id;
+    if (!is_byte_level && first_character(token).bytes == token.size()) characters_[token] = id;
+    if (takes_whole_words) whole_words_[*bytes] = id;
   }
   if (const Json unknown = model.value("unk_token", Json()); !unknown.is_null()) {
     unknown_id_ = look_up(vocabulary, unknown.get<std::string>());
@@ -98,17 +72,22 @@ const Bpe::Merge* Bpe::find_merge(int32_t left, int32_t right) const {
 TokenIds Bpe::spell(std::string_view word) const {
   TokenIds symbols;
   symbols.reserve(word.size());
-  bool follows_unknown = false;
-  for (const char byte : word) {
-    const int32_t id = byte_ids_[static_cast<uint8_t>(byte)];
-    // With no unknown token the byte is dropped, as the tokenizers library drops it.
-    if (id >= 0) {
-      symbols.push_back(id);
-    } else if (unknown_id_ >= 0 && !(fuses_unknown_ && follows_unknown)) {
-      symbols.push_back(unknown_id_);
+  // As in the tokenizers library, an unknown token waits until a known symbol or the end. With no
+  // such token, the symbol is dropped.
+  bool owes_unknown = false;
+  for (size_t size = 0; !word.empty(); word.remove_prefix(size)) {
+    size = is_byte_level_ ? 1 : first_character(word).bytes;
+    int32_t id = byte_ids_[static_cast<uint8_t>(word[0])];
+    if (size > 1) {
+      const auto entry = characters_.find(word.substr(0, size));
+      id = entry == characters_.end() ? -1 : entry->second;
     }
-    follows_unknown = id < 0;
+    if (id < 0 && !is_byte_level_ && fallback_.spell(word.substr(0, size), symbols)) continue;
+    if (owes_unknown && (id >= 0 || !fuses_unknown_)) symbols.push_back(unknown_id_);
+    if (id >= 0) symbols.push_back(id);
+    owes_unknown = id < 0 && unknown_id_ >= 0;
   }
+  if (owes_unknown) symbols.push_back(unknown_id_);
   return symbols;
 }
 

@@ -1,38 +1,14 @@
 // Byte-pair encoding of one word.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <vector>
-
-#include "base/json.hpp"
+#include "lib/tokenizer/vocabulary.hpp"
 
 namespace trainhost {
 
-using TokenIds = std::vector<int32_t>;
-
-/// A map that can be asked with a string_view.
-struct TextHash : std::hash<std::string_view> {
-  using is_transparent = void;
-};
-template <class Mapped>
-using TextMap = std::unordered_map<std::string, Mapped, TextHash, std::equal_to<>>;
-
-/// A byte-level vocabulary writes a printable byte as itself, and the others as U+0100 and up.
-/// This is the reverse; nullopt for a token with any other character.
-std::optional<std::string> bytes_of(std::string_view token);
-
-/// A token id from tokenizer.json. Throws InputError if it is none.
-int32_t token_id(const Json& value);
-
 class Bpe {
  public:
-  /// From the "model" of tokenizer.json.
-  explicit Bpe(const Json& model);
+  /// From the "model" of tokenizer.json. Its symbols are bytes, or else characters.
+  Bpe(const Json& model, const TextMap<int32_t>& vocabulary, bool is_byte_level);
 
   /// Appends the ids of `word`, which is plain bytes.
   void encode(std::string_view word, TokenIds& ids) const;
@@ -50,7 +26,10 @@ class Bpe {
   std::array<int32_t, 256> byte_ids_{};  ///< -1 where the vocabulary lacks the byte
   std::unordered_map<uint64_t, Merge> merges_;
   TextMap<int32_t> whole_words_;  ///< taken without merging, under "ignore_merges"
+  TextMap<int32_t> characters_;
+  ByteFallback fallback_;
   int32_t unknown_id_ = -1;
+  bool is_byte_level_;
   bool fuses_unknown_ = false;
 };
 

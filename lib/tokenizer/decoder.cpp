@@ -1,5 +1,8 @@
 #include "lib/tokenizer/decoder.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
+#include <charconv>
+
 #include "base/errors.hpp"
 #include "lib/tokenizer/tokenizer.hpp"
 
@@ -30,26 +33,57 @@ Sequence first_sequence(std::string_view bytes) {
   return sequence;
 }
 
-bool is_byte_level(const Json& stage, std::string_view origin) {
-  if (stage.is_null()) return false;
-  const Json type = stage.is_object() ? stage.value("type", Json()) : stage;
-  if (type == "ByteLevel") return true;
-  const Json parts = type == "Sequence" && stage.contains("decoders") ? stage["decoders"] : Json();
-  if (parts.is_array() && parts.size() == 1) return is_byte_level(parts[0], origin);
-  throw input_error("{}: the decoder {:.40} is not supported. Use a tokenizer with ByteLevel",
-                    origin, dump_json(type));
+/// What the steps of a decoder do to each token.
+struct Rules {
+  bool is_byte_level = false, has_byte_tokens = false, strips_space = false;
+  std::string space;  ///< what stands for a space
+
+  void read(const Json& step) {
+    const std::string type = step.at("type");
+    if (type == "Sequence") {
+      for (const Json& each : step.at("decoders")) read(each);
+    } else if (type == "Metaspace") {
+      space = step.at("replacement");
+      strips_space = step.value("add_prefix_space", true) && step.value("prepend_scheme", "") != "never";
+    } else if (type == "Replace" && step.at("content") == " " && step.at("pattern").contains("String")) {
+      space = step["pattern"]["String"];
+    } else if (type == "Strip" && step.at("content") == " " && step.at("start") <= 1 && step.at("stop") == 0) {
+      strips_space = step["start"] == 1;
+    } else if (type == "ByteLevel" || type == "ByteFallback") {
+      (type == "ByteLevel" ? is_byte_level : has_byte_tokens) = true;
+    } else if (type != "Fuse") {
+      throw input_error("the decoder {:.40} is not supported", type);
+    }
+  }
+
+  [[nodiscard]] std::string bytes(const std::string& token) const {
+    if (is_byte_level) return bytes_of(token).value_or(token);
+    uint8_t byte = 0;
+    if (has_byte_tokens && token.size() == 6 && token.starts_with("<0x") && token.ends_with('>') &&
+        std::from_chars(&token[3], &token[5], byte, 16).ptr == &token[5])
+      return {static_cast<char>(byte)};
+    return space.empty() ? token : boost::replace_all_copy(token, space, " ");
+  }
+};
+
+Rules read_rules(const Json& decoder, std::string_view origin) try {
+  Rules rules;
+  if (!decoder.is_null()) rules.read(decoder);
+  return rules;
+} catch (const std::exception& error) {
+  throw input_error("{}: {}. Use a tokenizer with ByteLevel or Metaspace", origin, error.what());
 }
 
 }  // namespace
 
-TextDecoder::TextDecoder(const Json& definition, const Json& config, std::string_view origin)
-    : is_byte_level_(is_byte_level(definition.value("decoder", Json()), origin)) {
-  const auto add = [&](const std::string& text, const Json& id, bool is_special) {
-    tokens_[token_id(id)] = {is_byte_level_ ? bytes_of(text).value_or(text) : text, is_special};
-  };
-  for (const auto& [text, id] : definition.at("model").at("vocab").items()) add(text, id, false);
+TextDecoder::TextDecoder(const Json& definition, const Json& config, std::string_view origin) {
+  const Json decoder = definition.value("decoder", Json());
+  const Rules rules = read_rules(decoder, origin);
+  joins_with_spaces_ = decoder.is_null();
+  strips_space_ = rules.strips_space;
+  for (const auto& [text, id] : read_vocabulary(definition.at("model"))) tokens_[id] = {rules.bytes(text)};
   for (const auto& [text, token] : list_added_tokens(definition, config))
-    add(text, token.at("id"), token.value("special", false));
+    tokens_[token_id(token.at("id"))] = {rules.bytes(text), token.value("special", false)};
 }
 
 std::string TextDecoder::decode(std::span<const int64_t> ids, bool skip_special_tokens) const {
@@ -62,9 +96,11 @@ std::string TextDecoder::decode(std::span<const int64_t> ids, bool skip_special_
 std::string TextDecoder::Stream::next(int64_t id) {
   const auto entry = decoder_.tokens_.find(id);
   if (entry == decoder_.tokens_.end() || (skips_special_ && entry->second.is_special)) return "";
-  std::string text = std::exchange(has_begun_, true) && !decoder_.is_byte_level_ ? " " : "";
+  const bool is_first = !std::exchange(has_begun_, true);
+  std::string text = !is_first && decoder_.joins_with_spaces_ ? " " : "";
   const std::string all = unfinished_ + entry->second.bytes;
   std::string_view bytes = all;
+  if (is_first && strips_space_ && bytes.starts_with(' ')) bytes.remove_prefix(1);
   while (!bytes.empty()) {
     const auto [found, needed] = first_sequence(bytes);
     if (found < needed && found == bytes.size()) break;

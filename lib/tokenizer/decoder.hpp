@@ -21,15 +21,16 @@ class TextDecoder {
   /// Decodes an id at a time. Its pieces are whole characters, and together equal `decode`.
   class Stream {
    public:
-    Stream(const TextDecoder& decoder, bool skip_special_tokens)
-        : decoder_(decoder), skips_special_(skip_special_tokens) {}
+    /// With `continues`, the ids follow other text, so they keep a space at their start.
+    Stream(const TextDecoder& decoder, bool skip_special_tokens, bool continues = false)
+        : decoder_(decoder), skips_special_(skip_special_tokens), strips_space_(decoder.strips_space_ && !continues) {}
 
     [[nodiscard]] std::string next(int64_t id);
     [[nodiscard]] std::string finish();
 
    private:
     const TextDecoder& decoder_;
-    bool skips_special_;
+    bool skips_special_, strips_space_;
     bool has_begun_ = false;
     std::string unfinished_;  ///< the start of a character
   };
@@ -41,7 +42,8 @@ class TextDecoder {
   };
 
   std::unordered_map<int64_t, Token> tokens_;
-  bool is_byte_level_;  ///< without a decoder, the tokens are joined by spaces as they are written
+  bool joins_with_spaces_ = false;  ///< for want of a decoder
+  bool strips_space_ = false;  ///< the one that the encoder put at the start
 };
 
 }  // namespace trainhost

@@ -33,71 +33,73 @@ std::vector<const Json*> parts_of(const Json& stage, const char* key) {
   return parts;
 }
 
-void require_plain_bpe(const Json& model) {
+std::variant<Bpe, Unigram> read_model(const Json& model, bool is_byte_level) {
   // The oldest files name no type.
   const char* implied = model.contains("merges")       ? "BPE"
                         : model.at("vocab").is_array() ? "Unigram"
                                                        : "WordPiece";
-  if (const std::string type = model.value("type", implied); type != "BPE") {
-    refuse(fmt::format("the model {}", type));
-  }
-  if (model.value("byte_fallback", false)) refuse("SentencePiece-style BPE (byte_fallback)");
+  const std::string type = model.value("type", implied);
+  if (type == "Unigram" && is_byte_level) refuse("Unigram with the ByteLevel pre-tokenizer");
+  if (type == "Unigram") return Unigram(model, read_vocabulary(model));
+  if (type != "BPE") refuse(fmt::format("the model {}", type));
+  if (is_byte_level && model.value("byte_fallback", false))
+    refuse("byte_fallback with the ByteLevel pre-tokenizer");
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = member(model, key);
     if (!value.is_null() && value != Json("") && value != 0)
       refuse(fmt::format("BPE with {}", key));
   }
+  return Bpe(model, read_vocabulary(model), is_byte_level);
 }
 
-std::vector<NormalForm> read_normal_forms(const Json& stage) {
-  std::vector<NormalForm> forms;
-  for (const Json* part : parts_of(stage, "normalizers")) {
-    const std::string type = type_of(*part);
-    if (type != "NFC" && type != "NFD" && type != "NFKC" && type != "NFKD") {
-      refuse("the normalizer " + type);
-    }
-    forms.push_back({.composed = type.ends_with('C'), .compatible = type.starts_with("NFK")});
-  }
-  return forms;
+SplitStep read_metaspace(const Json& part) {
+  using Prefix = SplitStep::Prefix;
+  const std::string scheme =
+      part.value("add_prefix_space", true) ? part.value("prepend_scheme", "always") : "never";
+  SplitStep step{.match_joins = SplitStep::Joins::next,
+                 .space = part.at("replacement"),
+                 .prefix = scheme == "never" ? Prefix::never : scheme == "first" ? Prefix::first : Prefix::always};
+  if (part.value("split", true)) step.pattern = Pattern::literal(step.space);
+  return step;
 }
 
 SplitStep read_split(const Json& part) {
   const std::string type = type_of(part);
   if (type == "ByteLevel") {
-    SplitStep step{.adds_prefix_space = part.value("add_prefix_space", true)};
+    SplitStep step;
+    if (part.value("add_prefix_space", true)) step.prefix = SplitStep::Prefix::always;
     if (part.value("use_regex", true)) step.pattern = Pattern::regex(gpt2_words);
     return step;
   }
   if (type == "Digits") {
     return {Pattern::regex(part.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)")};
   }
+  if (type == "Metaspace") return read_metaspace(part);
+  if (type == "WhitespaceSplit") return {Pattern::regex(R"(\s+)"), /*keeps_matches=*/false};
   if (type != "Split") refuse("the pre-tokenizer " + type);
-  const Json& pattern = part.at("pattern");
-  SplitStep step{pattern.contains("Regex")
-                     ? Pattern::regex(pattern["Regex"].get<std::string>())
-                     : Pattern::literal(pattern.at("String").get<std::string>())};
+  SplitStep step{read_pattern(part.at("pattern"))};
   if (const auto behavior = part.at("behavior").get<std::string>(); behavior == "Removed") {
     step.keeps_matches = part.value("invert", false);
     step.keeps_the_rest = !step.keeps_matches;
+  } else if (behavior.starts_with("MergedWith") && !part.value("invert", false)) {
+    step.match_joins = behavior == "MergedWithNext" ? SplitStep::Joins::next : SplitStep::Joins::previous;
   } else if (behavior != "Isolated") {
     refuse("the pre-tokenizer Split with the behavior " + behavior);
   }
   return step;
 }
 
-std::vector<SplitStep> read_splits(const Json& stage) {
+std::vector<SplitStep> read_splits(const Json& stage, bool& is_byte_level) {
   const std::vector<const Json*> parts = parts_of(stage, "pretokenizers");
   if (parts.size() > most_split_steps) {
     refuse(fmt::format("a sequence of more than {} pre-tokenizers", most_split_steps));
   }
   std::vector<SplitStep> steps;
-  bool is_byte_level = false;
   for (const Json* part : parts) {
     if (is_byte_level) refuse(fmt::format("the pre-tokenizer {} after ByteLevel", type_of(*part)));
     steps.push_back(read_split(*part));
     is_byte_level = type_of(*part) == "ByteLevel";
   }
-  if (!is_byte_level) refuse("BPE without the ByteLevel pre-tokenizer");
   return steps;
 }
 
@@ -128,12 +130,31 @@ void read_post_processor(const Json& part, Tokenizer& tokenizer) {
   tokenizer.suffix.insert(tokenizer.suffix.end(), after.begin(), after.end());
 }
 
+/// transformers' LlamaTokenizer replaces the normalizer of the older files, which puts a space
+/// after every special token.
+std::optional<SplitStep> llama_split(const std::vector<const Json*>& normalizers, const Json& config) {
+  const Json& name = member(config, "tokenizer_class");
+  if ((name != "LlamaTokenizer" && name != "LlamaTokenizerFast") || normalizers.size() != 2 ||
+      type_of(*normalizers[0]) != "Prepend")
+    return std::nullopt;
+  return read_metaspace({{"replacement", "▁"},
+                         {"split", false},
+                         {"add_prefix_space", member(config, "add_prefix_space") != false},
+                         {"prepend_scheme", member(config, "legacy") == true ? "always" : "first"}});
+}
+
 Tokenizer read_stages(const Json& definition, const Json& config) {
   const Json& model = definition.at("model");
-  require_plain_bpe(model);
-  Tokenizer tokenizer{.normal_forms = read_normal_forms(member(definition, "normalizer")),
-                      .splits = read_splits(member(definition, "pre_tokenizer")),
-                      .bpe = Bpe(model)};
+  bool is_byte_level = false;
+  Tokenizer tokenizer{.splits = read_splits(member(definition, "pre_tokenizer"), is_byte_level),
+                      .model = read_model(model, is_byte_level)};
+  const auto normalizers = parts_of(member(definition, "normalizer"), "normalizers");
+  if (normalizers.size() > most_split_steps) refuse("so long a sequence of normalizers");
+  if (const std::optional<SplitStep> step = llama_split(normalizers, config)) {
+    tokenizer.splits = {*step};
+  } else {
+    for (const Json* part : normalizers) tokenizer.normalizers.push_back(read_normalizer(*part));
+  }
   for (const Json* part : parts_of(member(definition, "post_processor"), "processors")) {
     read_post_processor(*part, tokenizer);
   }
@@ -144,10 +165,11 @@ Tokenizer read_stages(const Json& definition, const Json& config) {
       entry != model["vocab"].end()) {
     tokenizer.end_of_text = token_id(*entry);
   }
+  Pattern::Scratch scratch;
   for (const auto& [text, token] : list_added_tokens(definition, config)) {
     const bool is_normalized = token.value("normalized", !token.value("special", false));
     (is_normalized ? tokenizer.normalized_tokens : tokenizer.raw_tokens)
-        .add({.text = is_normalized ? tokenizer.normalized(text) : text,
+        .add({.text = is_normalized ? tokenizer.normalized(text, scratch) : text,
               .id = token_id(token.at("id")),
               .single_word = token.value("single_word", false),
               .strips_left = token.value("lstrip", false),
@@ -176,7 +198,7 @@ Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::strin
     return read_stages(definition, config);
   } catch (const InputError& error) {
     throw input_error(
-        "{}: {}. Only byte-level BPE is built in; for another tokenizer, write rows of input_ids "
+        "{}: {}. BPE and Unigram are built in; for another tokenizer, write rows of input_ids "
         "to a JSON Lines file and train on that",
         origin, error.what());
   } catch (const Json::exception& error) {

@@ -1,4 +1,4 @@
-// Byte-level BPE from tokenizer.json, with the ids that Hugging Face's tokenizers library gives.
+// BPE and Unigram from tokenizer.json, with the ids that Hugging Face's tokenizers library gives.
 #pragma once
 
 #include <filesystem>
@@ -6,37 +6,44 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "base/json.hpp"
 #include "lib/pretrained/folder.hpp"
 #include "lib/tokenizer/added_tokens.hpp"
 #include "lib/tokenizer/bpe.hpp"
-#include "lib/tokenizer/pattern.hpp"
+#include "lib/tokenizer/normalizer.hpp"
 #include "lib/tokenizer/unicode.hpp"
+#include "lib/tokenizer/unigram.hpp"
 
 namespace trainhost {
 
 /// One pre-tokenizer: it cuts text at a pattern's matches.
 struct SplitStep {
+  enum class Joins : uint8_t { nothing, previous, next };
+  enum class Prefix : uint8_t { never, first, always };
+
   std::optional<Pattern> pattern;  ///< without one the text stays whole
   bool keeps_matches = true;
   bool keeps_the_rest = true;
-  bool adds_prefix_space = false;
+  Joins match_joins = Joins::nothing;
+  std::string space = " ";        ///< what each space becomes before the cuts
+  Prefix prefix = Prefix::never;  ///< which pieces of a text get such a space at their start
 };
 
 /// The stages that text passes through, in their order. Threads may share one.
 struct Tokenizer {
   AddedTokens raw_tokens;
-  std::vector<NormalForm> normal_forms;
+  std::vector<Normalizer> normalizers;
   AddedTokens normalized_tokens;
   std::vector<SplitStep> splits;
-  Bpe bpe;
+  std::variant<Bpe, Unigram> model;
   TokenIds prefix;  ///< what the post-processor puts around each text
   TokenIds suffix;
   std::optional<int32_t> end_of_text;  ///< the eos_token
 
-  [[nodiscard]] std::string normalized(std::string_view text) const;
+  [[nodiscard]] std::string normalized(std::string_view text, Pattern::Scratch& scratch) const;
 };
 
 /// From the contents of tokenizer.json and tokenizer_config.json. Throws an InputError that names
@@ -55,11 +62,13 @@ class Encoder {
 
   /// Appends the ids of `text`, which must be valid UTF-8, with the prefix and the suffix.
   void encode(std::string_view text, TokenIds& ids);
+  /// The same without the prefix and the suffix, as for a rendered chat template.
+  void encode_bare(std::string_view text, TokenIds& ids);
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
 
  private:
-  void split(std::string_view text, size_t step, TokenIds& ids);
+  void split(std::string_view text, size_t step, bool is_first, TokenIds& ids);
   void encode_word(std::string_view word, TokenIds& ids);
 
   const Tokenizer& tokenizer_;

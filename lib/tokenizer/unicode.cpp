@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <memory>
 #include <trainhost/cpp/error.hpp>
@@ -55,6 +56,31 @@ Character last_character(std::string_view text) {
   size_t start = text.empty() ? 0 : text.size() - 1;
   while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
   return first_character(text.substr(start));
+}
+
+std::vector<std::string_view> graphemes(std::string_view text) {
+  std::vector<std::string_view> all;
+  utf8proc_int32_t state = 0;
+  for (Character previous; !text.empty(); text.remove_prefix(previous.bytes)) {
+    const Character next = first_character(text);
+    if (all.empty() || utf8proc_grapheme_break_stateful(previous.code, next.code, &state))
+      all.push_back(text.substr(0, 0));
+    all.back() = {all.back().data(), all.back().size() + next.bytes};
+    previous = next;
+  }
+  return all;
+}
+
+std::string lowered(std::string_view text) {
+  std::string result;
+  for (Character each; !text.empty(); text.remove_prefix(each.bytes)) {
+    each = first_character(text);
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    const auto size = utf8proc_encode_char(utf8proc_tolower(each.code), bytes.data());
+    result.append(bytes.begin(), bytes.begin() + size);
+    if (each.code == U'İ') result += "\u0307";  // the one letter whose lower case is two
+  }
+  return result;
 }
 
 std::string normalize(std::string_view text, NormalForm form) {

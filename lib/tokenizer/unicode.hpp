@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace trainhost {
 
@@ -18,6 +19,10 @@ struct Character {
 
 Character first_character(std::string_view text);
 Character last_character(std::string_view text);
+
+/// The characters as a reader sees them: each with its accents and joined emoji.
+std::vector<std::string_view> graphemes(std::string_view text);
+std::string lowered(std::string_view text);
 
 struct NormalForm {
   bool composed = true;     ///< NFC and NFKC

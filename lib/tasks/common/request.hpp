@@ -64,6 +64,9 @@ struct Request {
   int64_t block_size = 0;
   int64_t workers = 0;
 
+  /// Under sft, the value of a key of the run. Otherwise it is empty.
+  std::function<Json(const char* key)> sft_setting;
+
   Log inform = [](const std::string& /*text*/) {};
   Log warn = inform;
 

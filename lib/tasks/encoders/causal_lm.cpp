@@ -33,8 +33,7 @@ std::string take_text(const Input& input, NamedColumns& columns) {
   if (columns.has("text") && !is_number) return columns.take("text");
   if (columns.has("messages") || columns.has("conversations")) {
     columns.refuse(
-        "rows of chat messages need a chat template, which is not supported. Apply it first, and "
-        "write rows of \"prompt\" and \"completion\"");
+        "rows of chat messages need the model's chat template. Run them with trainhost sft");
   }
   const std::vector<std::string> texts = columns.remaining_texts();
   if (texts.size() == 1 && to_lower(texts[0]) != "prompt" && to_lower(texts[0]) != "completion")

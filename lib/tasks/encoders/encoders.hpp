@@ -18,10 +18,14 @@ struct Input {
   rows::PeekedSource& source;
   /// Converts the source's rows to this layout, or finds them in the cache.
   std::function<std::shared_ptr<rows::Store>(const Layout&)> store;
+  /// The same for the further files of a data set's split, which only sft reads.
+  std::function<std::vector<std::shared_ptr<rows::Store>>(const Layout&)> other_stores;
 };
 
 /// Text in packed blocks, prompts with their completions, or token ids.
 std::unique_ptr<Dataset> encode_causal_lm(const Input& input);
+/// Conversations, prompts with completions, text or token ids, as TRL's SFTTrainer reads them.
+std::unique_ptr<Dataset> encode_sft(const Input& input);
 /// The tokens of each row's text, with its label.
 std::unique_ptr<Dataset> encode_text_classification(const Input& input);
 /// Token ids and other lists of numbers, each under its own name, for a model of the user's own.

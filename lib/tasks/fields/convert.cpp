@@ -60,6 +60,7 @@ class Converter {
             const std::optional<Tokenizer>& tokenizer)
       : layout_(layout), file_(file) {
     if (tokenizer) encoder_.emplace(*tokenizer);
+    if (layout.make_encoder) encode_example_ = layout.make_encoder();
   }
 
   Part convert(const Chunk& chunk) {
@@ -67,7 +68,9 @@ class Converter {
              {.has_fractions = std::vector<uint8_t>(layout_.fields.size())}};
     chunk([&](const rows::Row& row) {
       try {
-        if (file_.has_types) {
+        if (encode_example_) {
+          add_example(row);
+        } else if (file_.has_types) {
           add(*row.values, row.number);
         } else {
           add(cells_as_object(row, file_), row.number);
@@ -80,6 +83,20 @@ class Converter {
   }
 
  private:
+  void add_example(const rows::Row& row) {
+    using Ordered = nlohmann::ordered_json;
+    const auto columns = encode_example_(row.in_order      ? row.in_order()
+                                         : file_.has_types ? Ordered(*row.values)
+                                                           : Ordered(cells_as_object(row, file_)));
+    if (columns[0].empty()) throw InputError("the row has no tokens. Remove it");
+    for (size_t i = 0; i < columns.size(); ++i) {
+      for (const int32_t id : columns[i]) {
+        if (i == 0 || id != ignored_label) layout_.limits.check_token(id);
+      }
+      part_.columns[i].add_row<int32_t>(columns[i]);
+    }
+  }
+
   void add(const Json& row, int64_t place) {
     if (layout_.tokenizes()) {
       tokenize(row);
@@ -253,6 +270,7 @@ class Converter {
   const Layout& layout_;
   const rows::FileInfo& file_;
   std::optional<Encoder> encoder_;
+  Layout::RowEncoder encode_example_;
   Part part_;
   TokenIds ids_;  ///< of the current row
   TokenIds mask_;
@@ -273,7 +291,7 @@ int thread_count(const Request& request) {
 Totals convert_rows(const Request& request, const Layout& layout, rows::RowSource& source,
                     rows::StoreWriter& writer, const std::function<void()>& on_chunk) {
   std::optional<Tokenizer> tokenizer;
-  if (layout.tokenizes()) tokenizer = load_tokenizer(request.tokenizer_dir);
+  if (layout.tokenizes() && !layout.make_encoder) tokenizer = load_tokenizer(request.tokenizer_dir);
   if (layout.kind == Kind::completions && !tokenizer->end_of_text) {
     request.warn("the tokenizer names no eos_token, so nothing marks the end of a completion");
   }

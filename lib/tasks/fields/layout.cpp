@@ -37,6 +37,7 @@ Json Layout::identity() const {
               {"vocabulary", limits.vocabulary},
               {"positions", kind == Kind::packed_text ? 0 : limits.positions},
               {"cut_at", cut_at}};
+  if (kind == Kind::examples) all["encoder"] = encoder_identity;
   for (const Field& field : fields) {
     all["fields"].push_back({field.name, field.key, field.type, field.shape});
   }

@@ -1,6 +1,7 @@
 // What is stored of each row, for the tasks whose rows are token ids or lists.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -14,7 +15,8 @@ enum class Kind : uint8_t {
   packed_text,    ///< text, to be cut into blocks
   completions,    ///< a prompt and its completion
   labelled_text,  ///< text with a class or a number
-  columns         ///< input_ids or other lists, with whatever accompanies them
+  columns,        ///< input_ids or other lists, with whatever accompanies them
+  examples        ///< ids and labels that the layout's own encoder makes
 };
 
 /// One stored column.
@@ -46,6 +48,11 @@ struct Layout {
   std::vector<std::string> unused;      ///< those of them that the user should hear about
   ModelLimits limits;
   int64_t cut_at = 0;  ///< the block_size of rows that are tokenized and not packed
+
+  /// Of examples: it makes one thread's encoder, which gives a row's ids and its labels.
+  using RowEncoder = std::function<std::array<std::vector<int32_t>, 2>(const nlohmann::ordered_json& row)>;
+  std::function<RowEncoder()> make_encoder;
+  Json encoder_identity;  ///< all that decides what it gives
 
   [[nodiscard]] bool tokenizes() const { return !text_key.empty(); }
   /// The field's index, or -1.

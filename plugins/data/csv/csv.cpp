@@ -53,7 +53,7 @@ struct CsvPlugin {
 
   std::unique_ptr<Dataset> open(const trainhost_data_request& request) {
     const auto open_source = [&](const DataFile& file, const rows::HeaderHints& hints) {
-      return open_rows(read_text(file), request.path, options, hints, file.bytes().size());
+      return open_rows(read_text(file), file.path(), options, hints, file.bytes().size());
     };
     const Json settings = {options.delimiter, host.option("header").json(), options.skip_rows};
     return reader.open(request, open_source, settings);

@@ -70,6 +70,40 @@ Json cell(const arrow::Array& column, int64_t row) {
   }
 }
 
+template <class Array>
+nlohmann::ordered_json ordered_list(const arrow::Array& column, int64_t row);
+
+/// The same with structs, whose null members are those that the row's JSON lacked.
+nlohmann::ordered_json ordered_cell(const arrow::Array& column, int64_t row) {
+  if (column.IsNull(row)) return nullptr;
+  if (column.type_id() == arrow::Type::LIST) return ordered_list<arrow::ListArray>(column, row);
+  if (column.type_id() == arrow::Type::LARGE_LIST) return ordered_list<arrow::LargeListArray>(column, row);
+  if (column.type_id() == arrow::Type::EXTENSION) {
+    const auto& extended = static_cast<const arrow::ExtensionArray&>(column);
+    nlohmann::ordered_json stored = ordered_cell(*extended.storage(), row);
+    if (extended.extension_type()->extension_name() != "arrow.json" || !stored.is_string()) return stored;
+    parse_json(stored.get<std::string>(), "a cell");  // for its limits and its messages
+    return nlohmann::ordered_json::parse(stored.get<std::string>());
+  }
+  if (column.type_id() != arrow::Type::STRUCT) return cell(column, row);
+  const auto& members = static_cast<const arrow::StructArray&>(column);
+  nlohmann::ordered_json object = nlohmann::ordered_json::object();
+  for (int i = 0; i < members.num_fields(); ++i) {
+    if (!members.field(i)->IsNull(row))
+      object[column.type()->field(i)->name()] = ordered_cell(*members.field(i), row);
+  }
+  return object;
+}
+
+template <class Array>
+nlohmann::ordered_json ordered_list(const arrow::Array& column, int64_t row) {
+  const auto& lists = static_cast<const Array&>(column);
+  nlohmann::ordered_json items = nlohmann::ordered_json::array();
+  for (int64_t at = lists.value_offset(row); at < lists.value_offset(row + 1); ++at)
+    items.push_back(ordered_cell(*lists.values(), at));
+  return items;
+}
+
 class ParquetRows : public RowSource {
  public:
   ParquetRows(const std::string& path, uint64_t file_bytes) : file_bytes_(file_bytes) {
@@ -81,6 +115,7 @@ class ParquetRows : public RowSource {
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrays(/*use_threads=*/false);
     arrays.set_pre_buffer(false);
+    arrays.set_arrow_extensions_enabled(true);
     parquet::arrow::FileReaderBuilder builder;
     check(builder.Open(checked(arrow::io::ReadableFile::Open(path)), pages));
     file_ = checked(builder.properties(arrays)->Build());
@@ -106,7 +141,12 @@ class ParquetRows : public RowSource {
         slots.emplace_back(&row[key], batch->GetColumnByName(key));
       for (int64_t at = 0; at < batch->num_rows(); ++at) {
         for (const auto& [value, column] : slots) *value = cell(*column, at);
-        visit({first + at, &row});
+        const auto in_order = [&] {
+          nlohmann::ordered_json ordered;
+          for (size_t i = 0; i < keys.size(); ++i) ordered[keys[i]] = ordered_cell(*slots[i].second, at);
+          return ordered;
+        };
+        visit({first + at, &row, {}, std::cref(in_order)});
       }
     };
   }
@@ -155,7 +195,7 @@ struct Parquet {
   std::unique_ptr<Dataset> open(const trainhost_data_request& request) {
     try {
       return reader.open(request, [&](const DataFile& file, const HeaderHints& /*hints*/) {
-        return std::make_unique<ParquetRows>(request.path, file.bytes().size());
+        return std::make_unique<ParquetRows>(file.path(), file.bytes().size());
       });
     } catch (const parquet::ParquetException& error) {  // most come back as a Status, not all
       throw input_error("{} cannot be read as Parquet ({:.300}). Copy or download it again",

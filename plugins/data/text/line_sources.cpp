@@ -214,7 +214,7 @@ class JsonRows : public RowSource {
       for_each_line(lines, [&](std::string_view line, int64_t number) {
         if (trim(line).empty()) return;
         const Json row = parse_line(line, path, number);
-        visit({number, &row});
+        visit({number, &row, {}, [line] { return nlohmann::ordered_json::parse(line); }});
       });
     };
   }
@@ -238,11 +238,17 @@ class JsonRows : public RowSource {
     const auto list =
         std::make_shared<const Json>(parse_json(all.text, info_.path, all.first_number));
     info_.columns = first_keys(all.text, 2);
-    return [list, path = info_.path](const RowVisitor& visit) {
+    const auto text = std::make_shared<const std::string>(std::move(all.text));
+    return [list, text, path = info_.path](const RowVisitor& visit) {
       int64_t number = 0;
+      nlohmann::ordered_json ordered;
+      const auto in_order = [&] {
+        if (ordered.is_null()) ordered = nlohmann::ordered_json::parse(*text);
+        return ordered[number - 1];
+      };
       for (const Json& row : *list) {
         require_object(row, path, "row", ++number);
-        visit({number, &row});
+        visit({number, &row, {}, std::cref(in_order)});
       }
     };
   }

@@ -1,1 +1,2 @@
-add_bundled_plugin(hub SOURCES hub.cpp LIBRARIES trainhost_pretrained trainhost_cache trainhost_sending PROVIDES fetch:hub)
+add_bundled_plugin(hub SOURCES datasets.cpp hub.cpp splits.cpp LIBRARIES trainhost_hub trainhost_pretrained trainhost_yaml
+  PROVIDES fetch:hub interface:datasets)

@@ -6,11 +6,13 @@
 #include <trainhost/plugin.hpp>
 
 #include "base/errors.hpp"
+#include "base/interfaces/object.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "lib/cache/cache.hpp"
 #include "lib/pretrained/folder.hpp"
 #include "lib/tracking/setting.hpp"
+#include "plugins/sources/hub/datasets.hpp"
 #include "plugins/sources/hub/remote.hpp"
 #include "plugins/sources/hub/repository_cache.hpp"
 
@@ -19,34 +21,13 @@ namespace {
 
 constexpr const char* templates_folder = "additional_chat_templates";
 
-bool is_on(const std::string& setting) {
-  const std::string word = to_lower(setting);
-  return word == "1" || word == "on" || word == "yes" || word == "true";
-}
-
-fs::path hf_home() { return path_in("HF_HOME", user_cache_folder() / "huggingface"); }
-
-fs::path cache_root(const Host& host) {
-  const std::string chosen =
-      host.argument("cache_dir")
-          .text_or(from_environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}).value);
-  return fs::absolute(chosen.empty() ? hf_home() / "hub" : fs::path(expand_home(chosen)));
-}
-
-std::string find_token() {
-  if (is_on(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
-  std::string token = from_environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}).value;
-  const fs::path file = path_in("HF_TOKEN_PATH", hf_home() / "token");
-  if (token.empty() && fs::is_regular_file(file)) token = read_file(file);
-  return std::string(trim(token));
-}
-
 /// Makes a file available if it can, and gives its path.
 using FetchFile = std::function<std::optional<fs::path>(const std::string& name)>;
 
 /// Fetches the files for `what`. Returns the name of a needed one that is missing, or "".
 std::string fetch_files(uint32_t what, const FetchFile& fetch) {
-  if (what != TRAINHOST_FETCH_TOKENIZER && !fetch("config.json")) return "config.json";
+  const bool lacks_config = what != TRAINHOST_FETCH_TOKENIZER && !fetch("config.json");
+  if (lacks_config && (what != TRAINHOST_FETCH_MODEL || !fetch("adapter_config.json"))) return "config.json";
   if (!fetch("tokenizer.json") && what == TRAINHOST_FETCH_TOKENIZER) return "tokenizer.json";
   for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
                            "vocab.json", "merges.txt", "tokenizer.model", "chat_template.jinja"}) {
@@ -54,6 +35,7 @@ std::string fetch_files(uint32_t what, const FetchFile& fetch) {
   }
   if (what != TRAINHOST_FETCH_MODEL) return "";
   fetch("generation_config.json");
+  if (lacks_config) return fetch("adapter_model.safetensors") ? "" : "adapter_model.safetensors";
   if (fetch("model.safetensors")) return "";
   const std::optional<fs::path> index = fetch(shard_index_name);
   if (!index) return "model.safetensors";
@@ -66,15 +48,17 @@ std::string fetch_files(uint32_t what, const FetchFile& fetch) {
 /// One request for one repository.
 class Fetch {
  public:
-  Fetch(Host host, const trainhost_fetch_request& request)
-      : host_(host), id_(request.location), what_(request.what), cache_(cache_root(host), id_) {
+  /// `location` is an id, or for an adapter's base "id@revision".
+  Fetch(Host host, const std::string& location, uint32_t what)
+      : host_(host), id_(location.substr(0, location.rfind('@'))), what_(what), cache_(cache_root(host), id_) {
+    if (id_ != location) revision_ = location.substr(id_.size() + 1);
     if (!stays_inside_folder(revision_)) {
       throw input_error("model_revision \"{}\" is no branch, tag or commit", revision_);
     }
   }
 
   fs::path run() {
-    if (is_on(from_environment({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value)) {
+    if (is_offline()) {
       if (const auto folder = from_cache()) return *folder;
       throw input_error(
           "\"{}\" is neither a path that exists nor a whole model in the cache {}, and "
@@ -126,7 +110,7 @@ class Fetch {
       if (commit.empty() || !(cached(commit, name) || cache_.is_known_absent(commit, name))) {
         const RemoteFile file = remote.look_up(commit.empty() ? revision_ : commit, name);
         if (commit.empty()) commit = file.commit;
-        store(remote, file, commit);
+        remote.store(file, commit, cache_);
       }
       return commit.empty() ? std::nullopt : cached(commit, name);
     };
@@ -167,19 +151,6 @@ class Fetch {
     return *paths;
   }
 
-  void store(Remote& remote, const RemoteFile& file, const std::string& commit) const {
-    if (!file.exists) {
-      if (!file.commit.empty()) cache_.set_absent(commit, file.name);
-      return;
-    }
-    if (cached(commit, file.name)) return;
-    const FileDescriptor lock = wait_for_lock(cache_.lock_file(file.etag), host_);
-    if (!cached(commit, file.name) && !fs::exists(cache_.blob(file.etag))) {
-      remote.download(file, cache_.blob(file.etag));
-    }
-    cache_.link(commit, file.name, file.etag);
-  }
-
   Host host_;
   std::string id_;
   uint32_t what_;
@@ -197,14 +168,18 @@ struct Hub {
       if (request->what < TRAINHOST_FETCH_MODEL || request->what > TRAINHOST_FETCH_TOKENIZER) {
         throw Error("only a model, its config or its tokenizer can come from the Hub");
       }
-      hub.folder = Fetch(hub.host, *request).run();
+      hub.folder = Fetch(hub.host, request->location, request->what).run();
       *result = hub.folder.c_str();
     });
   }
 
+  [[nodiscard]] std::unique_ptr<Datasets> make(const Datasets::Request& request) const {
+    return open_dataset(host, request);
+  }
+
   static const void* extension(std::string_view id) {
     static const trainhost_fetch_ext table{TRAINHOST_FETCH_EXT_STRUCT_SIZE, 0, fetch};
-    return id == TRAINHOST_EXT_FETCH ? &table : nullptr;
+    return id == TRAINHOST_EXT_FETCH ? &table : object_extension<Hub, Datasets>(id);
   }
 };
 
@@ -214,5 +189,5 @@ struct Hub {
 TRAINHOST_PLUGIN(trainhost::hub::Hub,
                  {.id = "hub",
                   .version = TRAINHOST_VERSION,
-                  .description = "Downloads models from the Hugging Face Hub into its usual cache",
-                  .provides = "fetch:hub"})
+                  .description = "Downloads models and data sets from the Hugging Face Hub into its usual cache",
+                  .provides = "fetch:hub interface:datasets"})

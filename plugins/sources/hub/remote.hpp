@@ -1,4 +1,4 @@
-// One model repository on the Hub, or on a mirror of it.
+// One repository on the Hub, or on a mirror of it.
 #pragma once
 
 #include <fmt/format.h>
@@ -55,17 +55,6 @@ inline std::optional<uint64_t> whole_number(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
-inline std::string configured_endpoint() {
-  std::string endpoint = environment("HF_ENDPOINT");
-  while (endpoint.ends_with('/')) endpoint.pop_back();
-  if (endpoint.empty()) return "https://huggingface.co";
-  if (!http::parse_url(endpoint)) {
-    throw InputError("HF_ENDPOINT is not a URL. Give one such as https://huggingface.co");
-  }
-  http::check_unambiguous(endpoint, "HF_ENDPOINT");
-  return endpoint;
-}
-
 inline http::Settings client_settings() {
   http::Settings settings;
   if (const auto seconds = whole_number(environment("HF_HUB_DOWNLOAD_TIMEOUT"))) {
@@ -109,11 +98,12 @@ inline uint64_t size_so_far(const fs::path& partial) {
 class Remote {
  public:
   /// With `has_copy`, a rate limit is not waited out, since the cache can serve.
-  Remote(Host host, std::string id, std::string token, bool has_copy)
+  Remote(Host host, std::string id, std::string token, bool has_copy, bool is_dataset = false)
       : host_(host),
         id_(std::move(id)),
         token_(std::move(token)),
         has_copy_(has_copy),
+        is_dataset_(is_dataset),
         endpoint_(configured_endpoint()),
         client_(client_settings()) {
     http::check_header_value(token_, "the Hugging Face token");
@@ -122,7 +112,7 @@ class Remote {
   /// Throws InputError if the repository or the revision is missing, private or gated.
   RemoteFile look_up(const std::string& revision, const std::string& name) {
     RemoteFile file{.name = name,
-                    .url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, id_,
+                    .url = fmt::format("{}/{}{}/resolve/{}/{}", endpoint_, is_dataset_ ? "datasets/" : "", id_,
                                        http::escape(revision), http::escape_path(name))};
     http::Response response;
     // A renamed repository redirects. So does a large file, to a CDN, but with its size and hash
@@ -170,6 +160,32 @@ class Remote {
     return paths;
   }
 
+  /// A data set's latest commit, and the paths of all its files.
+  std::pair<std::string, std::vector<std::string>> describe_dataset() {
+    http::Response response = send("GET", fmt::format("{}/api/datasets/{}/revision/main", endpoint_, id_));
+    for (int hop = 1; is_redirect(response) && hop < max_redirects; ++hop) response = send("GET", response.location);
+    if (!response.ok()) throw_error(response, "main");
+    try {
+      const Json info = parse_json(response.body, response.request);
+      std::vector<std::string> paths;
+      for (const Json& file : info.at("siblings")) paths.push_back(file.at("rfilename"));
+      if (is_commit(info.at("sha").get<std::string>())) return {info["sha"], paths};
+    } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): reported below
+    }
+    throw Error(response.request + " did not describe a data set. Check HF_ENDPOINT and any proxy");
+  }
+
+  /// Puts the file into the commit's snapshot, or notes that there is none.
+  void store(const RemoteFile& file, const std::string& commit, const RepositoryCache& cache) {
+    const auto is_there = [&] { return fs::exists(cache.snapshot(commit) / file.name); };
+    if (!file.exists && !file.commit.empty()) cache.set_absent(commit, file.name);
+    if (!file.exists || is_there()) return;
+    const FileDescriptor lock = wait_for_lock(cache.lock_file(file.etag), host_);
+    if (!is_there() && !fs::exists(cache.blob(file.etag))) download(file, cache.blob(file.etag));
+    cache.link(commit, file.name, file.etag);
+  }
+
+ private:
   /// Continues what an earlier attempt left, checks the size and the hash, and then creates `blob`.
   void download(const RemoteFile& file, const fs::path& blob) {
     const fs::path partial = blob.string() + ".incomplete";
@@ -192,7 +208,6 @@ class Remote {
                     file.name, id_));
   }
 
- private:
   http::Request request(const char* method, const std::string& url) const {
     http::Request request{
         .method = method, .url = url, .headers = {{"Accept-Encoding", "identity"}}};
@@ -216,6 +231,7 @@ class Remote {
 
   [[noreturn]] void throw_error(const http::Response& response, const std::string& revision) const {
     const std::string code = response.header("x-error-code");
+    const char* kind = is_dataset_ ? "data set" : "model";
     const char* token_advice =
         token_.empty() ? "set HF_TOKEN" : "check that your token may read it";
     if (code == "RevisionNotFound") {
@@ -227,9 +243,9 @@ class Remote {
     }
     if (response.status == 401 || response.status == 403 || response.status == 404) {
       throw AccessDeniedError(
-          fmt::format("\"{}\" is neither a path that exists nor a model that the Hub lets us read "
-                      "({}). Check the spelling; for a private model, {}",
-                      id_, response.describe(), token_advice));
+          fmt::format("\"{}\" is neither a path that exists nor a {} that the Hub lets us read "
+                      "({}). Check the spelling; for a private {}, {}",
+                      id_, kind, response.describe(), kind, token_advice));
     }
     if (response.failure == http::Failure::certificate) {
       throw Error(response.describe() + ". Name your network's certificates in SSL_CERT_FILE");
@@ -290,7 +306,7 @@ class Remote {
   Host host_;
   std::string id_;
   std::string token_;
-  bool has_copy_;
+  bool has_copy_, is_dataset_;
   std::string endpoint_;
   http::Client client_;
 };

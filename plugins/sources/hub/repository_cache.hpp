@@ -17,6 +17,8 @@
 #include "base/text.hpp"
 #include "base/wording.hpp"
 #include "lib/http/url.hpp"
+#include "lib/hub/account.hpp"
+#include "lib/tracking/setting.hpp"
 
 namespace trainhost::hub {
 
@@ -36,10 +38,21 @@ inline void write_with_folders(const fs::path& path, std::string_view content) {
   write_file_atomically(path, content);
 }
 
+inline fs::path cache_root(const Host& host) {
+  const std::string chosen =
+      host.argument("cache_dir")
+          .text_or(from_environment({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}).value);
+  return fs::absolute(chosen.empty() ? hf_home() / "hub" : fs::path(expand_home(chosen)));
+}
+
+inline bool is_offline() {
+  return is_on(from_environment({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}).value);
+}
+
 class RepositoryCache {
  public:
   /// Throws InputError if `id` is not a well-formed Hub id.
-  RepositoryCache(fs::path root, const std::string& id) : root_(std::move(root)) {
+  RepositoryCache(fs::path root, const std::string& id, const std::string& kind = "models") : root_(std::move(root)) {
     const std::vector<std::string> names = split(id, "/");
     if (names.empty() || names.size() > 2 || join(names, "/") != id ||
         !std::ranges::all_of(names, is_valid_name)) {
@@ -47,13 +60,18 @@ class RepositoryCache {
           "\"{}\" is neither a path that exists nor a Hub id such as distilbert/distilgpt2",
           without_credentials(id));
     }
-    folder_ = root_ / ("models--" + join(names, "--"));
+    folder_ = root_ / (kind + "--" + join(names, "--"));
   }
 
   [[nodiscard]] const fs::path& root() const { return root_; }
 
   [[nodiscard]] fs::path snapshot(const std::string& commit) const {
     return folder_ / "snapshots" / commit;
+  }
+
+  /// Where trainhost keeps the names of a data set's files, for use without the Hub.
+  [[nodiscard]] fs::path listing(const std::string& commit) const {
+    return folder_ / ".no_exist" / commit / ".trainhost-files-1.json";
   }
 
   [[nodiscard]] fs::path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }

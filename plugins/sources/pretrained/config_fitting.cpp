@@ -38,7 +38,7 @@ struct Vocabulary {
   }
 };
 
-Vocabulary read_vocabulary(const Json& tokenizer, const Json& settings) {
+Vocabulary list_vocabulary(const Json& tokenizer, const Json& settings) {
   Vocabulary vocabulary;
   const Json& own = tokenizer.at("model").at("vocab");
   if (own.is_array()) {  // Unigram: a token and its score at each id
@@ -62,8 +62,14 @@ void grow_vocabulary(const Host& host, ModelSource& source, const TrainedModel& 
   // Trained weights that lack the tokenizer's ordinary tokens belong to another tokenizer.
   const bool grows = own.exists()
                          ? own.config.value("vocab_size", Json()) == vocabulary.size
-                         : source.weights.empty() || vocabulary.size_without_added <= stated;
+                         : !source.has_weights() || vocabulary.size_without_added <= stated;
   if (!grows) return;
+  if (source.has_adapter()) {
+    throw input_error(
+        "the tokenizer has {} and the model {}, and an adapter cannot grow its base. Turn use_peft "
+        "off, or use the model's own tokenizer with a template in chat_template_path",
+        counted(vocabulary.size, "token"), with_commas(stated));
+  }
   source.config["vocab_size"] = vocabulary.size;
   source.grown_rows = {stated, vocabulary.size};
   host.info(fmt::format("The embeddings grow from {} to the tokenizer's {}", with_commas(stated),
@@ -76,22 +82,24 @@ void untie_head(const Host& host, ModelSource& source, const TrainedModel& own) 
   const auto is_untied = [](const Json& config) {
     return config.value("tie_word_embeddings", Json()) == false;
   };
-  if (source.weights.empty() || is_untied(source.config)) return;
+  const fs::path& weights = source.has_adapter() ? source.base_weights : source.weights;
+  if (weights.empty() || is_untied(source.config)) return;
   if (own.exists() && !is_untied(own.config)) return;
-  if (!has_head_of_its_own(source.weights)) return;
+  if (!has_head_of_its_own(weights)) return;
   source.config["tie_word_embeddings"] = false;
   host.info("lm_head.weight differs from the embedding, so the two are not tied");
 }
 
 Json fit_to_tokenizer(const Host& host, ModelSource& source, const TrainedModel& own,
-                      Files& files) try {
+                      const Json& special_tokens, Files& files) try {
   Json ids = Json::object();
   if (!files.contains("tokenizer.json") ||
       !source.config.value("vocab_size", Json()).is_number_integer())
     return ids;
-  const Json settings = read_tokenizer_config(source.tokenizer_file.parent_path());
+  Json settings = read_tokenizer_config(source.tokenizer_file.parent_path());
+  settings.update(special_tokens);
   const Vocabulary vocabulary =
-      read_vocabulary(parse_object(files["tokenizer.json"], source.tokenizer_file), settings);
+      list_vocabulary(parse_object(files["tokenizer.json"], source.tokenizer_file), settings);
   grow_vocabulary(host, source, own, vocabulary);
   for (const std::string role : {"bos_token", "eos_token", "pad_token"}) {
     const Json token = settings.value(role, Json());
@@ -102,13 +110,32 @@ Json fit_to_tokenizer(const Host& host, ModelSource& source, const TrainedModel&
   }
   if (!files.contains(generation_config_name)) return ids;
   const Json generation =
-      parse_object(files[generation_config_name], source.path / generation_config_name);
+      parse_object(files[generation_config_name], source.generation_folder / generation_config_name);
   if (const Json fitted = with_special_ids(generation, ids, true); fitted != generation)
     files[generation_config_name] = dump_json(fitted, 2) + "\n";
   return ids;
 } catch (const Json::exception&) {
   throw InputError(source.tokenizer_file.string() +
                    " does not describe a tokenizer. Save it again with save_pretrained");
+}
+
+void add_end_tokens(const Json& config, Files& files) {
+  const Json::json_pointer learned("/data_schema/eos_token_ids");
+  if (!config.contains(learned)) return;
+  Json generation = Json::object();
+  if (files.contains(generation_config_name))
+    generation = parse_object(files[generation_config_name], generation_config_name);
+  for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"}) {
+    if (config.contains(key)) generation.emplace(key, config[key]);
+  }
+  Json ends = Json::array();
+  for (const Json& ids : {generation.value("eos_token_id", Json()), config[learned]}) {
+    for (const Json& id : ids) {
+      if (std::ranges::count(ends, id) == 0) ends.push_back(id);
+    }
+  }
+  generation["eos_token_id"] = ends.size() == 1 ? ends[0] : ends;
+  files[generation_config_name] = dump_json(generation, 2) + "\n";
 }
 
 Json with_special_ids(Json config, const Json& ids, bool keeps_single_end) {

@@ -10,6 +10,8 @@
 #include "base/schema.hpp"
 #include "base/text.hpp"
 #include "base/value_types.hpp"
+#include "lib/pretrained/chat_templates.hpp"
+#include "plugins/sources/pretrained/adapters.hpp"
 #include "plugins/sources/pretrained/config_fitting.hpp"
 
 namespace trainhost {
@@ -38,7 +40,7 @@ class TransformersFolder final : public Pretrained {
   TransformersFolder(Host host, Request request) : host_(host), request_(std::move(request)) {}
 
   [[nodiscard]] std::vector<std::string> weights_names() const override {
-    return {weights_name, shard_index_name, "pytorch_model.bin"};
+    return {weights_name, shard_index_name, "pytorch_model.bin", adapter_weights_name, adapter_config_name};
   }
 
   [[nodiscard]] std::vector<std::string> companion_names() const override {
@@ -52,7 +54,7 @@ class TransformersFolder final : public Pretrained {
                                                  const fs::path& folder) const override {
     if (key == "tokenizer_name") return {folder / "tokenizer.json"};
     if (key == "config_name") return {folder / "config.json"};
-    return {folder / weights_name, folder / shard_index_name, folder / "config.json"};
+    return {folder / weights_name, folder / shard_index_name, folder / "config.json", folder / adapter_weights_name};
   }
 
   [[nodiscard]] std::set<fs::path> weight_files(const fs::path& place,
@@ -74,11 +76,31 @@ class TransformersFolder final : public Pretrained {
   }
 
   [[nodiscard]] ModelSource resolve(const fs::path& own_weights) override {
-    const fs::path model = localize("model_name_or_path", TRAINHOST_FETCH_MODEL);
-    source_.is_file = !model.empty() && !fs::is_directory(model);
-    const fs::path model_folder = source_.is_file ? fs::path() : model;
+    fs::path model = localize("model_name_or_path", TRAINHOST_FETCH_MODEL);
     fs::path config = localize("config_name", TRAINHOST_FETCH_CONFIG);
     const fs::path weights = localize("model_weights", TRAINHOST_FETCH_MODEL);
+    if (request_.setting("sft") == true)
+      changes_ = TokenizerChanges::read([&](const char* key) { return request_.setting(key); });
+    fs::path adapter_folder;
+    for (const fs::path& each : {model.empty() ? own_weights : model, weights}) {
+      if (is_adapter_folder(each)) adapter_folder = each;
+    }
+    const Json adapter = choose_adapter(host_, request_, adapter_folder.empty() ? Json() : read_adapter(adapter_folder));
+    if (!own_weights.empty() && is_adapter_folder(own_weights) == adapter.is_null()) {
+      request_.refuse("use_peft", fmt::format("must be {}, as it was when {} was saved. Put it back, or choose another output_dir",
+                                              adapter.is_null(), own_weights.string()));
+    }
+    if (!adapter.is_null()) {
+      if (!config.empty() || (!weights.empty() && weights != adapter_folder)) {
+        request_.refuse(config.empty() ? "model_weights" : "config_name",
+                        "cannot go with an adapter, which names its base by one folder. Name that in model_name_or_path");
+      }
+      return resolve_adapter(adapter, adapter_folder, is_adapter_folder(model) ? fs::path() : model, own_weights);
+    }
+    if (const std::string type = text_of("dtype"); type.ends_with("16"))
+      host_.info(fmt::format("dtype is {}, and weights that train stay in float32. bf16 sets how they are multiplied", type));
+    source_.is_file = !model.empty() && !fs::is_directory(model);
+    const fs::path model_folder = source_.is_file ? fs::path() : model;
     source_.initial_weights = weights.empty() ? model_folder : weights;
     source_.weights = own_weights.empty() ? source_.initial_weights : own_weights;
     const TrainedModel own = request_.read_trained(own_weights);
@@ -95,20 +117,19 @@ class TransformersFolder final : public Pretrained {
     if (!config.empty() && !fs::is_directory(config)) config = fs::absolute(config).parent_path();
     source_.path = source_.is_file ? model : config;
     source_.schema = trained.exists() ? trained.schema : schema_of_foreign_weights();
-    read_companions(model, config);
-    if (!source_.is_file && source_.config.is_object()) {  // a model file's shape is fixed
-      untie_head(host_, source_, own);
-      special_ids_ = fit_to_tokenizer(host_, source_, own, companions_);
-    }
+    source_.generation_folder = source_.path;
+    read_companions(model, config, config);
+    if (!source_.is_file && source_.config.is_object()) fit_config(own);  // a model file's shape is fixed
     return source_;
   }
 
   void require_same_tokenizer(const fs::path& folder, bool has_same_file,
                               const std::string& ending) const override {
     if (!has_same_file) request_.refuse("tokenizer_name", "gives another tokenizer.json" + ending);
-    if (!source_.tokenizer_file.empty() &&
-        read_tokenizer_config(folder) !=
-            read_tokenizer_config(source_.tokenizer_file.parent_path())) {
+    if (source_.tokenizer_file.empty()) return;
+    Json current = read_tokenizer_config(source_.tokenizer_file.parent_path());
+    current.update(changes_.special_tokens);
+    if (read_tokenizer_config(folder) != current) {
       request_.refuse("tokenizer_name",
                       "gives another tokenizer_config.json or special_tokens_map.json" + ending);
     }
@@ -119,11 +140,12 @@ class TransformersFolder final : public Pretrained {
     return with_special_ids(std::move(config), special_ids_);
   }
 
-  [[nodiscard]] Files companion_files(bool for_checkpoint) const override {
-    if (for_checkpoint) return without_subfolders(companions_);
-    Files files = companions_;
-    if (has_tokenizer_in_output_dir())
+  [[nodiscard]] Files companion_files(const Json& config, bool for_checkpoint) const override {
+    Files files = for_checkpoint ? without_subfolders(companions_) : companions_;
+    if (!for_checkpoint && has_tokenizer_in_output_dir())
       std::erase_if(files, [](const auto& file) { return file.first != generation_config_name; });
+    add_end_tokens(config, files);
+    if (config.contains("adapter")) files[adapter_config_name] = adapter_config_text(config["adapter"]);
     return files;
   }
 
@@ -139,6 +161,47 @@ class TransformersFolder final : public Pretrained {
   }
 
  private:
+  void fit_config(const TrainedModel& own) {
+    untie_head(host_, source_, own);
+    special_ids_ = fit_to_tokenizer(host_, source_, own, changes_.special_tokens, companions_);
+  }
+
+  /// `folder` is that of the adapter to go on with, or empty. `base` is empty if that names it.
+  ModelSource resolve_adapter(Json adapter, const fs::path& folder, fs::path base, const fs::path& own_weights) {
+    constexpr const char* key = "model_name_or_path";
+    std::string name = text_of(key);
+    if (base.empty() && !folder.empty()) {
+      base = name = adapter.value("base_model_name_or_path", "");
+      const std::string revision = adapter.value("revision", "main");
+      if (!fs::exists(base) && !name.empty() && looks_like_hub_id(name))
+        base = request_.download(key, name + "@" + revision, TRAINHOST_FETCH_MODEL);
+      if (!fs::is_directory(base)) {
+        throw input_error("{} is an adapter of \"{}\", which is not there. Correct base_model_name_or_path in its {}",
+                          folder.string(), name, adapter_config_name);
+      }
+    } else if (!fs::exists(name) && text_of("model_revision") != "main") {
+      adapter["revision"] = text_of("model_revision");
+    }
+    if (!fs::is_directory(base))
+      request_.refuse("use_peft", "needs a pretrained transformer. Name its folder or Hub id in model_name_or_path");
+    (void)weight_files(base, true);
+    adapter["base_model_name_or_path"] = fs::exists(name) ? fs::weakly_canonical(fs::absolute(name)).string() : name;
+    adapter["base_dtype"] = base_dtype(base, request_.setting("dtype"));
+
+    source_.path = source_.base_weights = base;
+    source_.initial_weights = folder == own_weights ? fs::path() : folder;
+    source_.weights = own_weights.empty() ? folder : own_weights;
+    source_.generation_folder = !folder.empty() && fs::exists(folder / generation_config_name) ? folder : base;
+    source_.config = read_config(base);
+    source_.config.erase("data_schema");
+    source_.config["adapter"] = std::move(adapter);
+    const TrainedModel own = request_.read_trained(own_weights);
+    source_.schema = own.schema;
+    read_companions(folder, base, source_.generation_folder);
+    fit_config(own);
+    return source_;
+  }
+
   [[nodiscard]] std::string text_of(const char* key) const {
     const Json value = request_.setting(key);
     return value.is_null() ? "" : value.get<std::string>();
@@ -156,7 +219,7 @@ class TransformersFolder final : public Pretrained {
   fs::path localize(const char* key, uint32_t what) {
     std::string name = text_of(key);
     if (name.empty() || fs::exists(name)) return name;
-    fs::path folder = looks_like_hub_id(name) ? request_.download(key, what) : fs::path();
+    fs::path folder = looks_like_hub_id(name) ? request_.download(key, name, what) : fs::path();
     if (folder.empty()) {
       request_.refuse(
           key,
@@ -205,7 +268,7 @@ class TransformersFolder final : public Pretrained {
     return schema;
   }
 
-  void read_companions(const fs::path& model, const fs::path& config) {
+  void read_companions(const fs::path& model, const fs::path& config, const fs::path& generation) {
     fs::path tokenizer = localize("tokenizer_name", TRAINHOST_FETCH_TOKENIZER);
     if (!tokenizer.empty() && !fs::is_directory(tokenizer)) {
       if (tokenizer.filename() != "tokenizer.json")
@@ -218,14 +281,16 @@ class TransformersFolder final : public Pretrained {
     }
     if (!tokenizer.empty()) source_.tokenizer_file = tokenizer / "tokenizer.json";
     companions_ = read_tokenizer_files(tokenizer.empty() ? config : tokenizer);
-    if (!config.empty() && fs::exists(config / generation_config_name))
-      companions_[generation_config_name] = read_file(config / generation_config_name);
+    changes_.apply(companions_);
+    if (!generation.empty() && fs::exists(generation / generation_config_name))
+      companions_[generation_config_name] = read_file(generation / generation_config_name);
   }
 
   Host host_;
   Request request_;
   ModelSource source_;
   Files companions_;  ///< tokenizer and generation files
+  TokenizerChanges changes_;
   Json special_ids_ = Json::object();
 };
 

@@ -8,6 +8,7 @@
 #include "base/interfaces/generator.hpp"
 #include "base/interfaces/object.hpp"
 #include "base/text.hpp"
+#include "lib/chat/chat_format.hpp"
 #include "lib/nn/cached_model.hpp"
 #include "lib/tokenizer/decoder.hpp"
 #include "lib/tokenizer/tokenizer.hpp"
@@ -18,13 +19,15 @@ namespace {
 
 using Ids = std::vector<int64_t>;
 
-constexpr int64_t default_new_tokens = 20;
+constexpr int64_t default_new_tokens = 20, default_answer_tokens = 512;
 
 std::vector<trainhost_option> flags() {
   return {
       option("prompt", TRAINHOST_TYPE_STRING, nullptr, "The text to continue"),
+      option("chat", TRAINHOST_TYPE_BOOL, nullptr, "Take the prompt as a user's message, and print the answer"),
+      option("system", TRAINHOST_TYPE_STRING, nullptr, "With --chat, the system message"),
       option("max_new_tokens", TRAINHOST_TYPE_INT, nullptr,
-             "The most tokens to add; by default the model's setting, or 20"),
+             "The most tokens to add; by default the model's setting, or 20, or 512 with --chat"),
       option("min_new_tokens", TRAINHOST_TYPE_INT, nullptr, "No end token before this many"),
       option("eos_token_id", TRAINHOST_TYPE_LIST, nullptr, "The ids that end the text: 2,7"),
       option("repetition_penalty", TRAINHOST_TYPE_FLOAT, nullptr,
@@ -102,21 +105,49 @@ class TextGenerator final : public Generator {
       throw input_error("{} has no tokenizer.json. Name a folder with one in --tokenizer_name",
                         request_.model_folder.string());
     }
-    const Ids prompt = encode(given.at("prompt").get<std::string>(), true);
-    given.erase("prompt");
-    const Options options = read_flags(std::move(given));
+    const auto take = [&](const char* key) {
+      const Json value = given.value(key, Json());
+      given.erase(key);
+      return value;
+    };
+    const Json text = take("prompt"), system = take("system"), chats = take("chat");
+    if (!chats.is_null() && !chats.is_boolean()) throw InputError("--chat must be true or false");
+    if (!system.is_null() && chats != true) throw InputError("--system is a message. Add --chat");
+    const bool names_end = given.contains("eos_token_id");
+    Options options = read_flags(std::move(given));
+    const Ids prompt = chats == true ? start_chat(text, system, names_end, options) : encode(text.get<std::string>(), true);
     const Ids start = start_of(prompt, options);
-    TextDecoder::Stream stream(decoder(), /*skip_special_tokens=*/true);
+    TextDecoder::Stream stream(decoder(), /*skip_special_tokens=*/true, /*continues=*/chats != true && !prompt.empty());
     const uint32_t seed = std::random_device()() >> 1;
     if (options.do_sample && !options.seed)
       host_.info(fmt::format("Sampling with --seed {}", seed));
 
     load_weights();
-    extend(start, options, seed, [&](int64_t token) { write_now(stream.next(token)); });
+    bool has_ended = false;
+    extend(start, options, seed, [&](int64_t token) {
+      has_ended = std::ranges::count(options.eos_token_ids, token) > 0;
+      if (!has_ended || chats != true) write_now(stream.next(token));
+    });
     write_now(stream.finish() + (::isatty(STDOUT_FILENO) != 0 ? "\n" : ""));
+    if (chats == true && !has_ended) host_.warn("the answer was cut off before its end token. Raise --max_new_tokens");
   }
 
  private:
+  /// The tokens that ask for an answer. It lets `options` go on until the turn ends.
+  Ids start_chat(const Json& question, const Json& system, bool names_end, Options& options) {
+    const chat::ChatFormat format(request_.tokenizer_file.parent_path(), {}, tokenizer(), std::time(nullptr),
+                                  "Leave --chat out, or use the model's instruct version");
+    chat::Conversation conversation;
+    for (const auto& [role, content] : {std::pair("system", system), {"user", question}}) {
+      if (content.is_null()) continue;
+      (void)encode(content.get<std::string>(), false);  // refuses what is not UTF-8
+      conversation.messages.push_back({{"role", role}, {"content", content.get<std::string>()}});
+    }
+    if (!names_end && format.end_token()) options.eos_token_ids.push_back(*format.end_token());
+    if (!options.max_new_tokens) options.max_new_tokens = default_answer_tokens;
+    return encode(format.render(conversation, true).text, false);
+  }
+
   const Tokenizer& tokenizer() {
     if (request_.tokenizer_file.empty())
       throw Error("the run has no tokenizer. Set tokenizer_name", TRAINHOST_NOT_FOUND);

@@ -1,0 +1,36 @@
+#include "lib/hub/account.hpp"
+
+#include "base/text.hpp"
+#include "lib/cache/cache.hpp"
+#include "lib/http/url.hpp"
+#include "lib/tracking/setting.hpp"
+
+namespace trainhost::hub {
+
+bool is_on(const std::string& setting) {
+  const std::string word = to_lower(setting);
+  return word == "1" || word == "on" || word == "yes" || word == "true";
+}
+
+fs::path hf_home() { return path_in("HF_HOME", user_cache_folder() / "huggingface"); }
+
+std::string configured_endpoint() {
+  std::string endpoint = environment("HF_ENDPOINT");
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  if (endpoint.empty()) return "https://huggingface.co";
+  if (!http::parse_url(endpoint)) {
+    throw InputError("HF_ENDPOINT is not a URL. Give one such as https://huggingface.co");
+  }
+  http::check_unambiguous(endpoint, "HF_ENDPOINT");
+  return endpoint;
+}
+
+std::string find_token() {
+  if (is_on(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
+  std::string token = from_environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}).value;
+  const fs::path file = path_in("HF_TOKEN_PATH", hf_home() / "token");
+  if (token.empty() && fs::is_regular_file(file)) token = read_file(file);
+  return std::string(trim(token));
+}
+
+}  // namespace trainhost::hub

@@ -1,0 +1,1 @@
+add_bundled_plugin(push_to_hub SOURCES push_to_hub.cpp LIBRARIES trainhost_hub trainhost_pretrained)
