@@ -48,7 +48,7 @@ class LoraLinear final : public Linear {
   void tuned_forward(Matrix out, Matrix x, Matrix addend, TunedPass& pass) const override {
     base_.tuned_forward(out, x, addend, pass);
     const Buffer kept = dropped(x, pass);
-    up_.tuned_forward(out, low_rank(kept.data != nullptr ? kept : x, pass), out, pass);
+    up_.tuned_forward(out, low_rank(kept.data != nullptr ? Matrix(kept) : x, pass), out, pass);
   }
 
   void tuned_backward(Matrix d_x, Matrix d_out, Matrix addend, TunedPass& pass) const override {
@@ -64,7 +64,7 @@ class LoraLinear final : public Linear {
   void add_gradients(Matrix x, Matrix d_out, TunedPass& pass) const override {
     base_.add_gradients(x, d_out, pass);
     const Buffer kept = dropped(x, pass);
-    const Matrix input = kept.data != nullptr ? kept : x;
+    const Matrix input = kept.data != nullptr ? Matrix(kept) : x;
     up_.add_gradients(low_rank(input, pass), d_out, pass);
     down_.add_gradients(input, low_rank_gradient(d_out, pass), pass);
   }

@@ -21,6 +21,7 @@ FLAGS = {
     "comet": ["--set", "base_url={url}", "--set", "api_key_path=key"],
     "mlflow": ["--set", "tracking_uri={url}"],
     "notify": ["--set", "url={url}"],
+    "push_to_hub": ["--argument", "hub_model_id=me/x"],
     "samples": ["--set", 'prompts=["a"]'],
     "time_limit": ["--set", "limit=1h"],
     "unfreeze": ["--set", 'at=[[1, "*.bias"]]'],

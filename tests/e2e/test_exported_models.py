@@ -127,7 +127,7 @@ def test_language_model_with_tied_weights_and_a_no_grad_region(trainhost, tmp_pa
     # Scored from the logits, each position must be held against the next token.
     from_logits = trainhost.run(settings, out="logits", loss="cross_entropy")
     assert from_logits.logged("loss") == approx(result.logged("loss"), abs=1e-5)
-    half = trainhost.run(settings, out="half", bf16=True)
+    half = trainhost.run(settings, out="half", bf16=True, tuned_kernels=False)
     assert half.logged("loss") == approx(result.logged("loss"), rel=0.05)
     assert half.logged("loss") != approx(result.logged("loss"), rel=1e-5)
 

@@ -98,6 +98,9 @@ def rope(kind, **settings):
 
 LONGROPE = {"short_factor": [1, 1.5, 2, 3], "long_factor": [2, 3, 5, 8], "original_max_position_embeddings": 16}
 GPT2 = {"n_positions": 64, "initializer_range": 0.8}
+# With its RoPE and its windows in the older spelling.
+GEMMA = {"model_type": "gemma3_text", "rope_parameters": None, "rope_theta": 90.0, "rope_local_base_freq": 20.0}
+GEMMA |= {"sliding_window": 5, "sliding_window_pattern": 2, "query_pre_attn_scalar": 7}
 FAMILIES = {
     "gpt2": ("tiny-gpt2", GPT2 | {"attn_pdrop": 0.5, "scale_attn_by_inverse_layer_idx": True}),
     "gpt2_tied": ("tiny-gpt2", GPT2 | {"tie_word_embeddings": True}),
@@ -107,6 +110,8 @@ FAMILIES = {
     "longrope": ("tiny-llama", rope("longrope", **LONGROPE)),
     "mistral_window": ("tiny-mistral", {}),
     "qwen2_yarn_window": ("tiny-qwen2", {}),
+    "qwen3": ("tiny-llama", {"model_type": "qwen3"}),
+    "gemma3": ("tiny-llama", GEMMA),
 }
 
 
@@ -253,7 +258,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(trainhost):
     [
         (SUBSTEP_END, {}),
         (GRADIENTS_READY, {"tuned_kernels": False, "gradient_checkpointing": True}),
-        (SUBSTEP_END, {"bf16": True}),
+        (SUBSTEP_END, {"bf16": True, "tuned_kernels": False}),
     ],
 )
 def test_generating_within_an_update_changes_no_weight(trainhost, event, settings):

@@ -89,6 +89,18 @@ def test_outputs_equal_transformers(trainhost, model, changes):
     assert_same_outputs(trainhost, variant(trainhost, model, changes))
 
 
+def test_gemma3_in_the_older_spelling(trainhost):
+    from chat_models import chat_model
+
+    folder = trainhost.folder / "gemma"
+    chat_model(folder, "gemma3_text")
+    config = json.loads((folder / "config.json").read_text())
+    del config["rope_parameters"], config["layer_types"]
+    config |= {"rope_theta": 90.0, "rope_local_base_freq": 20.0, "sliding_window_pattern": 2}
+    (folder / "config.json").write_text(json.dumps(config | {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}))
+    assert_same_outputs(trainhost, folder)
+
+
 @pytest.mark.parametrize(("model", "dtype"), [("tiny-gpt2", "float16"), ("tiny-llama-untied", "bfloat16")])
 def test_half_precision_shards_train_and_load_back_as_float32(trainhost, model, dtype):
     import torch
@@ -160,6 +172,7 @@ def test_dropout_survives_gradient_checkpointing_and_resume(trainhost, model, tu
 )
 def test_autocast_follows_float32(trainhost, model, precision):
     base = TINY_LM | {"model_name_or_path": str(MODELS / model), "max_steps": 4, "logging_steps": 1}
+    base["tuned_kernels"] = False  # or a CPU without bf16 units would not autocast
     full = trainhost.run(base, out="full")
     half = trainhost.run(base | {precision: True}, out="half")
     assert half.logged("loss") == pytest.approx(full.logged("loss"), rel=1e-2)

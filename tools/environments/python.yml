@@ -20,3 +20,9 @@ dependencies:
   - pytest-timeout
   - pyte
   - mypy
+  - pip
+  - pip: # conda-forge lacks these versions of the first two
+      - trl==1.20.0
+      - peft==0.22.0
+      - sentencepiece
+      - protobuf
