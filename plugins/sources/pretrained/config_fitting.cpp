@@ -5,6 +5,7 @@
 
 #include <list>
 
+#include "base/errors.hpp"
 #include "base/tensor_file.hpp"
 #include "base/wording.hpp"
 
