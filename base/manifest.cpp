@@ -102,8 +102,9 @@ fs::path config_file(const fs::path& folder) {
 
 void Manifest::verify(const fs::path& folder) const {
   for (const char* needed :
-       {own_weights_name(), "optimizer.safetensors", "rng_state.safetensors", "plugin_state.safetensors",
-        has_adapter() ? adapter_base_name : "config.json", "trainer_state.json", "resume.json"}) {
+       {own_weights_name(), "optimizer.safetensors", "rng_state.safetensors",
+        "plugin_state.safetensors", has_adapter() ? adapter_base_name : "config.json",
+        "trainer_state.json", "resume.json"}) {
     if (!files.contains(needed))
       throw InputError(fmt::format("the manifest of {} lacks {}", folder.string(), needed));
   }

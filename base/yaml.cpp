@@ -70,11 +70,13 @@ std::vector<YamlMember> parse_yaml_mapping(const std::string& text, const std::s
   std::erase_if(documents, [](const YAML::Node& each) { return each.IsNull(); });
   if (documents.empty()) return {};
   if (documents.size() > 1 || !documents[0].IsMap())
-    throw YAML::Exception(documents.back().Mark(), "it must be one set of lines like max_steps: 100");
+    throw YAML::Exception(documents.back().Mark(),
+                          "it must be one set of lines like max_steps: 100");
   return Converter().members(documents[0], 0);
 } catch (const YAML::Exception& error) {
-  throw input_error("{}, line {}, column {}: not valid YAML: {}. Correct it, and indent with spaces",
-                    origin, error.mark.line + 1, error.mark.column + 1, error.msg);
+  throw input_error(
+      "{}, line {}, column {}: not valid YAML: {}. Correct it, and indent with spaces", origin,
+      error.mark.line + 1, error.mark.column + 1, error.msg);
 }
 
 }  // namespace trainhost

@@ -12,7 +12,8 @@ class AdaptableModel {
   virtual ~AdaptableModel() = default;
 
   /// The parameter's name in the adapter's file; nullopt for one of the base.
-  [[nodiscard]] virtual std::optional<std::string> name_in_adapter(const std::string& name) const = 0;
+  [[nodiscard]] virtual std::optional<std::string> name_in_adapter(
+      const std::string& name) const = 0;
   /// The base's weight that the parameter starts as; nullopt for one that the adapter adds.
   [[nodiscard]] virtual std::optional<std::string> name_in_base(const std::string& name) const = 0;
 

@@ -116,8 +116,8 @@ Pretrained::Request pretrained_request(const Settings& settings, PluginRegistry&
           [&](const std::string& key, const std::string& problem) {
             settings.find(key)->refuse("{}", problem);
           },
-          [&](const std::string& key) { return settings.find(key)->was_given(); },
-          download, RunRecord::read};
+          [&](const std::string& key) { return settings.find(key)->was_given(); }, download,
+          RunRecord::read};
 }
 
 Components::Components(const Settings& settings, PluginRegistry& registry, PluginSet& plugins,
@@ -129,15 +129,15 @@ Components::Components(const Settings& settings, PluginRegistry& registry, Plugi
       model_plugin(settings.model, source, registry),
       data(open_data(settings, registry, plugins, source, own.exists())),
       network(model_plugin.spec.name, model_plugin.build(source, data.views(), plugins),
-              settings.model, device, !source.weights.empty() && !source.has_adapter(), settings.run.do_train(),
-              may_thaw(registry)),
+              settings.model, device, !source.weights.empty() && !source.has_adapter(),
+              settings.run.do_train(), may_thaw(registry)),
       model_files(network, pretrained, source, data.schema_to_save()),
       scorer(plugins, {network.model().task(), model_files.config()}),
       events(settings, plugins, coordinator),
       evaluator(settings, network, *scorer, events, coordinator),
       inference_extension(settings, network, plugins,
-                          {network.model(), device.where, model_files.config(), source.generation_folder,
-                           source.tokenizer_file}) {
+                          {network.model(), device.where, model_files.config(),
+                           source.generation_folder, source.tokenizer_file}) {
   plugins.context.model_config.set(model_files.config());
   if (!settings.run.do_train()) return;
   plan = Plan::make(settings, data.train->size(), coordinator.world.size());

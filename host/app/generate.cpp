@@ -16,7 +16,8 @@ constexpr const char* usage = "trainhost generate MODEL --prompt TEXT [FLAG]..."
 void print_help(const std::vector<trainhost_option>& flags) {
   console::print(fmt::format(
       "usage: {}\n\nPrints a language model's continuation of the text, as it comes. MODEL is a "
-      "folder, an adapter, a checkpoint or a Hub id.\nEach token is the likeliest one, unless a flag asks for "
+      "folder, an adapter, a checkpoint or a Hub id.\nEach token is the likeliest one, unless a "
+      "flag asks for "
       "sampling.\n",
       usage));
   for (const trainhost_option& flag : flags) {
@@ -96,9 +97,9 @@ int generate(const std::vector<std::string>& args) try {
 
   StoredModel model(settings, arguments->line);
   const ModelSource& source = model.source;
-  const PluginObject<Generator> generator(
-      model.plugins, {model.network.model(), model.device.where, source.config,
-                      source.generation_folder, source.tokenizer_file});
+  const PluginObject<Generator> generator(model.plugins,
+                                          {model.network.model(), model.device.where, source.config,
+                                           source.generation_folder, source.tokenizer_file});
   const c10::NoGradGuard no_grad;
   const Autocast autocast(model.device);
   generator->print_continuation(arguments->for_plugin, [&] { model.load_weights(); });

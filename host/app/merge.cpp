@@ -30,10 +30,11 @@ CommandLine parse(const std::vector<std::string>& args, const Settings& settings
 
 int merge(const std::vector<std::string>& args) try {
   if (std::ranges::count(args, "--help") + std::ranges::count(args, "-h") > 0) {
-    console::print(fmt::format(
-        "usage: {}\n\nWrites a whole model that does what the adapter does on its base. Its weights "
-        "have the base's type, unless --dtype names another.",
-        usage));
+    console::print(
+        fmt::format("usage: {}\n\nWrites a whole model that does what the adapter does on its "
+                    "base. Its weights "
+                    "have the base's type, unless --dtype names another.",
+                    usage));
     return 0;
   }
   Settings settings;

@@ -44,8 +44,9 @@ std::vector<std::string> RunOutputs::present() const {
   const auto is_missing = [&](const std::string& name) {
     return !fs::exists(folder_->path() / name);
   };
-  std::vector<std::string> found =
-      is_missing(config_file(folder_->path()).filename()) ? names({}) : names(pretrained_->companion_names());
+  std::vector<std::string> found = is_missing(config_file(folder_->path()).filename())
+                                       ? names({})
+                                       : names(pretrained_->companion_names());
   std::erase_if(found, is_missing);
   return found;
 }

@@ -120,7 +120,8 @@ void CheckpointStore::write(const Checkpoint& checkpoint) {
         step, error.what()));
   }
   is_kept_[step] = manifest.keep;
-  const char* best_name = checkpoint.best_step == step ? manifest.own_weights_name() : best_weights_name;
+  const char* best_name =
+      checkpoint.best_step == step ? manifest.own_weights_name() : best_weights_name;
   if (manifest.files.contains(best_name))
     best_ = {folder_->checkpoint(step) / best_name, manifest.files[best_name]};
   if (checkpoint.rotates) delete_surplus(checkpoint.best_step, false);
@@ -158,7 +159,8 @@ bool CheckpointStore::find_best_weights(const fs::path& resumed, int64_t best_st
        {resumed, folder_->path() / own_name, resumed.parent_path() / own_name}) {
     const std::optional<Manifest> manifest = readable_manifest(folder);
     if (!manifest || manifest->run_id != run_id_) continue;
-    const char* name = manifest->global_step == best_step ? manifest->own_weights_name() : best_weights_name;
+    const char* name =
+        manifest->global_step == best_step ? manifest->own_weights_name() : best_weights_name;
     if (!manifest->files.contains(name) || !fs::exists(folder / name)) continue;
     if (Fingerprint::of_file(folder / name) != manifest->files.at(name)) continue;
     best_ = {folder / name, manifest->files.at(name)};

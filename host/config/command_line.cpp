@@ -60,7 +60,9 @@ std::vector<std::string> take_keys(const std::vector<std::string>& args, const S
       continue;
     }
     const auto has_word = [&] { return i + 1 < args.size() && !args[i + 1].starts_with("--"); };
-    const auto has_value = [&] { return has_word() && !args[i + 1].ends_with(".json") && !is_yaml(args[i + 1]); };
+    const auto has_value = [&] {
+      return has_word() && !args[i + 1].ends_with(".json") && !is_yaml(args[i + 1]);
+    };
     const size_t equals = std::min(arg.find('='), arg.size());
     const std::string key = current_spelling(arg.substr(2, equals - 2));
     const Setting* setting = settings.find(key);

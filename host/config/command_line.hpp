@@ -49,7 +49,9 @@ inline constexpr HostFlag host_flags[] = {
     {"help", nullptr, "Print this help"},
 };
 
-inline bool is_yaml(std::string_view name) { return name.ends_with(".yaml") || name.ends_with(".yml"); }
+inline bool is_yaml(std::string_view name) {
+  return name.ends_with(".yaml") || name.ends_with(".yml");
+}
 
 /// Returns nullopt after printing the help or `version`. Throws InputError.
 std::optional<CommandLine> parse_command_line(const std::vector<std::string>& args,

@@ -18,7 +18,8 @@ void resolve_phases(Settings& settings) {
   const bool has_train_file = data.train_file.is_set() || data.dataset_name.is_set();
   if (data.train_file.is_set() && data.dataset_name.is_set())
     data.dataset_name.refuse("and train_file are both set. Keep one of them");
-  for (const TextSetting* key : {&data.dataset_config, &data.dataset_train_split, &data.dataset_test_split}) {
+  for (const TextSetting* key :
+       {&data.dataset_config, &data.dataset_train_split, &data.dataset_test_split}) {
     if (!data.dataset_name.is_set()) key->warn_of_no_effect("dataset_name is not set");
   }
   if ((run.do_eval() || run.do_predict()) && !has_train_file && !run.do_train.was_given())
@@ -115,7 +116,8 @@ void resolve_dependent_keys(Settings& settings) {
       (model.activation_checkpointing.is_set() && !model.gradient_checkpointing.was_given()))
     model.gradient_checkpointing.set(model.activation_checkpointing());
   if (settings.data.group_by_length()) settings.data.train_sampling_strategy.set("group_by_length");
-  if (settings.hardware.fp16() && !settings.hardware.bf16.was_given()) settings.hardware.bf16.set(false);
+  if (settings.hardware.fp16() && !settings.hardware.bf16.was_given())
+    settings.hardware.bf16.set(false);
   if (settings.hardware.bf16() && settings.hardware.fp16())
     settings.hardware.fp16.refuse("and bf16 are both set. Keep one of them");
   if (settings.length().json() == 0)

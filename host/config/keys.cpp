@@ -179,8 +179,8 @@ const UnusedKey* find_unused_key(std::string_view name) {
 std::string current_spelling(std::string key) {
   std::ranges::replace(key, '-', '_');
   static const std::map<std::string, std::string> renamed = {
-      {"evaluation_strategy", "eval_strategy"}, {"no_cuda", "use_cpu"},
-      {"max_seq_length", "max_length"},         {"torch_dtype", "dtype"},
+      {"evaluation_strategy", "eval_strategy"},  {"no_cuda", "use_cpu"},
+      {"max_seq_length", "max_length"},          {"torch_dtype", "dtype"},
       {"dataset_config_name", "dataset_config"}, {"use_auth_token", "token"}};
   return renamed.contains(key) ? renamed.at(key) : key;
 }

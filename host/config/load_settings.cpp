@@ -96,7 +96,8 @@ class Reader {
         // As in TRL, a scalar means what it would after its flag.
         const Setting* setting = settings_.find(current_spelling(member.key));
         const bool is_typed = setting != nullptr && !member.text.empty();
-        read_member(member.key, is_typed ? value_from_text(member.text, setting->type) : member.value,
+        read_member(member.key,
+                    is_typed ? value_from_text(member.text, setting->type) : member.value,
                     fmt::format("{}, line {}", name, member.line));
       }
       return;
@@ -116,7 +117,8 @@ class Reader {
     if ((key == "env" || key == "model_init_kwargs") && !value.is_primitive()) {
       for (const auto& [name, inner] : value.items()) {
         if (key == "env") {
-          ::setenv(name.c_str(), (inner.is_string() ? inner.get<std::string>() : dump_json(inner)).c_str(), 1);
+          ::setenv(name.c_str(),
+                   (inner.is_string() ? inner.get<std::string>() : dump_json(inner)).c_str(), 1);
         } else {
           assign(name == "revision" ? "model_revision" : current_spelling(name), inner, place);
         }
@@ -141,7 +143,8 @@ class Reader {
 
   void assign(const std::string& key, const Json& value, const std::string& origin) {
     if (is_token_key(key)) {  // true stands for the token that is stored already
-      if (value.is_string() && !is_empty_text(value) && to_lower(value.get<std::string>()) != "true")
+      if (value.is_string() && !is_empty_text(value) &&
+          to_lower(value.get<std::string>()) != "true")
         ::setenv("HF_TOKEN", value.get<std::string>().c_str(), 1);
       return;
     }
@@ -258,8 +261,9 @@ void load_settings(const CommandLine& line, Settings& settings) {
   const auto is_set = [&](const char* key) {
     return settings.find(key) != nullptr && settings.find(key)->is_set();
   };
-  constexpr const char* sources[] = {"model",      "model_name_or_path", "config_name",
-                                     "train_file", "validation_file",    "test_file", "dataset_name"};
+  constexpr const char* sources[] = {"model",       "model_name_or_path", "config_name",
+                                     "train_file",  "validation_file",    "test_file",
+                                     "dataset_name"};
   if (std::ranges::none_of(sources, is_set)) use_bundled_example(settings);
   for (const Assignment& assignment : line.assignments) set_option(settings, assignment);
   if (!reader.ignored_keys.empty())

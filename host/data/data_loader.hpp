@@ -20,7 +20,8 @@ inline at::Tensor shuffled_order(int64_t count, uint64_t seed) {
 
 class DataLoader {
  public:
-  DataLoader(const DataSplit& split, const DataSettings& settings, int64_t batch_size, int64_t seed, int64_t batches_per_update)
+  DataLoader(const DataSplit& split, const DataSettings& settings, int64_t batch_size, int64_t seed,
+             int64_t batches_per_update)
       : split_(split),
         batch_size_(batch_size),
         seed_(settings.data_seed.is_set() ? settings.data_seed() : seed),

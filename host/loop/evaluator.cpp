@@ -170,7 +170,8 @@ std::optional<Record> Evaluator::measure(const DataSplit& split, const char* pre
   if (sums[scored_rows] > 0) add("loss", loss.emplace(sums[row_losses] / sums[scored_rows]));
   for (const auto& [name, value] : scorer_.metrics(loss, std::span(sums).subspan(first_of_scorer)))
     add(name, value);
-  log_measures(record, prefix + std::string("_"), measures, std::span(sums).last(measures.size() + 1));
+  log_measures(record, prefix + std::string("_"), measures,
+               std::span(sums).last(measures.size() + 1));
   add("runtime", seconds);
   add("samples_per_second", split.size() / seconds);
   add("steps_per_second", batch_count / seconds);

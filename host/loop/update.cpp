@@ -20,7 +20,8 @@ Update::Update(const Settings& settings, const DataSplit& data, Network& network
       schedule_(state.schedule),
       progress_(state.progress),
       coordinator_(coordinator),
-      loader_(data, settings.data, plan_.batch_size, settings.run.seed(), settings_.gradient_accumulation_steps()),
+      loader_(data, settings.data, plan_.batch_size, settings.run.seed(),
+              settings_.gradient_accumulation_steps()),
       gradients_(network, world_, settings.hardware.ddp_bucket_cap_mb()),
       counts_padding_(settings.logging.include_num_input_tokens_seen() == "all" ||
                       (settings.logging.include_num_input_tokens_seen() == "no" &&

@@ -42,7 +42,8 @@ Device Device::set_up(const HardwareSettings& settings, int64_t seed, World& wor
   if (device.is_tuned && settings.bf16() && !has_bf16_units()) {
     device.compute_type = at::kFloat;
     if (settings.bf16.was_given())
-      logging::info("This CPU has no bf16 units, so it multiplies in float32, which is faster here");
+      logging::info(
+          "This CPU has no bf16 units, so it multiplies in float32, which is faster here");
   }
   if (device.is_tuned) install_caching_allocator();
 

@@ -62,7 +62,8 @@ void ModelFiles::load_base() const {
   copy_weights(base_weights_, targets, false);
 }
 
-void ModelFiles::copy_weights(const fs::path& place, const Targets& targets, bool is_adapter) const {
+void ModelFiles::copy_weights(const fs::path& place, const Targets& targets,
+                              bool is_adapter) const {
   std::set<const void*> loaded;
   std::vector<std::string> unused;
   for (const fs::path& path : pretrained_.weight_files(place, true)) {
@@ -107,7 +108,8 @@ std::vector<OutputFile> ModelFiles::files_beside_weights(const Json& config, boo
 }
 
 std::vector<OutputFile> ModelFiles::export_files(bool for_checkpoint, bool copies) const {
-  std::vector<OutputFile> files = files_beside_weights(config_, adapted_ != nullptr, for_checkpoint);
+  std::vector<OutputFile> files =
+      files_beside_weights(config_, adapted_ != nullptr, for_checkpoint);
   files.push_back(tensor_output(adapted_ != nullptr ? adapter_weights_name : weights_name,
                                 saved_tensors(for_checkpoint), copies,
                                 pretrained_.weights_metadata(config_)));

@@ -248,7 +248,8 @@ class Adafactor : public Builtin {
       const double share = std::pow(++steps_.flat.data_ptr<float>()[i], decay_rate_);
       const std::vector<at::Tensor>& means = squares_[i];
       const std::vector<at::Tensor> now = factored(parameter.gradient.square() + 1e-30);
-      for (size_t part = 0; part < now.size(); ++part) means[part].mul_(1 - share).add_(now[part], share);
+      for (size_t part = 0; part < now.size(); ++part)
+        means[part].mul_(1 - share).add_(now[part], share);
       at::Tensor update = means.back().rsqrt() * parameter.gradient;
       if (means.size() == 2) update.mul_((means[0] / means[0].mean(-2, true)).rsqrt());
       update.div_((update.square().mean().sqrt() / clip_threshold_).clamp_min(1));

@@ -35,9 +35,11 @@ std::unique_ptr<Optimizer> Optimizer::make(const OptimizerSettings& settings,
   Json wanted = key().contains("name") ? Json::object() : described_by_optim(settings);
   for (const std::string& pair : split(settings.optim_args(), ",")) {
     const std::vector<std::string> sides = split(pair, "= ");
-    if (sides.size() != 2) settings.optim_args.refuse("must have this form: momentum=0.9,nesterov=true");
+    if (sides.size() != 2)
+      settings.optim_args.refuse("must have this form: momentum=0.9,nesterov=true");
     const Json number = value_from_text(sides[1], TRAINHOST_TYPE_FLOAT);
-    wanted["kwargs"][sides[0]] = number.is_number() ? number : value_from_text(sides[1], TRAINHOST_TYPE_BOOL);
+    wanted["kwargs"][sides[0]] =
+        number.is_number() ? number : value_from_text(sides[1], TRAINHOST_TYPE_BOOL);
   }
   if (key.is_set()) wanted.merge_patch(key());
   Json kwargs = wanted.value("kwargs", Json::object());
@@ -59,7 +61,8 @@ std::unique_ptr<Optimizer> Optimizer::make(const OptimizerSettings& settings,
                                    : registry.find_provider("optimizer", name, key, kwargs);
     if (!plugin) {
       key.refuse(
-          "names \"{}\". Choose from adamw, adam, sgd, rmsprop, adagrad, adafactor, {}, or load its plugin",
+          "names \"{}\". Choose from adamw, adam, sgd, rmsprop, adagrad, adafactor, {}, or load "
+          "its plugin",
           name, join(registry.patterns("optimizer")));
     }
     choice.name = plugin->library->id();

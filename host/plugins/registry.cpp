@@ -30,7 +30,8 @@ std::vector<std::string> loggers_named(const Settings& settings) {
   for (const auto& [key, plugin] : settings.rules["loads"].items()) {
     if (settings.find(key)->json() == true) names.push_back(plugin);
   }
-  for (const Json& item : report_to() == Json::array({"all"}) ? all_loggers(settings) : report_to()) {
+  for (const Json& item :
+       report_to() == Json::array({"all"}) ? all_loggers(settings) : report_to()) {
     if (!item.is_string() || item == "all")
       report_to.refuse("must be all, or list names: {}", join(Finder::patterns("report_to", {})));
     if (item == "none") continue;

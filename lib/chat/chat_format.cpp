@@ -39,7 +39,8 @@ Json read_special_tokens(const fs::path& folder, const TokenizerChanges& changes
   }
   if (tokens.contains("eos_token")) return tokens;
   // GPT-2's own files leave them to the tokenizer's class.
-  for (const char* key : {"bos_token", "eos_token", "unk_token"}) tokens.emplace(key, "<|endoftext|>");
+  for (const char* key : {"bos_token", "eos_token", "unk_token"})
+    tokens.emplace(key, "<|endoftext|>");
   return tokens;
 }
 
@@ -53,12 +54,14 @@ ChatFormat::ChatFormat(const fs::path& folder, const TokenizerChanges& changes,
     throw input_error("the tokenizer in {} has no chat template. {}", folder.string(), advice);
   for (const auto& [name, source] : texts) {
     if (name != "default" && name != "tool_use") continue;
-    checksum_ = crc32c::Extend(checksum_, reinterpret_cast<const uint8_t*>(source.text.data()), source.text.size());
+    checksum_ = crc32c::Extend(checksum_, reinterpret_cast<const uint8_t*>(source.text.data()),
+                               source.text.size());
     prints_date_ |= source.text.find("strftime_now") != std::string::npos;
     try {
       templates_.emplace(name, Named{jinja::Template(source.text), source.origin});
     } catch (const InputError& error) {
-      throw input_error("{}, {}. Correct it, or name another in chat_template_path", source.origin, error.what());
+      throw input_error("{}, {}. Correct it, or name another in chat_template_path", source.origin,
+                        error.what());
     }
   }
   find_end_of_turn(tokenizer);
@@ -79,7 +82,8 @@ void ChatFormat::find_end_of_turn(const Tokenizer& tokenizer) {
     if (other && (!match || other->begin < match->begin)) match = other;
     if (!match) break;
     from = match->end;
-    const std::string_view token = trim(std::string_view(closing_).substr(match->begin, from - match->begin));
+    const std::string_view token =
+        trim(std::string_view(closing_).substr(match->begin, from - match->begin));
     if (token.empty()) continue;
     end_of_turn_ = token;
     end_token_ = match->id;
@@ -88,11 +92,13 @@ void ChatFormat::find_end_of_turn(const Tokenizer& tokenizer) {
 }
 
 const ChatFormat::Named& ChatFormat::template_for(const Conversation& conversation) const {
-  const bool uses_tools = conversation.variables.contains("tools") && templates_.contains("tool_use");
+  const bool uses_tools =
+      conversation.variables.contains("tools") && templates_.contains("tool_use");
   return templates_.at(uses_tools ? "tool_use" : "default");
 }
 
-jinja::Rendering ChatFormat::render(const Conversation& conversation, bool add_generation_prompt) const {
+jinja::Rendering ChatFormat::render(const Conversation& conversation,
+                                    bool add_generation_prompt) const {
   OrderedJson variables = special_tokens_;
   variables["tools"] = variables["documents"] = nullptr;
   variables.update(conversation.variables);
@@ -102,7 +108,8 @@ jinja::Rendering ChatFormat::render(const Conversation& conversation, bool add_g
   try {
     return chosen.parsed.render(variables, now_);
   } catch (const InputError& error) {
-    throw input_error("the chat template ({}), {}. Correct the conversation, or the template", chosen.origin, error.what());
+    throw input_error("the chat template ({}), {}. Correct the conversation, or the template",
+                      chosen.origin, error.what());
   }
 }
 
@@ -117,34 +124,43 @@ size_t ChatFormat::through_end_of_turn(std::string_view whole, size_t from) cons
 
 /// For a template that marks nothing. A turn runs from the prompt that would ask for it to the end
 /// of the conversation that stops with it.
-Span ChatFormat::find_turn(const Conversation& conversation, size_t index, std::string_view whole) const {
+Span ChatFormat::find_turn(const Conversation& conversation, size_t index,
+                           std::string_view whole) const {
   const Conversation before = first_messages(conversation, index);
   const std::string prompt = index == 0 ? "" : render(before, true).text;
   const std::string through = render(first_messages(conversation, index + 1)).text;
   if (index > 0 && whole.starts_with(through) && through.starts_with(prompt))
     return {prompt.size(), through.size()};
 
-  // The template writes a turn in another way once more follow, so other words are put in its place.
+  // The template writes a turn in another way once more follow, so other words are put in its
+  // place.
   Conversation marked = conversation;
   marked.messages[index] = marked_turn();
   const std::string other = render(marked).text;
   const size_t words = other.find(marker);
   const size_t same = common_prefix(whole, other);
-  const std::string header = index == 0 ? "" : prompt.substr(common_prefix(prompt, render(before).text));
+  const std::string header =
+      index == 0 ? "" : prompt.substr(common_prefix(prompt, render(before).text));
   size_t begin = header.empty() ? std::string::npos : whole.substr(0, same).rfind(header);
-  const bool is_own_header = begin != std::string::npos && begin == other.rfind(header, words) &&
-                             (end_of_turn_.empty() || whole.find(end_of_turn_, begin + header.size()) >= same);
+  const bool is_own_header =
+      begin != std::string::npos && begin == other.rfind(header, words) &&
+      (end_of_turn_.empty() || whole.find(end_of_turn_, begin + header.size()) >= same);
   begin = is_own_header ? begin + header.size() : same;
   if (words == std::string::npos || (!is_own_header && same != words)) {
     throw input_error(
-        "the assistant's words of message {} cannot be told apart in what {} writes. Put {{% generation %}} "
+        "the assistant's words of message {} cannot be told apart in what {} writes. Put {{% "
+        "generation %}} "
         "and {{% endgeneration %}} around them, and name that template in chat_template_path",
         index + 1, template_for(conversation).origin);
   }
   if (index + 1 == conversation.messages.size()) return {begin, whole.size()};
   const std::string_view after = std::string_view(other).substr(words + marker.size());
-  const size_t shared = std::ranges::mismatch(whole.substr(begin) | std::views::reverse, after | std::views::reverse).in2 - after.rbegin();
-  return {begin, through_end_of_turn(whole, shared == after.size() ? whole.size() - shared : begin)};
+  const size_t shared =
+      std::ranges::mismatch(whole.substr(begin) | std::views::reverse, after | std::views::reverse)
+          .in2 -
+      after.rbegin();
+  return {begin,
+          through_end_of_turn(whole, shared == after.size() ? whole.size() - shared : begin)};
 }
 
 std::vector<Span> ChatFormat::assistant_spans(const Conversation& conversation,
@@ -153,12 +169,14 @@ std::vector<Span> ChatFormat::assistant_spans(const Conversation& conversation,
   const std::string_view text = whole.text;
   // A model that does not learn the end of its turn never stops.
   for (Span& span : spans) {
-    if (!end_of_turn_.empty() && trim(text.substr(span.end, closing_.size())).starts_with(end_of_turn_))
+    if (!end_of_turn_.empty() &&
+        trim(text.substr(span.end, closing_.size())).starts_with(end_of_turn_))
       span.end = text.find(end_of_turn_, span.end) + end_of_turn_.size();
   }
   if (template_for(conversation).parsed.marks_generation()) return spans;
   for (size_t index = 0; index < conversation.messages.size(); ++index) {
-    if (is_assistant(conversation.messages[index])) spans.push_back(find_turn(conversation, index, text));
+    if (is_assistant(conversation.messages[index]))
+      spans.push_back(find_turn(conversation, index, text));
   }
   return spans;
 }

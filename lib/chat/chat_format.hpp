@@ -47,7 +47,8 @@ class ChatFormat {
 
   [[nodiscard]] const Named& template_for(const Conversation& conversation) const;
   void find_end_of_turn(const Tokenizer& tokenizer);
-  [[nodiscard]] Span find_turn(const Conversation& conversation, size_t index, std::string_view whole) const;
+  [[nodiscard]] Span find_turn(const Conversation& conversation, size_t index,
+                               std::string_view whole) const;
   [[nodiscard]] size_t through_end_of_turn(std::string_view whole, size_t from) const;
 
   std::map<std::string, Named> templates_;

@@ -9,12 +9,14 @@ namespace {
 
 TokenIds read_integers(const OrderedJson& list, const std::string& key) {
   const auto fits = [](const OrderedJson& each) {
-    return each.is_boolean() || (each.is_number_integer() && std::abs(each.get<double>()) <= INT32_MAX);
+    return each.is_boolean() ||
+           (each.is_number_integer() && std::abs(each.get<double>()) <= INT32_MAX);
   };
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), fits))
     throw input_error("\"{}\" must be a list of whole numbers. Correct or remove the row", key);
   TokenIds integers;
-  for (const OrderedJson& each : list) integers.push_back(each.is_boolean() ? each.get<bool>() : each.get<int32_t>());
+  for (const OrderedJson& each : list)
+    integers.push_back(each.is_boolean() ? each.get<bool>() : each.get<int32_t>());
   return integers;
 }
 
@@ -24,22 +26,27 @@ void require_tool_calls(const OrderedJson& messages, const std::string& text) {
     for (const OrderedJson& call : message.value("tool_calls", OrderedJson())) {
       const OrderedJson& function = call.contains("function") ? call["function"] : call;
       if (!function.contains("name") || !function["name"].is_string())
-        throw InputError(R"(a tool call has no name. Write {"function": {"name": ..., "arguments": ...}})");
+        throw InputError(
+            R"(a tool call has no name. Write {"function": {"name": ..., "arguments": ...}})");
       if (text.find(function["name"].get<std::string>()) != std::string::npos) continue;
-      throw input_error("the chat template leaves out the call of {}. Name a template with tools in chat_template_path",
-                        function["name"].dump());
+      throw input_error(
+          "the chat template leaves out the call of {}. Name a template with tools in "
+          "chat_template_path",
+          function["name"].dump());
     }
   }
 }
 
 }  // namespace
 
-const OrderedJson& ExampleEncoder::cell(const OrderedJson& row, size_t column, bool is_required) const {
+const OrderedJson& ExampleEncoder::cell(const OrderedJson& row, size_t column,
+                                        bool is_required) const {
   static const OrderedJson absent;
   const std::string& key = recipe_.columns[column];
   if (row.contains(key) && !key.empty()) return row[key];
   if (!is_required) return absent;
-  throw input_error("the row lacks \"{}\", which the first row has. Give all rows the same keys", key);
+  throw input_error("the row lacks \"{}\", which the first row has. Give all rows the same keys",
+                    key);
 }
 
 std::string ExampleEncoder::text(const OrderedJson& row, size_t column, bool is_required) const {
@@ -81,7 +88,8 @@ Example ExampleEncoder::from_ids(const OrderedJson& row) const {
     if (column == attention_mask && !std::ranges::is_sorted(values, std::greater()))
       throw InputError("attention_mask hides a token before the last. Pad on the right");
     for (size_t i = 0; i < values.size(); ++i) {
-      if (column == labels || values[i] == 0) example.labels[i] = column == labels ? values[i] : no_label;
+      if (column == labels || values[i] == 0)
+        example.labels[i] = column == labels ? values[i] : no_label;
     }
   }
   return example;
@@ -119,13 +127,17 @@ Conversation ExampleEncoder::read_conversation(const OrderedJson& row, size_t& p
     if (cell(row, 1).is_string()) {
       add("assistant", text(row, 1));
     } else {
-      for (const OrderedJson& each : read_messages(cell(row, 1), recipe_.columns[1])) messages.push_back(each);
+      for (const OrderedJson& each : read_messages(cell(row, 1), recipe_.columns[1]))
+        messages.push_back(each);
     }
   }
-  if (std::none_of(messages.begin() + static_cast<int64_t>(prompt_size), messages.end(), is_assistant))
+  if (std::none_of(messages.begin() + static_cast<int64_t>(prompt_size), messages.end(),
+                   is_assistant))
     throw InputError("the conversation has no assistant turn to learn. Add one, or remove the row");
 
-  const auto optional = [&](const char* key) { return parsed_if_text(row.value(key, OrderedJson()), key); };
+  const auto optional = [&](const char* key) {
+    return parsed_if_text(row.value(key, OrderedJson()), key);
+  };
   const OrderedJson tools = optional("tools"), keywords = optional("chat_template_kwargs");
   if ((!tools.is_null() && !tools.is_array()) || (!keywords.is_null() && !keywords.is_object()))
     throw InputError("tools must be a list, and chat_template_kwargs an object. Correct the row");
@@ -144,19 +156,23 @@ Example ExampleEncoder::from_conversation(const OrderedJson& row) {
   Example example{ids_of(text)};
   const TokenIds& ids = example.ids;
   example.labels = recipe_.assistant_only ? TokenIds(ids.size(), no_label) : ids;
-  for (const Span span : recipe_.assistant_only ? format.assistant_spans(conversation, whole) : std::vector<Span>()) {
+  for (const Span span :
+       recipe_.assistant_only ? format.assistant_spans(conversation, whole) : std::vector<Span>()) {
     // A token that lies across either end is learned.
     const TokenIds through = ids_of(text.substr(0, span.end));
     const auto [own_end, end] = std::ranges::mismatch(through, ids);
-    const size_t last = std::min<size_t>(end - ids.begin() + (own_end != through.end()), ids.size());
-    for (size_t i = shared_ids(text.substr(0, span.begin), ids); i < last && span.begin < span.end; ++i)
+    const size_t last =
+        std::min<size_t>(end - ids.begin() + (own_end != through.end()), ids.size());
+    for (size_t i = shared_ids(text.substr(0, span.begin), ids); i < last && span.begin < span.end;
+         ++i)
       example.labels[i] = ids[i];
   }
   const bool ends_with_answer = is_assistant(conversation.messages.back());
   if (prompt_size > 0 && recipe_.completion_only) {
     OrderedJson& messages = conversation.messages;
     messages.erase(messages.begin() + static_cast<int64_t>(prompt_size), messages.end());
-    std::fill_n(example.labels.begin(), shared_ids(format.render(conversation, true).text, ids), no_label);
+    std::fill_n(example.labels.begin(), shared_ids(format.render(conversation, true).text, ids),
+                no_label);
   }
   if (!format.end_token() && ends_with_answer) {
     example.ids.push_back(*recipe_.eos_id);

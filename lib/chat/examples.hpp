@@ -14,12 +14,12 @@ struct Example {
 
 /// The forms of a row. Each has the names of its columns in Recipe::columns, in this order.
 enum class Form : uint8_t {
-  token_ids,    ///< input_ids, labels, completion_mask, assistant_masks, attention_mask
-  text,         ///< text
-  completion,   ///< prompt, completion
-  chat,         ///< messages
+  token_ids,        ///< input_ids, labels, completion_mask, assistant_masks, attention_mask
+  text,             ///< text
+  completion,       ///< prompt, completion
+  chat,             ///< messages
   chat_completion,  ///< prompt, completion
-  instruction   ///< instruction, output, input, system
+  instruction       ///< instruction, output, input, system
 };
 
 /// All that decides an example, besides its row. Threads may share one.
@@ -45,8 +45,10 @@ class ExampleEncoder {
   [[nodiscard]] Example encode(const OrderedJson& row);
 
  private:
-  [[nodiscard]] const OrderedJson& cell(const OrderedJson& row, size_t column, bool is_required = true) const;
-  [[nodiscard]] std::string text(const OrderedJson& row, size_t column, bool is_required = true) const;
+  [[nodiscard]] const OrderedJson& cell(const OrderedJson& row, size_t column,
+                                        bool is_required = true) const;
+  [[nodiscard]] std::string text(const OrderedJson& row, size_t column,
+                                 bool is_required = true) const;
   [[nodiscard]] TokenIds ids_of(std::string_view text);
   /// How many of `ids` are also the first ids of `start`.
   [[nodiscard]] size_t shared_ids(std::string_view start, const TokenIds& ids);

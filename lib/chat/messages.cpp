@@ -10,7 +10,8 @@ namespace trainhost::chat {
 namespace {
 
 std::string read_role(const OrderedJson& given) {
-  static const std::vector<std::string> roles = {"system", "user", "assistant", "tool", "developer", "ipython"};
+  static const std::vector<std::string> roles = {"system", "user",      "assistant",
+                                                 "tool",   "developer", "ipython"};
   static const std::map<std::string, std::string> of_sharegpt = {
       {"human", "user"}, {"gpt", "assistant"}, {"observation", "tool"}};
   if (!given.is_string()) throw InputError("has no role. Give it one, such as user or assistant");
@@ -38,7 +39,8 @@ OrderedJson read_content(const OrderedJson& content) {
 
 OrderedJson read_message(const OrderedJson& given) {
   if (!given.is_object())
-    throw input_error(R"(is {:.40}. Write it like {{"role": "user", "content": "Hi"}})", given.dump());
+    throw input_error(R"(is {:.40}. Write it like {{"role": "user", "content": "Hi"}})",
+                      given.dump());
   OrderedJson message = OrderedJson::object();
   for (const auto& [key, value] : given.items()) {
     const std::string name = key == "from" ? "role" : key == "value" ? "content" : key;
@@ -68,8 +70,9 @@ OrderedJson parsed_if_text(const OrderedJson& value, const std::string& key) {
 OrderedJson read_messages(const OrderedJson& value, const std::string& key) {
   const OrderedJson list = parsed_if_text(value, key);
   if (!list.is_array() || list.empty()) {
-    throw input_error("\"{}\" has {:.40} where a list of messages should be. Correct or remove the row",
-                      key, list.dump());
+    throw input_error(
+        "\"{}\" has {:.40} where a list of messages should be. Correct or remove the row", key,
+        list.dump());
   }
   OrderedJson messages = OrderedJson::array();
   for (const OrderedJson& each : list) {

@@ -43,11 +43,13 @@ std::vector<Bin> wrapped(std::span<const Piece> examples, int64_t max_length) {
 
 }  // namespace
 
-std::vector<Bin> pack(std::span<const Piece> examples, int64_t max_length, std::string_view strategy) {
+std::vector<Bin> pack(std::span<const Piece> examples, int64_t max_length,
+                      std::string_view strategy) {
   if (strategy == "wrapped") return wrapped(examples, max_length);
   std::vector<Piece> pieces;
   for (const Piece& example : examples) {
-    const int64_t end = strategy == "bfd_split" ? example.count : std::min(example.count, max_length);
+    const int64_t end =
+        strategy == "bfd_split" ? example.count : std::min(example.count, max_length);
     for (int64_t first = 0; first < end; first += max_length)
       pieces.push_back({example.example, first, std::min(max_length, end - first)});
   }

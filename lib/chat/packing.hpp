@@ -20,6 +20,7 @@ using Bin = std::vector<Piece>;
 inline constexpr size_t examples_in_a_group = 1000;
 
 /// `strategy` is bfd, bfd_split or wrapped, and each piece is a whole example.
-std::vector<Bin> pack(std::span<const Piece> examples, int64_t max_length, std::string_view strategy);
+std::vector<Bin> pack(std::span<const Piece> examples, int64_t max_length,
+                      std::string_view strategy);
 
 }  // namespace trainhost::chat

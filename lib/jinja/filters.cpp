@@ -234,10 +234,10 @@ bool apply_test(const std::string& name, const Value& value, const Arguments& ar
     return *result;
   }
   static const std::map<std::string, std::string> operators = {
-      {"eq", "=="}, {"equalto", "=="}, {"==", "=="},         {"ne", "!="}, {"!=", "!="},
-      {"lt", "<"},  {"<", "<"},        {"lessthan", "<"},    {"le", "<="}, {"<=", "<="},
-      {"gt", ">"},  {">", ">"},        {"greaterthan", ">"}, {"ge", ">="}, {">=", ">="},
-      {"in", "in"}};
+      {"eq", "=="},         {"equalto", "=="}, {"==", "=="}, {"ne", "!="},
+      {"!=", "!="},         {"lt", "<"},       {"<", "<"},   {"lessthan", "<"},
+      {"le", "<="},         {"<=", "<="},      {"gt", ">"},  {">", ">"},
+      {"greaterthan", ">"}, {"ge", ">="},      {">=", ">="}, {"in", "in"}};
   if (name != "sameas" && name != "divisibleby" && !operators.contains(name))
     unsupported("the test " + name);
   if (arguments.positional.size() != 1 || !arguments.named.empty())

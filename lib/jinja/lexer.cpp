@@ -36,7 +36,9 @@ class Lexer {
     if (!taken.empty()) starts_line_ = taken.back() == '\n';
     return taken;
   }
-  bool accept(std::string_view text) { return rest_.starts_with(text) && !take(text.size()).empty(); }
+  bool accept(std::string_view text) {
+    return rest_.starts_with(text) && !take(text.size()).empty();
+  }
   void skip_space() { take(rest_.size() - strip_left(rest_).size()); }
   void add(Type type, std::string_view text, Value value = {}) {
     tokens_.push_back({type, std::string(text), std::move(value), line_});
@@ -116,9 +118,9 @@ class Lexer {
     const auto as_whole = std::from_chars(rest_.begin(), rest_.end(), whole);
     const auto as_fraction = std::from_chars(rest_.begin(), rest_.end(), fraction);
     // In a.0.1 and 1.e, the dots come before attributes.
-    const bool is_fraction = as_fraction.ptr > as_whole.ptr && tokens_.back().text != "." &&
-                             (*as_whole.ptr != '.' || (as_fraction.ptr > as_whole.ptr + 1 &&
-                                                       is_digit(as_whole.ptr[1])));
+    const bool is_fraction =
+        as_fraction.ptr > as_whole.ptr && tokens_.back().text != "." &&
+        (*as_whole.ptr != '.' || (as_fraction.ptr > as_whole.ptr + 1 && is_digit(as_whole.ptr[1])));
     const auto [end, error] = is_fraction ? as_fraction : as_whole;
     const std::string_view text = take(end - rest_.begin());
     if (error != std::errc() || rest_.starts_with('_'))

@@ -46,7 +46,8 @@ Value dict_method(const Value& dict, const std::string& name, const Arguments& a
   }
   (void)arguments.bind({});
   if (name == "copy") return dict;
-  if (name == "keys" || name == "values") return {Kind::view, name == "keys" ? all.keys : all.items};
+  if (name == "keys" || name == "values")
+    return {Kind::view, name == "keys" ? all.keys : all.items};
   if (name != "items") unsupported("the method " + name);
   std::vector<Value> pairs;
   for (size_t i = 0; i < all.keys.size(); ++i)
@@ -97,7 +98,9 @@ Value text_method(const Value& object, const std::string& name, const Arguments&
   }
   if (!is_listed(" lower upper capitalize ", name)) unsupported("the method " + name);
   (void)arguments.bind({});
-  return name == "lower" ? lower_case(text) : name == "upper" ? upper_case(text) : capitalized(text);
+  return name == "lower"   ? lower_case(text)
+         : name == "upper" ? upper_case(text)
+                           : capitalized(text);
 }
 
 }  // namespace

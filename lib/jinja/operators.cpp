@@ -23,7 +23,8 @@ Value whole_arithmetic(std::string_view name, int64_t left, int64_t right) {
     overflows = left == INT64_MIN;
     // Python rounds down, not towards 0.
     const bool is_below = !overflows && left % right != 0 && (left < 0) != (right < 0);
-    if (!overflows) result = name == "//" ? left / right - is_below : left % right + is_below * right;
+    if (!overflows)
+      result = name == "//" ? left / right - is_below : left % right + is_below * right;
   }
   if (overflows) unsupported("whole numbers of more than 63 bits");
   return result;

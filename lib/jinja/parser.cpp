@@ -15,9 +15,7 @@ class Parser {
  public:
   explicit Parser(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}
 
-  Node run() try {
-    return block({});
-  } catch (const InputError& error) {
+  Node run() try { return block({}); } catch (const InputError& error) {
     throw TemplateError(peek().line, error.what());
   }
 
@@ -84,8 +82,8 @@ class Parser {
         continue;
       }
       if (token.type == Token::Type::open_tag && is_at(ends)) return all;
-      append(all, token.type == Token::Type::open_tag ? statement()
-                                                      : make(Type::output, "", tuple()));
+      append(all,
+             token.type == Token::Type::open_tag ? statement() : make(Type::output, "", tuple()));
       close();
     }
     if (ends.size() > 0) refuse(*ends.begin());
@@ -204,7 +202,7 @@ class Parser {
 
   Node binary(int level) {
     static const Words levels[] = {{"or"}, {"and"}, {}, {"+", "-"}, {"~"}, {"*", "/", "//", "%"},
-                                       {"**"}};
+                                   {"**"}};
     if (level == 2) return negation();
     if (level == std::ssize(levels)) return unary(true);
     Node node = binary(level + 1);
@@ -219,7 +217,8 @@ class Parser {
     const Nested nested(depth_);
     if (accept("not")) return make(Type::unary, "not", negation());
     Node node = make(Type::comparison, "", binary(3));
-    while (is_at({"==", "!=", "<", "<=", ">", ">=", "in"}) || (is_at({"not"}) && is_at({"in"}, 1))) {
+    while (is_at({"==", "!=", "<", "<=", ">", ">=", "in"}) ||
+           (is_at({"not"}) && is_at({"in"}, 1))) {
       std::string symbol = take().text;
       if (symbol == "not") symbol += " " + take().text;
       append(node, make(Type::unary, symbol, binary(3)));

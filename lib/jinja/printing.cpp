@@ -69,7 +69,8 @@ struct JsonWriter {
     std::vector<size_t> order(all.items.size());
     std::iota(order.begin(), order.end(), 0);
     if (is_dict && sorts_keys)
-      std::ranges::stable_sort(order, [&](size_t a, size_t b) { return all.keys[a] < all.keys[b]; });
+      std::ranges::stable_sort(order,
+                               [&](size_t a, size_t b) { return all.keys[a] < all.keys[b]; });
     out += is_dict ? '{' : '[';
     for (const size_t index : order) {
       if (index != order[0]) out += comma;
@@ -115,8 +116,10 @@ std::string to_repr(const Value& value) {
 }
 
 std::string to_json(const Value& value, const Arguments& arguments) {
-  const std::vector<Value> given = arguments.bind(
-      {{"ensure_ascii", false}, {"indent", nullptr}, {"separators", nullptr}, {"sort_keys", false}});
+  const std::vector<Value> given = arguments.bind({{"ensure_ascii", false},
+                                                   {"indent", nullptr},
+                                                   {"separators", nullptr},
+                                                   {"sort_keys", false}});
   const Value &indent = given[1], &separators = given[2];
   JsonWriter writer{.is_ascii = given[0].is_true(),
                     .sorts_keys = given[3].is_true(),

@@ -27,7 +27,7 @@ using Kind = Value::Kind;
 using Type = Node::Type;
 
 constexpr size_t max_source_bytes = 1 << 20;
-constexpr int max_nesting = 400;  ///< of nodes being run, macro calls included
+constexpr int max_nesting = 400;        ///< of nodes being run, macro calls included
 constexpr int64_t max_range = 100'000;  ///< as in Jinja's sandbox
 constexpr int64_t bytes_in_a_step = 64;
 
@@ -207,8 +207,9 @@ class Interpreter {
   Value invoke(const Node& node, Scope& scope) {
     const Value first = evaluate(node.children[0], scope);
     const Arguments arguments = arguments_of(node, scope);
-    const bool only_looks = arguments.positional.empty() &&
-                            (node.type == Type::test || (node.name == "length" && !first.is_text()));
+    const bool only_looks =
+        arguments.positional.empty() &&
+        (node.type == Type::test || (node.name == "length" && !first.is_text()));
     if (!only_looks) spend(first.size());
     if (node.type == Type::test) return apply_test(node.name, first, arguments);
     if (node.type == Type::filter) return paid(apply_filter(node.name, first, arguments));
@@ -223,7 +224,8 @@ class Interpreter {
     if (name == "range") return make_range(arguments);
     if (name == "dict" || name == "namespace")
       return make_members(name == "dict" ? Kind::dict : Kind::name_space, arguments);
-    if (name == "strftime_now") return format_time(now_, arguments.bind({{"format", {}}})[0].text());
+    if (name == "strftime_now")
+      return format_time(now_, arguments.bind({{"format", {}}})[0].text());
     if (name != "raise_exception") unsupported("the function " + name);
     throw input_error("the template refuses it: {:.400}",
                       to_text(arguments.bind({{"message", {}}})[0]));
@@ -276,11 +278,14 @@ class Interpreter {
         break;
       }
       case Type::assignment:
-        assign(parts[0],
-               parts[1].type == Type::capture ? operand(parts[1], scope) : evaluate(parts[1], scope),
-               scope);
+        assign(
+            parts[0],
+            parts[1].type == Type::capture ? operand(parts[1], scope) : evaluate(parts[1], scope),
+            scope);
         break;
-      case Type::macro: scope.names[node.name] = Value::Function{node.name, {}, &node, &scope}; break;
+      case Type::macro:
+        scope.names[node.name] = Value::Function{node.name, {}, &node, &scope};
+        break;
       case Type::loop: loop(parts, scope); break;
       case Type::jump: jump_ = node.name; break;
       default:
@@ -340,7 +345,8 @@ bool has_generation(const Node& node) {
 
 Template::Template(std::string_view source) {
   if (source.size() > max_source_bytes) throw TemplateError(1, "it is larger than 1 MiB");
-  if (find_invalid_utf8(source) != std::string_view::npos) throw TemplateError(1, "it is not UTF-8");
+  if (find_invalid_utf8(source) != std::string_view::npos)
+    throw TemplateError(1, "it is not UTF-8");
   root_ = parse(tokenize(source));
   marks_generation_ = has_generation(root_);
 }

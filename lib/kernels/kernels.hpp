@@ -84,7 +84,7 @@ struct CrossEntropy {
   const int64_t* targets;
   float* losses;  ///< one for each row
   float smoothing;
-  float gradient_scale;  ///< unless 0, the logits become the gradient of the loss times this
+  float gradient_scale;        ///< unless 0, the logits become the gradient of the loss times this
   float* entropies = nullptr;  ///< optional, one for each row
   float* hits = nullptr;       ///< with `entropies`: 1 where the target has the largest logit
 };

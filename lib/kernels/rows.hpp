@@ -56,7 +56,8 @@ inline void normalize(Matrix out, Matrix x, const Normalization& norm) {
   parallel_for(x.rows, x.columns / 2, [=](int64_t row) {
     const Moments moments = moments_of(x.row(row), x.columns, norm);
     for_vectors(x.columns, [&](int64_t i, int64_t n) {
-      Floats result = moments.standardize(load(x.row(row) + i, n)) * (load(norm.weight + i, n) + norm.offset);
+      Floats result =
+          moments.standardize(load(x.row(row) + i, n)) * (load(norm.weight + i, n) + norm.offset);
       if (norm.bias != nullptr) result += load(norm.bias + i, n);
       store(out.row(row) + i, result, n);
     });
@@ -82,7 +83,8 @@ inline void normalize_backward(Matrix d_x, Matrix d_out, Matrix x, const Normali
     const float slope = sum_lanes(along_x) / static_cast<float>(width);
     for_vectors(width, [&](int64_t i, int64_t n) {
       const Floats standard = moments.standardize(load(x.row(row) + i, n));
-      const Floats d_standard = load(d_out.row(row) + i, n) * (load(norm.weight + i, n) + norm.offset);
+      const Floats d_standard =
+          load(d_out.row(row) + i, n) * (load(norm.weight + i, n) + norm.offset);
       const Floats d = (d_standard - offset - standard * slope) * moments.inverse_deviation;
       store(d_x.row(row) + i, load(d_x.row(row) + i, n) + d, n);
     });

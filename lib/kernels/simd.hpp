@@ -71,7 +71,8 @@ inline Floats load(const uint16_t* bf16, int64_t count = lanes) {
   uint16_t padded[lanes]{};
   if (count < lanes) bf16 = static_cast<uint16_t*>(__builtin_memcpy(padded, bf16, count * 2));
 #ifdef __AVX512F__
-  const auto bits = _mm512_maskz_cvtepu16_epi32(-1, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bf16)));
+  const auto bits =
+      _mm512_maskz_cvtepu16_epi32(-1, _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bf16)));
 #else
   const auto bits = _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bf16)));
 #endif

@@ -62,16 +62,10 @@ bool Adapter::targets(const std::string& module) {
 }
 
 bool Adapter::saves(const std::string& parameter) {
-  // PEFT takes any ending here, so "norm" also stands for input_layernorm.
   bool found = false;
   for (size_t dot = parameter.find('.'); dot != std::string::npos;
-       dot = parameter.find('.', dot + 1)) {
-    for (const std::string& name : saved_) {
-      if (!parameter.substr(0, dot).ends_with(name)) continue;
-      matched_.insert(name);
-      found = true;
-    }
-  }
+       dot = parameter.find('.', dot + 1))
+    found |= matches(saved_, parameter.substr(0, dot));
   return found;
 }
 
@@ -98,7 +92,8 @@ std::vector<std::string> Adapter::check() const {
 Json Adapter::saved_config() const {
   Json saved = config_.values();
   if (!pattern_)
-    saved["target_modules"] = targets_all_ ? linear_names_ : std::set(targets_.begin(), targets_.end());
+    saved["target_modules"] =
+        targets_all_ ? linear_names_ : std::set(targets_.begin(), targets_.end());
   saved["fan_in_fan_out"] = !layers_.empty() && layers_[0]->base().has_inputs_first();
   return saved;
 }

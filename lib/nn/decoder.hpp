@@ -11,7 +11,7 @@ namespace trainhost::nn {
 /// All int64 [rows, length] and contiguous.
 struct Tokens {
   at::Tensor ids;
-  at::Tensor targets;  ///< what each position predicts: the next one's label, or ignored_label
+  at::Tensor targets;    ///< what each position predicts: the next one's label, or ignored_label
   at::Tensor positions;  ///< as in PlainPass
   TokenMeasures* measures = nullptr;
 };
@@ -21,7 +21,8 @@ struct Decoder {
   TokenLoss loss;  ///< its head's weight may be the token embedding itself
 
   [[nodiscard]] Output forward(const Tokens& tokens, const Pass& pass) const {
-    const PlainPass plain{.training = pass.training, .positions = tokens.positions, .measures = tokens.measures};
+    const PlainPass plain{
+        .training = pass.training, .positions = tokens.positions, .measures = tokens.measures};
     Output output = loss.forward(transformer.forward(tokens.ids, plain), tokens.targets,
                                  pass.label_smoothing, plain);
     if (!pass.wants_predictions) output.predictions.reset();
@@ -94,7 +95,8 @@ struct Decoder {
         targets.tokens.push_back(pass.starts.back() + length - 1);
         targets.classes.push_back(classes[next - 1]);
       }
-      if (next % pass.padded_length != 0 && (positions == nullptr || positions[next] != 0)) continue;
+      if (next % pass.padded_length != 0 && (positions == nullptr || positions[next] != 0))
+        continue;
       pass.add_row({ids + start, ids + start + std::exchange(length, 0)});
       start = next;
     }

@@ -37,7 +37,8 @@ class LoraLinear final : public Linear {
   /// The float32 weight of one layer that does the same.
   [[nodiscard]] at::Tensor merged_weight() const {
     const at::Tensor change = up_.weight().detach().mm(down_.weight().detach()) * settings_.scale;
-    return base_.weight().detach().to(at::kFloat) + (base_.has_inputs_first() ? change.t() : change);
+    return base_.weight().detach().to(at::kFloat) +
+           (base_.has_inputs_first() ? change.t() : change);
   }
 
   [[nodiscard]] at::Tensor forward(const at::Tensor& x, const PlainPass& pass) const override {

@@ -44,9 +44,9 @@ struct TokenLoss {
       const Buffer x(rows, features.columns);
       for (int64_t i = 0; i < rows; ++i) std::copy_n(features.row(tokens[i]), x.columns, x.row(i));
       const Buffer logits = head.tuned_forward(x, {}, pass);
-      best_kernels()->cross_entropy(
-          {logits, &targets.classes[first], &losses[first], smoothing, scale,
-           pass.measures == nullptr ? nullptr : &entropies[first], &hits[first]});
+      best_kernels()->cross_entropy({logits, &targets.classes[first], &losses[first], smoothing,
+                                     scale, pass.measures == nullptr ? nullptr : &entropies[first],
+                                     &hits[first]});
       if (scale == 0) continue;
       head.add_gradients(x, logits, pass);
       const Buffer d_x = head.tuned_backward(logits, pass);

@@ -17,7 +17,9 @@ struct Norm {
   }
 
   [[nodiscard]] at::Tensor forward(const at::Tensor& x) const {
-    if (!bias.defined()) return at::rms_norm(x.to(at::kFloat), x.size(-1), offset == 0 ? weight : weight + offset, epsilon);
+    if (!bias.defined())
+      return at::rms_norm(x.to(at::kFloat), x.size(-1), offset == 0 ? weight : weight + offset,
+                          epsilon);
     return at::layer_norm(x, x.size(-1), weight, bias, epsilon);
   }
 

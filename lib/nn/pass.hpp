@@ -42,10 +42,10 @@ struct TunedPass {
   int64_t padded_length = 0;
   /// The rows of the batch end to end, without their padding. Positions count from past().
   std::vector<int64_t> ids, positions;
-  std::vector<int64_t> starts{0};  ///< each row's first token, and then the number of tokens
-  int64_t block = 0, blocks = 0;   ///< the running block and their number, set by Transformer
-  at::Tensor seeds;                ///< [block, site]; undefined until a mask is needed
-  KeyValueCache* cache = nullptr;  ///< in generation, where the pass has one row
+  std::vector<int64_t> starts{0};     ///< each row's first token, and then the number of tokens
+  int64_t block = 0, blocks = 0;      ///< the running block and their number, set by Transformer
+  at::Tensor seeds;                   ///< [block, site]; undefined until a mask is needed
+  KeyValueCache* cache = nullptr;     ///< in generation, where the pass has one row
   TokenMeasures* measures = nullptr;  ///< as in PlainPass
 
   /// How many tokens come before those of this pass.

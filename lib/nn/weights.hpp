@@ -32,7 +32,8 @@ class Weights {
   /// `may_narrow` lets a frozen one have the adapter's base type.
   at::Tensor parameter(const std::string& name, at::IntArrayRef shape, double mean,
                        double deviation, bool may_narrow = false) {
-    const bool trains = !adapter || name.find(".lora_") != std::string::npos || adapter->saves(name);
+    const bool trains =
+        !adapter || name.find(".lora_") != std::string::npos || adapter->saves(name);
     const at::ScalarType type = trains || !may_narrow ? at::kFloat : adapter->base_type();
     bytes_ += static_cast<double>(c10::multiply_integers(shape)) * c10::elementSize(type);
     if (bytes_ > machine_memory()) {
@@ -67,8 +68,8 @@ class Weights {
 
   /// The output layer, which shares the token embedding's matrix if it is tied.
   LinearPtr head(const at::Tensor& token_embedding, bool is_tied) {
-    has_split_tie = is_tied && adapter &&
-                    (adapter->saves("lm_head.weight") || token_embedding.requires_grad());
+    has_split_tie =
+        is_tied && adapter && (adapter->saves("lm_head.weight") || token_embedding.requires_grad());
     if (is_tied && !has_split_tie) return wrap("lm_head", Dense(token_embedding));
     return linear("lm_head", token_embedding.size(1), token_embedding.size(0), /*has_bias=*/false);
   }

@@ -29,8 +29,10 @@ TokenizerChanges TokenizerChanges::read(const std::function<Json(const char* key
   if (!path.is_null()) changes.chat_template = read_template(path.get<std::string>());
   if (text.is_null()) return changes;
   if (text.get<std::string>().find('{') == std::string::npos) {
-    throw input_error("chat_template is {}, and must be a template's Jinja text. Name a file in chat_template_path",
-                      dump_json(text));
+    throw input_error(
+        "chat_template is {}, and must be a template's Jinja text. Name a file in "
+        "chat_template_path",
+        dump_json(text));
   }
   changes.chat_template = {text, "chat_template"};
   return changes;

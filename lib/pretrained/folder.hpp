@@ -36,7 +36,8 @@ Json read_tokenizer_config(const fs::path& folder);
 /// The files that a shard index lists.
 std::set<std::string> shard_names(const fs::path& index_file);
 
-/// The file itself, or a folder's model.safetensors, shards or adapter. Empty for a folder with none.
+/// The file itself, or a folder's model.safetensors, shards or adapter. Empty for a folder with
+/// none.
 std::set<fs::path> weight_files(const fs::path& place);
 
 /// A file's bytes, which must be a JSON object.

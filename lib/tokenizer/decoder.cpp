@@ -44,10 +44,13 @@ struct Rules {
       for (const Json& each : step.at("decoders")) read(each);
     } else if (type == "Metaspace") {
       space = step.at("replacement");
-      strips_space = step.value("add_prefix_space", true) && step.value("prepend_scheme", "") != "never";
-    } else if (type == "Replace" && step.at("content") == " " && step.at("pattern").contains("String")) {
+      strips_space =
+          step.value("add_prefix_space", true) && step.value("prepend_scheme", "") != "never";
+    } else if (type == "Replace" && step.at("content") == " " &&
+               step.at("pattern").contains("String")) {
       space = step["pattern"]["String"];
-    } else if (type == "Strip" && step.at("content") == " " && step.at("start") <= 1 && step.at("stop") == 0) {
+    } else if (type == "Strip" && step.at("content") == " " && step.at("start") <= 1 &&
+               step.at("stop") == 0) {
       strips_space = step["start"] == 1;
     } else if (type == "ByteLevel" || type == "ByteFallback") {
       (type == "ByteLevel" ? is_byte_level : has_byte_tokens) = true;
@@ -81,7 +84,8 @@ TextDecoder::TextDecoder(const Json& definition, const Json& config, std::string
   const Rules rules = read_rules(decoder, origin);
   joins_with_spaces_ = decoder.is_null();
   strips_space_ = rules.strips_space;
-  for (const auto& [text, id] : read_vocabulary(definition.at("model"))) tokens_[id] = {rules.bytes(text)};
+  for (const auto& [text, id] : read_vocabulary(definition.at("model")))
+    tokens_[id] = {rules.bytes(text)};
   for (const auto& [text, token] : list_added_tokens(definition, config))
     tokens_[token_id(token.at("id"))] = {rules.bytes(text), token.value("special", false)};
 }

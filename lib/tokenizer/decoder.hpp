@@ -23,7 +23,9 @@ class TextDecoder {
    public:
     /// With `continues`, the ids follow other text, so they keep a space at their start.
     Stream(const TextDecoder& decoder, bool skip_special_tokens, bool continues = false)
-        : decoder_(decoder), skips_special_(skip_special_tokens), strips_space_(decoder.strips_space_ && !continues) {}
+        : decoder_(decoder),
+          skips_special_(skip_special_tokens),
+          strips_space_(decoder.strips_space_ && !continues) {}
 
     [[nodiscard]] std::string next(int64_t id);
     [[nodiscard]] std::string finish();
@@ -43,7 +45,7 @@ class TextDecoder {
 
   std::unordered_map<int64_t, Token> tokens_;
   bool joins_with_spaces_ = false;  ///< for want of a decoder
-  bool strips_space_ = false;  ///< the one that the encoder put at the start
+  bool strips_space_ = false;       ///< the one that the encoder put at the start
 };
 
 }  // namespace trainhost

@@ -54,7 +54,8 @@ void Encoder::split(std::string_view text, size_t step, bool is_first, TokenIds&
   using Joins = SplitStep::Joins;
   const SplitStep& rule = tokenizer_.splits[step];
   std::string spaced;
-  if (rule.space != " ") text = spaced = boost::replace_all_copy(std::string(text), " ", rule.space);
+  if (rule.space != " ")
+    text = spaced = boost::replace_all_copy(std::string(text), " ", rule.space);
   const bool wants_prefix = rule.prefix == SplitStep::Prefix::always ||
                             (rule.prefix == SplitStep::Prefix::first && is_first);
   if (wants_prefix && !text.starts_with(rule.space)) text = spaced = rule.space + std::string(text);

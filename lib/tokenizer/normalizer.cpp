@@ -96,7 +96,8 @@ Normalizer replacing(const Json& part) {
 
 Normalizer stripping(bool left, bool right) {
   return [=](std::string_view text, Pattern::Scratch& /*scratch*/) {
-    while (left && first_character(text).is_space()) text.remove_prefix(first_character(text).bytes);
+    while (left && first_character(text).is_space())
+      text.remove_prefix(first_character(text).bytes);
     while (right && last_character(text).is_space()) text.remove_suffix(last_character(text).bytes);
     return std::string(text);
   };
@@ -122,16 +123,21 @@ Normalizer read_normalizer(const Json& part) {
   if (type == "Replace") return replacing(part);
   if (type == "Strip") return stripping(part.at("strip_left"), part.at("strip_right"));
   if (type == "StripAccents") return from_regex(R"(\p{M})", "");
-  if (type == "Lowercase") return [](std::string_view text, auto& /*scratch*/) { return lowered(text); };
+  if (type == "Lowercase")
+    return [](std::string_view text, auto& /*scratch*/) { return lowered(text); };
   if (type == "Prepend") {
-    return [start = part.at("prepend").get<std::string>()](std::string_view text, auto& /*scratch*/) {
-      return text.empty() ? "" : start + std::string(text);
-    };
+    return
+        [start = part.at("prepend").get<std::string>()](std::string_view text, auto& /*scratch*/) {
+          return text.empty() ? "" : start + std::string(text);
+        };
   }
   if (type == "Nmt") {
     return [drop = from_regex(R"([\x01-\x08\x0B\x0E-\x1F\x7F\x{8F}\x{9F}])", ""),
-            blank = from_regex(R"([\t\n\f\r\x{1680}\x{200B}-\x{200F}\x{2028}\x{2029}\x{2581}\x{FEFF}\x{FFFD}])", " ")](
-               std::string_view text, auto& scratch) { return blank(drop(text, scratch), scratch); };
+            blank = from_regex(
+                R"([\t\n\f\r\x{1680}\x{200B}-\x{200F}\x{2028}\x{2029}\x{2581}\x{FEFF}\x{FFFD}])",
+                " ")](std::string_view text, auto& scratch) {
+      return blank(drop(text, scratch), scratch);
+    };
   }
   if (type != "Precompiled") throw input_error("the normalizer {} is not supported", type);
   return [map = std::make_shared<CharacterMap>(part.at("precompiled_charsmap").get<std::string>())](

@@ -58,7 +58,9 @@ SplitStep read_metaspace(const Json& part) {
       part.value("add_prefix_space", true) ? part.value("prepend_scheme", "always") : "never";
   SplitStep step{.match_joins = SplitStep::Joins::next,
                  .space = part.at("replacement"),
-                 .prefix = scheme == "never" ? Prefix::never : scheme == "first" ? Prefix::first : Prefix::always};
+                 .prefix = scheme == "never"   ? Prefix::never
+                           : scheme == "first" ? Prefix::first
+                                               : Prefix::always};
   if (part.value("split", true)) step.pattern = Pattern::literal(step.space);
   return step;
 }
@@ -82,7 +84,8 @@ SplitStep read_split(const Json& part) {
     step.keeps_matches = part.value("invert", false);
     step.keeps_the_rest = !step.keeps_matches;
   } else if (behavior.starts_with("MergedWith") && !part.value("invert", false)) {
-    step.match_joins = behavior == "MergedWithNext" ? SplitStep::Joins::next : SplitStep::Joins::previous;
+    step.match_joins =
+        behavior == "MergedWithNext" ? SplitStep::Joins::next : SplitStep::Joins::previous;
   } else if (behavior != "Isolated") {
     refuse("the pre-tokenizer Split with the behavior " + behavior);
   }
@@ -132,15 +135,17 @@ void read_post_processor(const Json& part, Tokenizer& tokenizer) {
 
 /// transformers' LlamaTokenizer replaces the normalizer of the older files, which puts a space
 /// after every special token.
-std::optional<SplitStep> llama_split(const std::vector<const Json*>& normalizers, const Json& config) {
+std::optional<SplitStep> llama_split(const std::vector<const Json*>& normalizers,
+                                     const Json& config) {
   const Json& name = member(config, "tokenizer_class");
   if ((name != "LlamaTokenizer" && name != "LlamaTokenizerFast") || normalizers.size() != 2 ||
       type_of(*normalizers[0]) != "Prepend")
     return std::nullopt;
-  return read_metaspace({{"replacement", "▁"},
-                         {"split", false},
-                         {"add_prefix_space", member(config, "add_prefix_space") != false},
-                         {"prepend_scheme", member(config, "legacy") == true ? "always" : "first"}});
+  return read_metaspace(
+      {{"replacement", "▁"},
+       {"split", false},
+       {"add_prefix_space", member(config, "add_prefix_space") != false},
+       {"prepend_scheme", member(config, "legacy") == true ? "always" : "first"}});
 }
 
 Tokenizer read_stages(const Json& definition, const Json& config) {

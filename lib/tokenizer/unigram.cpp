@@ -11,7 +11,8 @@ namespace trainhost {
 Unigram::Unigram(const Json& model, TextMap<int32_t> vocabulary)
     : pieces_(std::move(vocabulary)), fallback_(model, pieces_) {
   constexpr double unknown_penalty = 10;
-  for (const Json& entry : model.at("vocab").get_ref<const Json::array_t&>()) scores_.push_back(entry.at(1));
+  for (const Json& entry : model.at("vocab").get_ref<const Json::array_t&>())
+    scores_.push_back(entry.at(1));
   if (scores_.empty()) throw InputError("its vocabulary is empty");
   for (const auto& [piece, id] : pieces_) longest_ = std::max(longest_, piece.size());
   if (!model.value("unk_id", Json()).is_null()) unknown_id_ = token_id(model["unk_id"]);
@@ -53,7 +54,8 @@ void Unigram::encode(std::string_view word, TokenIds& ids) const {
       ids.push_back(piece->second);
     } else if (!fallback_.spell(text, ids)) {
       if (unknown_id_ < 0)
-        throw input_error("the tokenizer has no token for {:.20}, and no unknown one. Remove it", text);
+        throw input_error("the tokenizer has no token for {:.20}, and no unknown one. Remove it",
+                          text);
       ids.push_back(unknown_id_);
     }
   }

@@ -39,9 +39,11 @@ TextMap<int32_t> read_vocabulary(const Json& model) {
   const Json& tokens = model.at("vocab");
   TextMap<int32_t> vocabulary(tokens.size());
   if (tokens.is_array()) {
-    for (int32_t id = 0; const Json& entry : tokens) vocabulary[entry.at(0).get<std::string>()] = id++;
+    for (int32_t id = 0; const Json& entry : tokens)
+      vocabulary[entry.at(0).get<std::string>()] = id++;
   } else {
-    for (const auto& [token, id] : tokens.get_ref<const Json::object_t&>()) vocabulary[token] = token_id(id);
+    for (const auto& [token, id] : tokens.get_ref<const Json::object_t&>())
+      vocabulary[token] = token_id(id);
   }
   return vocabulary;
 }

@@ -19,9 +19,9 @@ std::vector<fs::path> model_files(const fs::path& output_dir) {
   std::vector<fs::path> files = list_files(output_dir);
   std::erase_if(files, [](const fs::path& file) {
     const std::string name = file.filename();
-    const auto starts = {"model.",    "model-",        "config.json",    "generation_config.",
-                         "vocab.",    "merges.",       "special_tokens", "added_tokens.",
-                         "tokenizer", "chat_template.", "adapter_", "base_config."};
+    const auto starts = {"model.",    "model-",         "config.json",    "generation_config.",
+                         "vocab.",    "merges.",        "special_tokens", "added_tokens.",
+                         "tokenizer", "chat_template.", "adapter_",       "base_config."};
     return std::ranges::none_of(starts, [&](const char* start) { return name.starts_with(start); });
   });
   if (const fs::path templates = output_dir / "additional_chat_templates";

@@ -58,7 +58,9 @@ def trained_tokenizer():
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=400, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=400, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False
+    )
     tokenizer.train_from_iterator([prose(random.Random(0), 2000)], trainer)
     tokenizer.post_processor = processors.TemplateProcessing("<bos> $A", special_tokens=[("<bos>", 3)])
     return tokenizer
@@ -155,5 +157,14 @@ def train_with_trl(settings, rows, out, evaluation_rows=None):
         eval_dataset=dataset(evaluation_rows),
         peft_config=trl.get_peft_config(model),
     )
+    collate = trainer.data_collator
+
+    def without_first_labels(examples):
+        """Nothing predicts them. Trainer 5.9 counts them all the same, and 5.27 does not."""
+        batch = collate(examples)
+        batch["labels"][:, 0] = -100
+        return batch
+
+    trainer.data_collator = without_first_labels
     trainer.train()
     return trainer

@@ -17,7 +17,9 @@ def compiled_nfkc():
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
     file = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(["a b c"]), model_writer=file, vocab_size=7, minloglevel=2)
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["a b c"]), model_writer=file, vocab_size=7, minloglevel=2
+    )
     return ModelProto.FromString(file.getvalue()).normalizer_spec.precompiled_charsmap
 
 
@@ -47,7 +49,11 @@ def train_pieces(style):
     normalizer, pre_tokenizer = stages(style)
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizers.Metaspace()
     common = {"vocab_size": 1500, "special_tokens": SPECIAL, "show_progress": False}
-    trainer = trainers.BpeTrainer(limit_alphabet=200, **common) if is_bpe else trainers.UnigramTrainer(unk_token=SPECIAL[0], **common)
+    trainer = (
+        trainers.BpeTrainer(limit_alphabet=200, **common)
+        if is_bpe
+        else trainers.UnigramTrainer(unk_token=SPECIAL[0], **common)
+    )
     tokenizer.train_from_iterator(mixed_texts(20_000, seed=1)[8:], trainer)
     tokenizer.pre_tokenizer = pre_tokenizer
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]

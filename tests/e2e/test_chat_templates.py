@@ -20,7 +20,10 @@ CALL = {"id": "abc123def", "type": "function", "function": {"name": "weather", "
 ASKED = [turn("user", " Hello,\nwörld \u2003"), turn("assistant", "Hi 日本\n")]
 CHATS = {
     "one turn": {"messages": ASKED},
-    "a prompt": {"messages": [turn("system", "Be brief."), *ASKED, turn("user", "More")], "add_generation_prompt": True},
+    "a prompt": {
+        "messages": [turn("system", "Be brief."), *ASKED, turn("user", "More")],
+        "add_generation_prompt": True,
+    },
     "thinking": {
         "messages": [*ASKED, ASKED[0], turn("assistant", "<think>\nhm\n</think>\n\nSo", reasoning_content="hm")],
         "enable_thinking": False,

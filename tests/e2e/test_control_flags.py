@@ -188,7 +188,9 @@ def test_a_nan_metric_never_becomes_the_best(trainhost):
     assert result.state["best_metric"] is None
 
 
-@pytest.mark.parametrize("precision", [{}, {"bf16": True, "tuned_kernels": False}, {"fp16": True}], ids=["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize(
+    "precision", [{}, {"bf16": True, "tuned_kernels": False}, {"fp16": True}], ids=["fp32", "bf16", "fp16"]
+)
 def test_a_plugins_gradient_norm_is_the_logged_one(trainhost, precision):
     settings = {
         "gradient_accumulation_steps": 3,

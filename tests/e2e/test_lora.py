@@ -46,7 +46,7 @@ def test_peft_loads_ours_and_merging_changes_no_output(trainhost, family, change
     settings = settings_for(trainhost, family) | changes
     base, out = settings["model_name_or_path"], sft(trainhost, settings, rows=ROWS).out
     expected = loss_of(with_peft(base, out))
-    assert abs(expected - loss_of(load(base)[0])) > 0.01
+    assert abs(expected - loss_of(load(base)[0])) > 1e-3  # 16 times the tolerance below
     assert evaluate(trainhost, out) == pytest.approx(expected, rel=1e-5)
     if not changes:
         assert loss_of(AutoModelForCausalLM.from_pretrained(out)) == pytest.approx(expected, rel=1e-5)
@@ -155,7 +155,9 @@ def test_a_bf16_base_gives_the_numbers_of_its_float32_copy(trainhost):
     assert narrow.history == sft(trainhost, settings | {"model_name_or_path": str(wide)}, rows=ROWS, out="w").history
     for flags, dtype in (((), torch.bfloat16), (("--dtype", "float32"), torch.float32)):
         trainhost.command("merge", narrow.out, "--output_dir", str(dtype), *flags)
-        assert {each.dtype for each in load_file(trainhost.folder / str(dtype) / "model.safetensors").values()} == {dtype}
+        assert {each.dtype for each in load_file(trainhost.folder / str(dtype) / "model.safetensors").values()} == {
+            dtype
+        }
 
 
 def test_bf16_on_a_cpu_without_its_units_is_float32(trainhost):

@@ -5,7 +5,16 @@ import json
 import pytest
 from harness import TINY_LM
 from sentencepieces import PIECE_STYLES, train_pieces
-from text_samples import SPECIAL, STYLES, language_model, mixed_texts, our_ids, run_tokenize, train_tokenizer, write_rows
+from text_samples import (
+    SPECIAL,
+    STYLES,
+    language_model,
+    mixed_texts,
+    our_ids,
+    run_tokenize,
+    train_tokenizer,
+    write_rows,
+)
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +40,9 @@ def test_ids_equal_the_librarys_on_a_megabyte_of_mixed_text(style, texts, tmp_pa
 def test_so_do_those_of_sentencepieces_kinds(style, texts, tmp_path):
     tokenizer, texts = train_pieces(style), texts[:1500]
     tokenizer.save(str(tmp_path / "tokenizer.json"))
-    for text, ids, theirs in zip(texts, our_ids(tmp_path, texts, tmp_path), tokenizer.encode_batch_fast(texts), strict=True):
+    for text, ids, theirs in zip(
+        texts, our_ids(tmp_path, texts, tmp_path), tokenizer.encode_batch_fast(texts), strict=True
+    ):
         assert ids == theirs.ids, repr(text)
 
 
@@ -52,8 +63,10 @@ def test_their_ids_decode_as_in_the_library(trainhost, style):
 
     tokenizer = train_pieces(style)
     ids = [tokenizer.encode(text).ids for text in ("the ing  re", " an\n👍🏽 é")]
-    base = language_model(trainhost.folder / "model", tokenizer, vocab_size=2000) | {"train_file": TINY_LM["train_file"]}
-    answers = call(trainhost, [{"decode": each, "skip": False} for each in ids], base).answers
+    base = language_model(trainhost.folder / "model", tokenizer, vocab_size=2000) | {
+        "train_file": TINY_LM["train_file"]
+    }
+    answers = call(trainhost, [{"ids": each, "skip": False} for each in ids], base).answers
     assert answers == [tokenizer.decode(each, skip_special_tokens=False) for each in ids]
 
 

@@ -7,7 +7,8 @@
 using namespace trainhost;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  static const auto variables = nlohmann::ordered_json::parse(R"({"eos_token": "</s>", "tools": null,
+  static const auto variables =
+      nlohmann::ordered_json::parse(R"({"eos_token": "</s>", "tools": null,
       "messages": [{"role": "user", "content": " é\n"},
                    {"role": "assistant", "tool_calls": [{"name": "f", "arguments": {"a": [1, 2.5]}}]}]})");
   return accept_or_refuse(data, size, [](std::string_view source) {

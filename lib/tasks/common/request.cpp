@@ -120,7 +120,9 @@ Request make_request(Host host, const trainhost_data_request& raw) {
                   .inform = [host](const std::string& text) { host.info(text); },
                   .warn = [host](const std::string& text) { host.warn(text); }};
   if (host.argument("sft").json() == "true")
-    request.sft_setting = [host](const char* key) { return Json::parse(host.argument(key).json()); };
+    request.sft_setting = [host](const char* key) {
+      return Json::parse(host.argument(key).json());
+    };
   if (request.is_trained) request.trained = parse_training_schema(raw.training_schema);
   return request;
 }

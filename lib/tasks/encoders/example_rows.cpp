@@ -7,7 +7,8 @@
 
 namespace trainhost::tasks {
 
-ExampleRows::ExampleRows(std::vector<std::shared_ptr<rows::Store>> stores, Settings settings, Schema schema)
+ExampleRows::ExampleRows(std::vector<std::shared_ptr<rows::Store>> stores, Settings settings,
+                         Schema schema)
     : stores_(std::move(stores)), settings_(std::move(settings)), schema_(std::move(schema)) {
   for (const auto& store : stores_) store_ends_.push_back(counts_.examples += store->rows());
   std::vector<chat::Piece> group;
@@ -20,7 +21,8 @@ ExampleRows::ExampleRows(std::vector<std::shared_ptr<rows::Store>> stores, Setti
     }
     group.push_back(piece);
     if (group.size() < chat::examples_in_a_group && example + 1 < counts_.examples) continue;
-    for (const chat::Bin& bin : chat::pack(group, settings_.max_length, settings_.packing)) add_row(bin);
+    for (const chat::Bin& bin : chat::pack(group, settings_.max_length, settings_.packing))
+      add_row(bin);
     group.clear();
   }
 }
@@ -33,7 +35,8 @@ bool ExampleRows::cut(chat::Piece& piece) {
     ++counts_.cut;
   }
   // Nothing predicts the first token.
-  const int64_t learned = piece.count - 1 - std::ranges::count(tokens(1, piece).subspan(1), ignored_label);
+  const int64_t learned =
+      piece.count - 1 - std::ranges::count(tokens(1, piece).subspan(1), ignored_label);
   if (learned > 0 && counts_.learned == 0) sample_ = piece;
   counts_.tokens += piece.count;
   counts_.learned += learned;
@@ -48,18 +51,21 @@ void ExampleRows::add_row(std::span<const chat::Piece> pieces) {
 
 std::span<const int32_t> ExampleRows::whole(size_t column, int64_t example) const {
   const size_t store = std::ranges::upper_bound(store_ends_, example) - store_ends_.begin();
-  return stores_.at(store)->get<int32_t>(column, example - (store == 0 ? 0 : store_ends_[store - 1]));
+  return stores_.at(store)->get<int32_t>(column,
+                                         example - (store == 0 ? 0 : store_ends_[store - 1]));
 }
 
 std::span<const int32_t> ExampleRows::tokens(size_t column, const chat::Piece& piece) const {
   const std::span<const int32_t> all = whole(column, piece.example);
-  if (piece.count == 0 || piece.first + piece.count > std::ssize(all)) throw Error("the cache has lost tokens");
+  if (piece.count == 0 || piece.first + piece.count > std::ssize(all))
+    throw Error("the cache has lost tokens");
   return all.subspan(piece.first, piece.count);
 }
 
 void ExampleRows::read(std::span<const int64_t> indices, const BatchWriter& batch) {
   const auto pieces_of = [&](int64_t row) {
-    return std::span(pieces_).subspan(row_starts_.at(row), row_starts_.at(row + 1) - row_starts_[row]);
+    return std::span(pieces_).subspan(row_starts_.at(row),
+                                      row_starts_.at(row + 1) - row_starts_[row]);
   };
   int64_t width = 0;
   for (const int64_t row : indices) {

@@ -15,7 +15,7 @@ class ExampleRows : public Dataset {
   struct Settings {
     int64_t max_length = INT64_MAX;
     bool keeps_end = false;
-    std::string packing;  ///< its strategy; "" for none
+    std::string packing;      ///< its strategy; "" for none
     bool drops_empty = true;  ///< leave out an unpacked example with nothing to learn
   };
   struct Counts {

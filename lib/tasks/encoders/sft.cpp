@@ -24,9 +24,11 @@ void choose_form(const Request& request, NamedColumns& columns, Recipe& recipe) 
     recipe.columns = {field != "text" ? columns.require(field, "dataset_text_field")
                                       : columns.require(request.text_column, "data.text_column")};
   } else if (columns.has("input_ids")) {
-    take(Form::token_ids, {"input_ids", "labels", "completion_mask", "assistant_masks", "attention_mask"});
+    take(Form::token_ids,
+         {"input_ids", "labels", "completion_mask", "assistant_masks", "attention_mask"});
   } else if (columns.has("prompt") && columns.has("completion")) {
-    take(columns.example("prompt").is_array() ? Form::chat_completion : Form::completion, {"prompt", "completion"});
+    take(columns.example("prompt").is_array() ? Form::chat_completion : Form::completion,
+         {"prompt", "completion"});
   } else if (columns.has("messages") || columns.has("conversations")) {
     take(Form::chat, {columns.has("messages") ? "messages" : "conversations"});
   } else if (columns.has("text")) {
@@ -45,15 +47,18 @@ void choose_form(const Request& request, NamedColumns& columns, Recipe& recipe) 
 
 void choose_loss(const Request& request, const NamedColumns& columns, Recipe& recipe) {
   const Json completion_only = request.sft_setting("completion_only_loss");
-  const bool has_prompt = recipe.form == Form::token_ids ? !recipe.columns[2].empty()
-                                                         : recipe.form != Form::text && recipe.form != Form::chat;
+  const bool has_prompt = recipe.form == Form::token_ids
+                              ? !recipe.columns[2].empty()
+                              : recipe.form != Form::text && recipe.form != Form::chat;
   recipe.completion_only = has_prompt && completion_only != false;
   recipe.assistant_only = request.sft_setting("assistant_only_loss") == true;
   if (completion_only == true && !has_prompt) {
-    request.warn(fmt::format("completion_only_loss has no effect, because {} has no prompts and completions{}",
-                             request.path, recipe.is_conversation() ? ". Set assistant_only_loss" : ""));
+    request.warn(fmt::format(
+        "completion_only_loss has no effect, because {} has no prompts and completions{}",
+        request.path, recipe.is_conversation() ? ". Set assistant_only_loss" : ""));
   }
-  const bool has_turns = recipe.form == Form::token_ids ? !recipe.columns[3].empty() : recipe.is_conversation();
+  const bool has_turns =
+      recipe.form == Form::token_ids ? !recipe.columns[3].empty() : recipe.is_conversation();
   if (recipe.assistant_only && !has_turns)
     columns.refuse("assistant_only_loss needs rows of messages. Turn it off, or write the rows so");
 }
@@ -73,8 +78,10 @@ std::time_t template_date(const Request& request) {
 /// Returns what the saved model must know of it.
 Json load_format(const Request& request, Recipe& recipe) {
   if (request.tokenizer_dir.empty()) {
-    throw input_error("{} holds text, and the model has no tokenizer.json. Set tokenizer_name to a folder "
-                      "or a Hub id that has one", request.path);
+    throw input_error(
+        "{} holds text, and the model has no tokenizer.json. Set tokenizer_name to a folder "
+        "or a Hub id that has one",
+        request.path);
   }
   const TokenizerChanges changes = TokenizerChanges::read(request.sft_setting);
   Encoder encoder(recipe.tokenizer.emplace(load_tokenizer(request.tokenizer_dir)));
@@ -82,7 +89,8 @@ Json load_format(const Request& request, Recipe& recipe) {
     TokenIds ids;
     encoder.encode_bare(text, ids);
     if (ids.size() == 1) return ids[0];
-    throw input_error("the {} {} is no single token of the tokenizer. Set {} to one that is", key, dump_json(text), key);
+    throw input_error("the {} {} is no single token of the tokenizer. Set {} to one that is", key,
+                      dump_json(text), key);
   };
   for (const auto& [key, text] : changes.special_tokens.items()) id_of(key, text);
   recipe.eos_text = chat::read_special_tokens(request.tokenizer_dir, changes)["eos_token"];
@@ -96,10 +104,12 @@ Json load_format(const Request& request, Recipe& recipe) {
       "Use the model's instruct version, or name a Jinja file in chat_template_path");
   facts["chat_template_checksum"] = format.checksum();
   if (format.prints_date()) facts[date_key] = date;
-  if (format.end_token() && format.end_token() != recipe.eos_id) facts["eos_token_ids"].push_back(*format.end_token());
+  if (format.end_token() && format.end_token() != recipe.eos_id)
+    facts["eos_token_ids"].push_back(*format.end_token());
   if (!format.end_token() && request.split == "train") {
-    request.inform(fmt::format("the chat template ends a turn with no special token, so each conversation ends with {}",
-                               recipe.eos_text));
+    request.inform(fmt::format(
+        "the chat template ends a turn with no special token, so each conversation ends with {}",
+        recipe.eos_text));
   }
   return facts;
 }
@@ -107,14 +117,18 @@ Json load_format(const Request& request, Recipe& recipe) {
 ExampleRows::Settings row_settings(const Request& request) {
   ExampleRows::Settings settings{.keeps_end = request.sft_setting("truncation_mode") == "keep_end",
                                  .drops_empty = request.needs_labels()};
-  const Json length = request.sft_setting("max_length"), for_evaluation = request.sft_setting("eval_packing");
+  const Json length = request.sft_setting("max_length"),
+             for_evaluation = request.sft_setting("eval_packing");
   if (!length.is_null()) settings.max_length = length;
-  if (request.limits.positions > 0) settings.max_length = std::min(settings.max_length, request.limits.positions);
+  if (request.limits.positions > 0)
+    settings.max_length = std::min(settings.max_length, request.limits.positions);
   const Json packs = request.sft_setting("packing");
-  if (!request.needs_labels() || (request.split == "train" || for_evaluation.is_null() ? packs : for_evaluation) != true)
+  if (!request.needs_labels() ||
+      (request.split == "train" || for_evaluation.is_null() ? packs : for_evaluation) != true)
     return settings;
   if (length.is_null()) throw InputError("packing needs the length of a row. Set max_length");
-  if (settings.keeps_end) throw InputError("packing keeps the start of a long example. Remove truncation_mode");
+  if (settings.keeps_end)
+    throw InputError("packing keeps the start of a long example. Remove truncation_mode");
   settings.packing = request.sft_setting("packing_strategy");
   return settings;
 }
@@ -124,7 +138,8 @@ std::string marked_text(const fs::path& folder, const ExampleRows& rows) {
   std::optional<TextDecoder> decoder;
   std::optional<TextDecoder::Stream> stream;
   if (const fs::path file = folder / "tokenizer.json"; !folder.empty())
-    stream.emplace(decoder.emplace(read_json_file(file), read_tokenizer_config(folder), file.string()), false);
+    stream.emplace(
+        decoder.emplace(read_json_file(file), read_tokenizer_config(folder), file.string()), false);
   const auto ids = rows.tokens(0, rows.sample()), labels = rows.tokens(1, rows.sample());
   std::string text;
   bool was_learned = false;
@@ -136,27 +151,33 @@ std::string marked_text(const fs::path& folder, const ExampleRows& rows) {
   return text + (was_learned ? "⟧" : "");
 }
 
-void report(const Request& request, const ExampleRows::Settings& settings, const ExampleRows& rows) {
+void report(const Request& request, const ExampleRows::Settings& settings,
+            const ExampleRows& rows) {
   const ExampleRows::Counts& counts = rows.counts();
   const bool is_model_limit = settings.max_length == request.limits.positions;
-  const std::string limit = fmt::format("{} tokens of {}", settings.max_length, is_model_limit ? "the model" : "max_length");
+  const std::string limit = fmt::format("{} tokens of {}", settings.max_length,
+                                        is_model_limit ? "the model" : "max_length");
   const char* advice = is_model_limit ? "Shorten the rows" : "Raise max_length";
   if (counts.learned == 0 && request.needs_labels()) {
     throw input_error("{}: no row has a token to learn{}", request.path,
-                      counts.cut > 0 ? fmt::format(" within the {}. {}", limit, advice) : ". Check its labels and masks");
+                      counts.cut > 0 ? fmt::format(" within the {}. {}", limit, advice)
+                                     : ". Check its labels and masks");
   }
-  request.inform(fmt::format("{}: {}{}, {} of {} learned; {} truncated, {} with nothing to learn", request.path,
-                             counted(counts.examples, "example"),
-                             settings.packing.empty() ? "" : " packed into " + counted(rows.size(), "row"),
-                             with_commas(counts.learned), counted(counts.tokens, "token"),
-                             with_commas(counts.cut), with_commas(counts.empty)));
+  request.inform(
+      fmt::format("{}: {}{}, {} of {} learned; {} truncated, {} with nothing to learn",
+                  request.path, counted(counts.examples, "example"),
+                  settings.packing.empty() ? "" : " packed into " + counted(rows.size(), "row"),
+                  with_commas(counts.learned), counted(counts.tokens, "token"),
+                  with_commas(counts.cut), with_commas(counts.empty)));
   if (counts.cut > 0) {
-    request.warn(fmt::format("{}: {} of {} were truncated to the {}{}. {}", request.path, with_commas(counts.cut),
-                             counted(counts.examples, "example"), limit,
-                             settings.keeps_end ? "" : ", so they lack the token that ends them", advice));
+    request.warn(fmt::format("{}: {} of {} were truncated to the {}{}. {}", request.path,
+                             with_commas(counts.cut), counted(counts.examples, "example"), limit,
+                             settings.keeps_end ? "" : ", so they lack the token that ends them",
+                             advice));
   }
   if (request.split == "train" && request.sft_setting("dry_run") == true)
-    request.inform("an example, with the learned tokens in ⟦ ⟧:\n" + marked_text(request.tokenizer_dir, rows));
+    request.inform("an example, with the learned tokens in ⟦ ⟧:\n" +
+                   marked_text(request.tokenizer_dir, rows));
 }
 
 }  // namespace
@@ -165,7 +186,9 @@ std::unique_ptr<Dataset> encode_sft(const Input& input) {
   const Request& request = input.request;
   NamedColumns columns(request, input.source);
   if (!request.limits.is_language_model())
-    throw InputError("sft needs a language model, whose config has a vocab_size. Name one in model_name_or_path");
+    throw InputError(
+        "sft needs a language model, whose config has a vocab_size. Name one in "
+        "model_name_or_path");
   const auto recipe = std::make_shared<Recipe>();
   choose_form(request, columns, *recipe);
   choose_loss(request, columns, *recipe);
@@ -175,12 +198,14 @@ std::unique_ptr<Dataset> encode_sft(const Input& input) {
 
   Layout layout{.kind = Kind::examples,
                 .text_key = recipe->tokenizer ? recipe->columns[0] : "",
-                .fields = {{"input_ids", "", Field::Type::token_ids}, {"labels", "", Field::Type::token_labels}},
+                .fields = {{"input_ids", "", Field::Type::token_ids},
+                           {"labels", "", Field::Type::token_labels}},
                 .unused = columns.remaining(),
                 .limits = request.limits};
   columns.check_ignored();
-  layout.encoder_identity = {recipe->form, recipe->columns, recipe->completion_only, recipe->assistant_only,
-                             schema.extra, request.sft_setting("pad_token")};
+  layout.encoder_identity = {
+      recipe->form,           recipe->columns, recipe->completion_only,
+      recipe->assistant_only, schema.extra,    request.sft_setting("pad_token")};
   layout.make_encoder = [recipe]() -> Layout::RowEncoder {
     return [encoder = chat::ExampleEncoder(*recipe)](const chat::OrderedJson& row) mutable {
       chat::Example example = encoder.encode(row);

@@ -50,7 +50,8 @@ struct Layout {
   int64_t cut_at = 0;  ///< the block_size of rows that are tokenized and not packed
 
   /// Of examples: it makes one thread's encoder, which gives a row's ids and its labels.
-  using RowEncoder = std::function<std::array<std::vector<int32_t>, 2>(const nlohmann::ordered_json& row)>;
+  using RowEncoder =
+      std::function<std::array<std::vector<int32_t>, 2>(const nlohmann::ordered_json& row)>;
   std::function<RowEncoder()> make_encoder;
   Json encoder_identity;  ///< all that decides what it gives
 

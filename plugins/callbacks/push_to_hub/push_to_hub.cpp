@@ -12,7 +12,8 @@ namespace {
 std::map<std::string, fs::path> model_files(const fs::path& folder) {
   std::map<std::string, fs::path> files;
   for (const auto& [name, bytes] : read_tokenizer_files(folder)) files[name] = folder / name;
-  for (const char* name : {weights_name, "config.json", generation_config_name, adapter_weights_name, "adapter_config.json", "README.md"}) {
+  for (const char* name : {weights_name, "config.json", generation_config_name,
+                           adapter_weights_name, "adapter_config.json", "README.md"}) {
     if (fs::exists(folder / name)) files[name] = folder / name;
   }
   return files;
@@ -26,22 +27,27 @@ class PushToHub {
   void on_init_end(Event& /*event*/) {
     if (host_.argument("hub_strategy").text_or("end") != "end")
       host_.info("the model is pushed at the end alone. The uploader plugin copies checkpoints");
-    repository_.emplace(host_.argument("hub_model_id").text_or(folder_.filename()), host_.argument("hub_revision").text_or("main"));
+    repository_.emplace(host_.argument("hub_model_id").text_or(folder_.filename()),
+                        host_.argument("hub_revision").text_or("main"));
     repository_->create(host_.argument("hub_private_repo").json() != "false");
   }
 
   void on_exit(Event& event) {
-    const bool has_ended = event->exit_reason == TRAINHOST_EXIT_FINISHED || event->exit_reason == TRAINHOST_EXIT_STOPPED;
+    const bool has_ended = event->exit_reason == TRAINHOST_EXIT_FINISHED ||
+                           event->exit_reason == TRAINHOST_EXIT_STOPPED;
     if (!repository_ || !has_ended) return;
     if (!fs::exists(folder_ / "run_ending.json") || !fs::exists(weights_file(folder_)))
       return host_.warn(folder_.string() + " has no model of a finished run, so nothing is pushed");
     std::map<std::string, fs::path> files = model_files(folder_);
     const fs::path card = folder_ / ".model_card.md";
-    if (files.emplace("README.md", card).second) write_file_atomically(card, model_card(host_, repository_->id(), folder_));
+    if (files.emplace("README.md", card).second)
+      write_file_atomically(card, model_card(host_, repository_->id(), folder_));
     try {
       repository_->commit(files, "End of training");
     } catch (const std::exception& error) {
-      throw Error(fmt::format("{}. The model is whole in {}: the same command with trainhost flush pushes it", error.what(), folder_.string()));
+      throw Error(fmt::format(
+          "{}. The model is whole in {}: the same command with trainhost flush pushes it",
+          error.what(), folder_.string()));
     }
     fs::remove(card);
     host_.info("pushed the model to " + repository_->url());

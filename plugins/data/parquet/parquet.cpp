@@ -77,11 +77,13 @@ nlohmann::ordered_json ordered_list(const arrow::Array& column, int64_t row);
 nlohmann::ordered_json ordered_cell(const arrow::Array& column, int64_t row) {
   if (column.IsNull(row)) return nullptr;
   if (column.type_id() == arrow::Type::LIST) return ordered_list<arrow::ListArray>(column, row);
-  if (column.type_id() == arrow::Type::LARGE_LIST) return ordered_list<arrow::LargeListArray>(column, row);
+  if (column.type_id() == arrow::Type::LARGE_LIST)
+    return ordered_list<arrow::LargeListArray>(column, row);
   if (column.type_id() == arrow::Type::EXTENSION) {
     const auto& extended = static_cast<const arrow::ExtensionArray&>(column);
     nlohmann::ordered_json stored = ordered_cell(*extended.storage(), row);
-    if (extended.extension_type()->extension_name() != "arrow.json" || !stored.is_string()) return stored;
+    if (extended.extension_type()->extension_name() != "arrow.json" || !stored.is_string())
+      return stored;
     parse_json(stored.get<std::string>(), "a cell");  // for its limits and its messages
     return nlohmann::ordered_json::parse(stored.get<std::string>());
   }
@@ -143,7 +145,8 @@ class ParquetRows : public RowSource {
         for (const auto& [value, column] : slots) *value = cell(*column, at);
         const auto in_order = [&] {
           nlohmann::ordered_json ordered;
-          for (size_t i = 0; i < keys.size(); ++i) ordered[keys[i]] = ordered_cell(*slots[i].second, at);
+          for (size_t i = 0; i < keys.size(); ++i)
+            ordered[keys[i]] = ordered_cell(*slots[i].second, at);
           return ordered;
         };
         visit({first + at, &row, {}, std::cref(in_order)});

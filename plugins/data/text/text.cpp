@@ -17,12 +17,15 @@ struct Text {
     if (name.extension() == ".gz") name.replace_extension();
     if (const fs::path type = name.extension();
         type == ".jsonl" || type == ".ndjson" || type == ".json") {
-      return reader.open(request, [](const DataFile& file, auto&) { return rows::open_json_rows(file.path()); });
+      return reader.open(
+          request, [](const DataFile& file, auto&) { return rows::open_json_rows(file.path()); });
     }
     const Value setting = host.argument("keep_linebreaks");
     const bool keeps = !setting.is_set() || setting.boolean();
     return reader.open(
-        request, [&](const DataFile& file, auto&) { return rows::open_text_lines(file.path(), keeps); }, keeps);
+        request,
+        [&](const DataFile& file, auto&) { return rows::open_text_lines(file.path(), keeps); },
+        keeps);
   }
 
   static const void* extension(std::string_view id) { return data_extension<Text>(id); }

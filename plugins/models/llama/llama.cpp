@@ -52,7 +52,8 @@ std::vector<int64_t> read_windows(const ModelConfig& config, const Defaults& fam
   if (!config.has("layer_types")) {
     const int64_t full_layers =
         is_qwen ? config.integer("max_window_layers", 28, 0, ModelConfig::max_size) : 0;
-    const int64_t period = family.is_gemma() ? config.size("sliding_window_pattern", 6) : layers + 1;
+    const int64_t period =
+        family.is_gemma() ? config.size("sliding_window_pattern", 6) : layers + 1;
     for (int64_t layer = full_layers; layer < layers; ++layer)
       windows[layer] = (layer + 1) % period == 0 ? 0 : window;
     return windows;
@@ -104,14 +105,17 @@ Attention::Settings read_attention(const ModelConfig& config, const Defaults& fa
   return {.heads = heads,
           .key_value_heads = key_value_heads,
           .head_size = head_size,
-          .scale = 1 / std::sqrt(family.is_gemma() ? config.positive("query_pre_attn_scalar", 256) : head_size),
+          .scale = 1 / std::sqrt(family.is_gemma() ? config.positive("query_pre_attn_scalar", 256)
+                                                   : head_size),
           .dropout = config.probability("attention_dropout", 0),
-          .rope = std::make_shared<Rope>(read_rope(family.is_gemma() ? with_rope_of(config, slides) : config, head_size, positions))};
+          .rope = std::make_shared<Rope>(read_rope(
+              family.is_gemma() ? with_rope_of(config, slides) : config, head_size, positions))};
 }
 
 /// -1 if there is none. In the config, a negative id counts from the end.
 int64_t read_padding_id(const ModelConfig& config, const Defaults& family, int64_t vocabulary) {
-  if (!config.has("pad_token_id")) return family.is_gemma() && !config.is_null("pad_token_id") ? 0 : -1;
+  if (!config.has("pad_token_id"))
+    return family.is_gemma() && !config.is_null("pad_token_id") ? 0 : -1;
   return (config.integer("pad_token_id", {}, -vocabulary, vocabulary - 1) + vocabulary) %
          vocabulary;
 }
@@ -188,8 +192,9 @@ constexpr Family llama_family{llama, "q_proj v_proj"};
 }  // namespace
 }  // namespace trainhost::nn
 
-TRAINHOST_PLUGIN(trainhost::nn::CausalLmPlugin<trainhost::nn::llama_family>,
-                 {.id = "llama",
-                  .version = TRAINHOST_VERSION,
-                  .description = "Llama, Mistral, Qwen2, Qwen3 and Gemma 3 language models",
-                  .provides = "model:llama model:mistral model:qwen2 model:qwen3 model:gemma3_text"})
+TRAINHOST_PLUGIN(
+    trainhost::nn::CausalLmPlugin<trainhost::nn::llama_family>,
+    {.id = "llama",
+     .version = TRAINHOST_VERSION,
+     .description = "Llama, Mistral, Qwen2, Qwen3 and Gemma 3 language models",
+     .provides = "model:llama model:mistral model:qwen2 model:qwen3 model:gemma3_text"})

@@ -24,7 +24,8 @@ class Dataset final : public Datasets {
       paths = list_on_hub(host);
     }
     const bool has_card = std::ranges::count(paths, "README.md") > 0;
-    const std::string card = has_card ? decode_text(read_file(fetch("README.md")), name_ + "/README.md") : "";
+    const std::string card =
+        has_card ? decode_text(read_file(fetch("README.md")), name_ + "/README.md") : "";
     splits_ = find_splits(name_, std::move(paths), card, request.config);
   }
 
@@ -47,12 +48,18 @@ class Dataset final : public Datasets {
     const bool has_copy = !commit_.empty() && fs::exists(cache.listing(commit_));
     try {
       if (!is_offline()) {
-        const auto [commit, paths] = remote_.emplace(host, name_, find_token(), has_copy, true).describe_dataset();
-        if (!fs::exists(cache.listing(commit))) write_with_folders(cache.listing(commit), dump_json(paths));
+        const auto [commit, paths] =
+            remote_.emplace(host, name_, find_token(), has_copy, true).describe_dataset();
+        if (!fs::exists(cache.listing(commit)))
+          write_with_folders(cache.listing(commit), dump_json(paths));
         cache.set_commit("main", commit_ = commit);
       }
     } catch (const UnreachableError& error) {
-      if (!has_copy) throw input_error("\"{}\" is no path that exists, and the Hub cannot be reached: {}. Check the spelling and the network", name_, error.what());
+      if (!has_copy)
+        throw input_error(
+            "\"{}\" is no path that exists, and the Hub cannot be reached: {}. Check the spelling "
+            "and the network",
+            name_, error.what());
       host.warn(fmt::format("{}; using the cached copy of {}", error.what(), name_));
       remote_.reset();
     }
@@ -62,8 +69,11 @@ class Dataset final : public Datasets {
   }
 
   [[noreturn]] void refuse_offline(const std::string& what) const {
-    throw input_error("\"{}\" is neither a path that exists nor in the cache {}, and the Hub is offline. Check the "
-                      "spelling, the network and HF_HUB_OFFLINE", what, cache_->root().string());
+    throw input_error(
+        "\"{}\" is neither a path that exists nor in the cache {}, and the Hub is offline. Check "
+        "the "
+        "spelling, the network and HF_HUB_OFFLINE",
+        what, cache_->root().string());
   }
 
   fs::path fetch(const std::string& path) {

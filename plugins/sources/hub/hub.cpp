@@ -27,7 +27,8 @@ using FetchFile = std::function<std::optional<fs::path>(const std::string& name)
 /// Fetches the files for `what`. Returns the name of a needed one that is missing, or "".
 std::string fetch_files(uint32_t what, const FetchFile& fetch) {
   const bool lacks_config = what != TRAINHOST_FETCH_TOKENIZER && !fetch("config.json");
-  if (lacks_config && (what != TRAINHOST_FETCH_MODEL || !fetch("adapter_config.json"))) return "config.json";
+  if (lacks_config && (what != TRAINHOST_FETCH_MODEL || !fetch("adapter_config.json")))
+    return "config.json";
   if (!fetch("tokenizer.json") && what == TRAINHOST_FETCH_TOKENIZER) return "tokenizer.json";
   for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
                            "vocab.json", "merges.txt", "tokenizer.model", "chat_template.jinja"}) {
@@ -50,7 +51,10 @@ class Fetch {
  public:
   /// `location` is an id, or for an adapter's base "id@revision".
   Fetch(Host host, const std::string& location, uint32_t what)
-      : host_(host), id_(location.substr(0, location.rfind('@'))), what_(what), cache_(cache_root(host), id_) {
+      : host_(host),
+        id_(location.substr(0, location.rfind('@'))),
+        what_(what),
+        cache_(cache_root(host), id_) {
     if (id_ != location) revision_ = location.substr(id_.size() + 1);
     if (!stays_inside_folder(revision_)) {
       throw input_error("model_revision \"{}\" is no branch, tag or commit", revision_);
@@ -186,8 +190,9 @@ struct Hub {
 }  // namespace
 }  // namespace trainhost::hub
 
-TRAINHOST_PLUGIN(trainhost::hub::Hub,
-                 {.id = "hub",
-                  .version = TRAINHOST_VERSION,
-                  .description = "Downloads models and data sets from the Hugging Face Hub into its usual cache",
-                  .provides = "fetch:hub interface:datasets"})
+TRAINHOST_PLUGIN(
+    trainhost::hub::Hub,
+    {.id = "hub",
+     .version = TRAINHOST_VERSION,
+     .description = "Downloads models and data sets from the Hugging Face Hub into its usual cache",
+     .provides = "fetch:hub interface:datasets"})

@@ -111,9 +111,10 @@ class Remote {
 
   /// Throws InputError if the repository or the revision is missing, private or gated.
   RemoteFile look_up(const std::string& revision, const std::string& name) {
-    RemoteFile file{.name = name,
-                    .url = fmt::format("{}/{}{}/resolve/{}/{}", endpoint_, is_dataset_ ? "datasets/" : "", id_,
-                                       http::escape(revision), http::escape_path(name))};
+    RemoteFile file{
+        .name = name,
+        .url = fmt::format("{}/{}{}/resolve/{}/{}", endpoint_, is_dataset_ ? "datasets/" : "", id_,
+                           http::escape(revision), http::escape_path(name))};
     http::Response response;
     // A renamed repository redirects. So does a large file, to a CDN, but with its size and hash
     // attached.
@@ -162,8 +163,10 @@ class Remote {
 
   /// A data set's latest commit, and the paths of all its files.
   std::pair<std::string, std::vector<std::string>> describe_dataset() {
-    http::Response response = send("GET", fmt::format("{}/api/datasets/{}/revision/main", endpoint_, id_));
-    for (int hop = 1; is_redirect(response) && hop < max_redirects; ++hop) response = send("GET", response.location);
+    http::Response response =
+        send("GET", fmt::format("{}/api/datasets/{}/revision/main", endpoint_, id_));
+    for (int hop = 1; is_redirect(response) && hop < max_redirects; ++hop)
+      response = send("GET", response.location);
     if (!response.ok()) throw_error(response, "main");
     try {
       const Json info = parse_json(response.body, response.request);

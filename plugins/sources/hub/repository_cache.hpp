@@ -52,7 +52,8 @@ inline bool is_offline() {
 class RepositoryCache {
  public:
   /// Throws InputError if `id` is not a well-formed Hub id.
-  RepositoryCache(fs::path root, const std::string& id, const std::string& kind = "models") : root_(std::move(root)) {
+  RepositoryCache(fs::path root, const std::string& id, const std::string& kind = "models")
+      : root_(std::move(root)) {
     const std::vector<std::string> names = split(id, "/");
     if (names.empty() || names.size() > 2 || join(names, "/") != id ||
         !std::ranges::all_of(names, is_valid_name)) {

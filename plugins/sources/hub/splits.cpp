@@ -19,8 +19,8 @@ std::string format_of(const std::string& path) {
   if (name.extension() == ".gz") name.replace_extension();
   const std::string type = name.extension();
   const bool is_hidden = ("/" + path).find("/.") != std::string::npos || path.starts_with("__");
-  const std::set<std::string> of_the_library = {"config.json", "dataset_info.json", "dataset_infos.json",
-                                                "dataset_dict.json", "state.json"};
+  const std::set<std::string> of_the_library = {
+      "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"};
   if (is_hidden || of_the_library.contains(name) || !stays_inside_folder(path)) return "";
   if (type == ".json" || type == ".jsonl" || type == ".ndjson") return ".json";
   return type == ".parquet" || type == ".csv" || type == ".tsv" || type == ".txt" ? type : "";
@@ -30,7 +30,8 @@ std::string format_of(const std::string& path) {
 void keep_one_format(std::vector<std::string>& paths) {
   std::string best = "none";
   for (const char* format : {".parquet", ".json", ".csv", ".tsv", ".txt"}) {
-    if (std::ranges::count(paths, format, format_of) > std::ranges::count(paths, best, format_of)) best = format;
+    if (std::ranges::count(paths, format, format_of) > std::ranges::count(paths, best, format_of))
+      best = format;
   }
   std::erase_if(paths, [&](const std::string& path) { return format_of(path) != best; });
 }
@@ -38,8 +39,9 @@ void keep_one_format(std::vector<std::string>& paths) {
 /// The split that a word of the text names; "" if none does.
 std::string split_named_in(const std::string& text) {
   static const std::map<std::string, std::string> words = {
-      {"train", "train"}, {"training", "train"}, {"validation", "validation"}, {"valid", "validation"},
-      {"dev", "validation"}, {"val", "validation"}, {"test", "test"}, {"testing", "test"}, {"eval", "test"},
+      {"train", "train"},      {"training", "train"}, {"validation", "validation"},
+      {"valid", "validation"}, {"dev", "validation"}, {"val", "validation"},
+      {"test", "test"},        {"testing", "test"},   {"eval", "test"},
       {"evaluation", "test"}};
   for (const std::string& word : split(text, "/-._ 0123456789")) {
     if (words.contains(word)) return words.at(word);
@@ -68,14 +70,16 @@ Splits by_names(const std::vector<std::string>& paths) {
 Json choose_config(const std::string& name, const std::string& card, const std::string& wanted) {
   const size_t end = card.starts_with("---") ? card.find("\n---") : std::string::npos;
   Json configs = Json::array();
-  for (const YamlMember& member : parse_yaml_mapping(card.substr(0, end + 1), name + "/README.md")) {
+  for (const YamlMember& member :
+       parse_yaml_mapping(card.substr(0, end + 1), name + "/README.md")) {
     if (member.key == "configs") configs = member.value;
   }
   std::vector<std::string> names;
   for (const Json& each : configs) {
     const Json& title = each.at("config_name");
     names.push_back(title.is_string() ? title.get<std::string>() : title.dump());
-    const bool is_default = configs.size() == 1 || title == "default" || each.value("default", false);
+    const bool is_default =
+        configs.size() == 1 || title == "default" || each.value("default", false);
     if (wanted.empty() ? is_default : names.back() == wanted) return each;
   }
   if (names.empty() && (wanted.empty() || wanted == "default")) return nullptr;
@@ -85,7 +89,8 @@ Json choose_config(const std::string& name, const std::string& card, const std::
 }
 
 Splits by_config(const Json& config, std::vector<std::string> paths) {
-  const std::string folder = config.contains("data_dir") ? config["data_dir"].get<std::string>() + "/" : "";
+  const std::string folder =
+      config.contains("data_dir") ? config["data_dir"].get<std::string>() + "/" : "";
   if (!config.contains("data_files")) {
     std::erase_if(paths, [&](const std::string& path) { return !path.starts_with(folder); });
     return by_names(paths);
@@ -95,10 +100,13 @@ Splits by_config(const Json& config, std::vector<std::string> paths) {
     for (const Json& pattern : entry.is_object() ? entry.at("path") : entry) {
       std::string glob = fs::path(folder + pattern.get<std::string>()).lexically_normal();
       const size_t any_depth = glob.find("**");
-      if (any_depth != std::string::npos && glob.substr(any_depth).starts_with("**/")) glob.replace(any_depth, 3, "*");
+      if (any_depth != std::string::npos && glob.substr(any_depth).starts_with("**/"))
+        glob.replace(any_depth, 3, "*");
       for (const std::string& path : paths) {
-        if (::fnmatch(glob.c_str(), path.c_str(), any_depth == std::string::npos ? FNM_PATHNAME : 0) == 0)
-          splits[entry.is_object() ? entry.at("split").get<std::string>() : "train"].push_back(path);
+        if (::fnmatch(glob.c_str(), path.c_str(),
+                      any_depth == std::string::npos ? FNM_PATHNAME : 0) == 0)
+          splits[entry.is_object() ? entry.at("split").get<std::string>() : "train"].push_back(
+              path);
       }
     }
   }
@@ -116,9 +124,13 @@ Splits find_splits(const std::string& name, std::vector<std::string> paths, cons
   for (auto& [split, files] : splits) keep_one_format(files);
   std::erase_if(splits, [](const auto& each) { return each.second.empty(); });
   if (!splits.empty()) return splits;
-  throw input_error("{} has no Parquet, JSON, CSV or text files of rows. Export it with to_json, and name that in train_file", name);
+  throw input_error(
+      "{} has no Parquet, JSON, CSV or text files of rows. Export it with to_json, and name that "
+      "in train_file",
+      name);
 } catch (const Json::exception&) {
-  throw input_error("{}/README.md has configs of an unknown form. Name the file in train_file", name);
+  throw input_error("{}/README.md has configs of an unknown form. Name the file in train_file",
+                    name);
 }
 
 }  // namespace trainhost::hub

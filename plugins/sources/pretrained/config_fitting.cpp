@@ -110,8 +110,8 @@ Json fit_to_tokenizer(const Host& host, ModelSource& source, const TrainedModel&
       ids[role + "_id"] = found->second;
   }
   if (!files.contains(generation_config_name)) return ids;
-  const Json generation =
-      parse_object(files[generation_config_name], source.generation_folder / generation_config_name);
+  const Json generation = parse_object(files[generation_config_name],
+                                       source.generation_folder / generation_config_name);
   if (const Json fitted = with_special_ids(generation, ids, true); fitted != generation)
     files[generation_config_name] = dump_json(fitted, 2) + "\n";
   return ids;

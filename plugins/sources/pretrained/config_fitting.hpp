@@ -15,7 +15,8 @@ void untie_head(const Host& host, ModelSource& source, const TrainedModel& own);
 
 /// Makes room for added tokens. Returns the tokenizer's special ids by their keys in a config, and
 /// puts them into the generation config among `files`.
-Json fit_to_tokenizer(const Host& host, ModelSource& source, const TrainedModel& own, const Json& special_tokens, Files& files);
+Json fit_to_tokenizer(const Host& host, ModelSource& source, const TrainedModel& own,
+                      const Json& special_tokens, Files& files);
 
 /// Adds the tokens that end the training examples to the generation config among `files`.
 void add_end_tokens(const Json& config, Files& files);

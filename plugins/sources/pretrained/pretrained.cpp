@@ -40,7 +40,8 @@ class TransformersFolder final : public Pretrained {
   TransformersFolder(Host host, Request request) : host_(host), request_(std::move(request)) {}
 
   [[nodiscard]] std::vector<std::string> weights_names() const override {
-    return {weights_name, shard_index_name, "pytorch_model.bin", adapter_weights_name, adapter_config_name};
+    return {weights_name, shard_index_name, "pytorch_model.bin", adapter_weights_name,
+            adapter_config_name};
   }
 
   [[nodiscard]] std::vector<std::string> companion_names() const override {
@@ -54,7 +55,8 @@ class TransformersFolder final : public Pretrained {
                                                  const fs::path& folder) const override {
     if (key == "tokenizer_name") return {folder / "tokenizer.json"};
     if (key == "config_name") return {folder / "config.json"};
-    return {folder / weights_name, folder / shard_index_name, folder / "config.json", folder / adapter_weights_name};
+    return {folder / weights_name, folder / shard_index_name, folder / "config.json",
+            folder / adapter_weights_name};
   }
 
   [[nodiscard]] std::set<fs::path> weight_files(const fs::path& place,
@@ -85,20 +87,28 @@ class TransformersFolder final : public Pretrained {
     for (const fs::path& each : {model.empty() ? own_weights : model, weights}) {
       if (is_adapter_folder(each)) adapter_folder = each;
     }
-    const Json adapter = choose_adapter(host_, request_, adapter_folder.empty() ? Json() : read_adapter(adapter_folder));
+    const Json adapter = choose_adapter(
+        host_, request_, adapter_folder.empty() ? Json() : read_adapter(adapter_folder));
     if (!own_weights.empty() && is_adapter_folder(own_weights) == adapter.is_null()) {
-      request_.refuse("use_peft", fmt::format("must be {}, as it was when {} was saved. Put it back, or choose another output_dir",
-                                              adapter.is_null(), own_weights.string()));
+      request_.refuse(
+          "use_peft",
+          fmt::format(
+              "must be {}, as it was when {} was saved. Put it back, or choose another output_dir",
+              adapter.is_null(), own_weights.string()));
     }
     if (!adapter.is_null()) {
       if (!config.empty() || (!weights.empty() && weights != adapter_folder)) {
         request_.refuse(config.empty() ? "model_weights" : "config_name",
-                        "cannot go with an adapter, which names its base by one folder. Name that in model_name_or_path");
+                        "cannot go with an adapter, which names its base by one folder. Name that "
+                        "in model_name_or_path");
       }
-      return resolve_adapter(adapter, adapter_folder, is_adapter_folder(model) ? fs::path() : model, own_weights);
+      return resolve_adapter(adapter, adapter_folder, is_adapter_folder(model) ? fs::path() : model,
+                             own_weights);
     }
     if (const std::string type = text_of("dtype"); type.ends_with("16"))
-      host_.info(fmt::format("dtype is {}, and weights that train stay in float32. bf16 sets how they are multiplied", type));
+      host_.info(fmt::format(
+          "dtype is {}, and weights that train stay in float32. bf16 sets how they are multiplied",
+          type));
     source_.is_file = !model.empty() && !fs::is_directory(model);
     const fs::path model_folder = source_.is_file ? fs::path() : model;
     source_.initial_weights = weights.empty() ? model_folder : weights;
@@ -119,7 +129,8 @@ class TransformersFolder final : public Pretrained {
     source_.schema = trained.exists() ? trained.schema : schema_of_foreign_weights();
     source_.generation_folder = source_.path;
     read_companions(model, config, config);
-    if (!source_.is_file && source_.config.is_object()) fit_config(own);  // a model file's shape is fixed
+    if (!source_.is_file && source_.config.is_object())
+      fit_config(own);  // a model file's shape is fixed
     return source_;
   }
 
@@ -145,7 +156,8 @@ class TransformersFolder final : public Pretrained {
     if (!for_checkpoint && has_tokenizer_in_output_dir())
       std::erase_if(files, [](const auto& file) { return file.first != generation_config_name; });
     add_end_tokens(config, files);
-    if (config.contains("adapter")) files[adapter_config_name] = adapter_config_text(config["adapter"]);
+    if (config.contains("adapter"))
+      files[adapter_config_name] = adapter_config_text(config["adapter"]);
     return files;
   }
 
@@ -167,7 +179,8 @@ class TransformersFolder final : public Pretrained {
   }
 
   /// `folder` is that of the adapter to go on with, or empty. `base` is empty if that names it.
-  ModelSource resolve_adapter(Json adapter, const fs::path& folder, fs::path base, const fs::path& own_weights) {
+  ModelSource resolve_adapter(Json adapter, const fs::path& folder, fs::path base,
+                              const fs::path& own_weights) {
     constexpr const char* key = "model_name_or_path";
     std::string name = text_of(key);
     if (base.empty() && !folder.empty()) {
@@ -176,22 +189,28 @@ class TransformersFolder final : public Pretrained {
       if (!fs::exists(base) && !name.empty() && looks_like_hub_id(name))
         base = request_.download(key, name + "@" + revision, TRAINHOST_FETCH_MODEL);
       if (!fs::is_directory(base)) {
-        throw input_error("{} is an adapter of \"{}\", which is not there. Correct base_model_name_or_path in its {}",
-                          folder.string(), name, adapter_config_name);
+        throw input_error(
+            "{} is an adapter of \"{}\", which is not there. Correct base_model_name_or_path in "
+            "its {}",
+            folder.string(), name, adapter_config_name);
       }
     } else if (!fs::exists(name) && text_of("model_revision") != "main") {
       adapter["revision"] = text_of("model_revision");
     }
     if (!fs::is_directory(base))
-      request_.refuse("use_peft", "needs a pretrained transformer. Name its folder or Hub id in model_name_or_path");
+      request_.refuse(
+          "use_peft",
+          "needs a pretrained transformer. Name its folder or Hub id in model_name_or_path");
     (void)weight_files(base, true);
-    adapter["base_model_name_or_path"] = fs::exists(name) ? fs::weakly_canonical(fs::absolute(name)).string() : name;
+    adapter["base_model_name_or_path"] =
+        fs::exists(name) ? fs::weakly_canonical(fs::absolute(name)).string() : name;
     adapter["base_dtype"] = base_dtype(base, request_.setting("dtype"));
 
     source_.path = source_.base_weights = base;
     source_.initial_weights = folder == own_weights ? fs::path() : folder;
     source_.weights = own_weights.empty() ? folder : own_weights;
-    source_.generation_folder = !folder.empty() && fs::exists(folder / generation_config_name) ? folder : base;
+    source_.generation_folder =
+        !folder.empty() && fs::exists(folder / generation_config_name) ? folder : base;
     source_.config = read_config(base);
     source_.config.erase("data_schema");
     source_.config["adapter"] = std::move(adapter);

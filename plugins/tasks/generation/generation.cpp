@@ -24,7 +24,8 @@ constexpr int64_t default_new_tokens = 20, default_answer_tokens = 512;
 std::vector<trainhost_option> flags() {
   return {
       option("prompt", TRAINHOST_TYPE_STRING, nullptr, "The text to continue"),
-      option("chat", TRAINHOST_TYPE_BOOL, nullptr, "Take the prompt as a user's message, and print the answer"),
+      option("chat", TRAINHOST_TYPE_BOOL, nullptr,
+             "Take the prompt as a user's message, and print the answer"),
       option("system", TRAINHOST_TYPE_STRING, nullptr, "With --chat, the system message"),
       option("max_new_tokens", TRAINHOST_TYPE_INT, nullptr,
              "The most tokens to add; by default the model's setting, or 20, or 512 with --chat"),
@@ -115,9 +116,11 @@ class TextGenerator final : public Generator {
     if (!system.is_null() && chats != true) throw InputError("--system is a message. Add --chat");
     const bool names_end = given.contains("eos_token_id");
     Options options = read_flags(std::move(given));
-    const Ids prompt = chats == true ? start_chat(text, system, names_end, options) : encode(text.get<std::string>(), true);
+    const Ids prompt = chats == true ? start_chat(text, system, names_end, options)
+                                     : encode(text.get<std::string>(), true);
     const Ids start = start_of(prompt, options);
-    TextDecoder::Stream stream(decoder(), /*skip_special_tokens=*/true, /*continues=*/chats != true && !prompt.empty());
+    TextDecoder::Stream stream(decoder(), /*skip_special_tokens=*/true,
+                               /*continues=*/chats != true && !prompt.empty());
     const uint32_t seed = std::random_device()() >> 1;
     if (options.do_sample && !options.seed)
       host_.info(fmt::format("Sampling with --seed {}", seed));
@@ -129,13 +132,15 @@ class TextGenerator final : public Generator {
       if (!has_ended || chats != true) write_now(stream.next(token));
     });
     write_now(stream.finish() + (::isatty(STDOUT_FILENO) != 0 ? "\n" : ""));
-    if (chats == true && !has_ended) host_.warn("the answer was cut off before its end token. Raise --max_new_tokens");
+    if (chats == true && !has_ended)
+      host_.warn("the answer was cut off before its end token. Raise --max_new_tokens");
   }
 
  private:
   /// The tokens that ask for an answer. It lets `options` go on until the turn ends.
   Ids start_chat(const Json& question, const Json& system, bool names_end, Options& options) {
-    const chat::ChatFormat format(request_.tokenizer_file.parent_path(), {}, tokenizer(), std::time(nullptr),
+    const chat::ChatFormat format(request_.tokenizer_file.parent_path(), {}, tokenizer(),
+                                  std::time(nullptr),
                                   "Leave --chat out, or use the model's instruct version");
     chat::Conversation conversation;
     for (const auto& [role, content] : {std::pair("system", system), {"user", question}}) {

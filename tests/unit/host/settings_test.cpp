@@ -62,7 +62,6 @@ TEST(Settings, AnErrorNamesTheKeyAndTheCause) {
       {"--eval_strategy often", "must be one of no, steps, epoch"},
       {"--deepspeed ds.json", "deepspeed is not supported"},
       {R"(--fsdp ["full_shard"])", "fsdp is not supported"},
-      {"--save_only_model", "save_only_model is not supported"},
       {R"(--accelerator_config {"split_batches":true})", "accelerator_config is not supported"},
       {"--save_steps 2.5", "whole number of steps"},
       {"--bf16 --fp16", "Keep one"},

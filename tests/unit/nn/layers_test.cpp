@@ -59,10 +59,11 @@ class Trial {
       weights.adapter.emplace(ModelConfig(config, ""), std::vector<std::string>());
     }
     Transformer& transformer = decoder.transformer;
-    transformer.embedding = {.tokens = weights.embedding("embed_tokens", shape.vocabulary, shape.width),
-                             .padding_id = shape.padding_id,
-                             .dropout = shape.dropout.embedding,
-.scale = shape.is_gemma ? 3.F : 1};
+    transformer.embedding = {
+        .tokens = weights.embedding("embed_tokens", shape.vocabulary, shape.width),
+        .padding_id = shape.padding_id,
+        .dropout = shape.dropout.embedding,
+        .scale = shape.is_gemma ? 3.F : 1};
     if (!shape.is_llama)
       transformer.embedding.positions = weights.embedding("model.wpe", shape.length, shape.width);
     for (const char* name : {"first.", "second."})
@@ -187,7 +188,8 @@ class Trial {
   }
 };
 
-constexpr DropoutRates heavy_dropout{.embedding = 0.1, .attention = 0.3, .residual = 0.2, .adapter = 0.3};
+constexpr DropoutRates heavy_dropout{
+    .embedding = 0.1, .attention = 0.3, .residual = 0.2, .adapter = 0.3};
 constexpr Shape gpt2{};
 constexpr Shape llama{.is_llama = true, .group = 2, .window = 9, .activation = Activation::silu};
 constexpr Shape post_norm{.is_post_norm = true};
