@@ -9,6 +9,7 @@ import pytest
 from fake_trackers import KEY, FakeComet, FakeMlflow
 from harness import BUNDLED, DIGITS, REFERENCE, ROOT, TOOLCHAIN
 from recording_server import RecordingServer, Reply
+from test_push_to_hub import FakeHub
 from toolchain import call, check_plugin
 
 NAMES = sorted(path.name[3:-3] for path in BUNDLED.glob("lib*.so"))
@@ -41,10 +42,10 @@ def test_every_plugin_in_the_source_was_built():
 @pytest.mark.parametrize("name", NAMES)
 def test_it_passes_check_plugin(trainhost, name):
     (trainhost.folder / "key").write_text(KEY)
-    services = {"comet": FakeComet(), "mlflow": FakeMlflow()}
+    services = {"comet": FakeComet(), "mlflow": FakeMlflow(), "push_to_hub": FakeHub()}
     with RecordingServer(services.get(name, lambda request: Reply())).open() as server:
         flags = [str(flag).format(url=server.url, folder=trainhost.folder) for flag in FLAGS.get(name, [])]
-        text = check_plugin(trainhost, name, *flags)
+        text = check_plugin(trainhost, name, *flags, env=FakeHub.env(server))
     assert "ok    old_host    it runs on a 1.0 host" in text or "it sets required_host_minor" in text
     assert bool(server.served) == (name in (*services, "notify"))
 

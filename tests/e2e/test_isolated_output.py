@@ -11,6 +11,7 @@ from fake_trackers import FakeComet, FakeMlflow, FakeWandb
 from harness import ROOT, TINY_MLP, Result, Trainhost, fixture_plugin
 from recording_server import RecordingServer, Reply
 from scripts import AUTO
+from test_push_to_hub import FakeHub
 from tracker_runs import advised_flush
 
 TEXT = ROOT / "tests/formats/text_run_1"
@@ -83,6 +84,7 @@ CALLBACKS = {
     "mlflow": ({}, lambda it: it.services["mlflow"].losses()),
     "notify": ({}, lambda it: [(body["event"], body["step"], body.get("best")) for body in it.hooks]),
     "progress": ({}, lambda it: [line.split("train_info")[0] for line in it.lines("^step .*loss.*")[:-2]]),
+    "push_to_hub": ({}, lambda it: [files["model.safetensors"] for _, files in it.services["hub"].commits]),
     "samples": ({"prompts": ["the"], "max_new_tokens": 5}, lambda it: it.events(it.text, b"samples/0")),
     "spike_guard": ({"threshold": 1, "min_rise": 0}, lambda it: it.lines("spike_guard: .*", it.text)),
     "telemetry": ({}, lambda it: it.logged("info/")),
@@ -100,6 +102,7 @@ FOR_TEXT = ("samples", "spike_guard")
 def run_all(folder, *flags):
     trainhost = Trainhost(folder)
     services, hooks, env = {"wandb": FakeWandb(), "mlflow": FakeMlflow(), "comet": FakeComet()}, [], {}
+    services["hub"] = FakeHub()
     plugins = {name: options for name, (options, _) in CALLBACKS.items()}
     plugins["uploader"] = {"to": str(folder / "backup")}
     text_plugins = {name: plugins.pop(name) for name in FOR_TEXT} | {"jsonl": {}, "tensorboard": {}}
@@ -109,6 +112,7 @@ def run_all(folder, *flags):
         webhook = RecordingServer(lambda request: hooks.append(request.json) or Reply())
         env["TRAINHOST_NOTIFY_URL"] = stack.enter_context(webhook.open()).url
         settings = {"max_steps": 12, "metric_for_best_model": "loss", "freeze": ["*.0.*"], "run_name": "same"}
+        settings["hub_model_id"] = "me/same"
         table = trainhost.run(TINY_MLP | EVERY_STEP, *flags, env=env, plugins=plugins, **settings)
     text = trainhost.run(SMALL_LM | EVERY_STEP, *flags, out="text", plugins=text_plugins, max_steps=60)
     return Outcome(table, text, services, hooks)
