@@ -28,7 +28,7 @@ constexpr UnusedKey unused[] = {
   {"shuffle_dataset", "the rows are shuffled in each epoch already; remove it"},
   {"load_in_4bit", unquantized}, {"load_in_8bit", unquantized}, {"quantization_config", unquantized},
   {"use_dora", "remove it, to train a plain LoRA adapter"}, {"lora_target_parameters", "name layers in lora_target_modules"},
-  {"lora_task_type", "remove it", "\"CAUSAL_LM\""}, {"loss_type", "remove it", "\"nll\""},
+  {"loss_type", "remove it", "\"nll\""},
   {"streaming", "files are read through a memory-mapped cache already; remove it"},
   {"bf16_full_eval", float32_weights}, {"fp16_full_eval", float32_weights},
   {"model_type", "name a config.json in config_name"},
@@ -55,7 +55,7 @@ constexpr UnusedKey unused[] = {
   {"activation_offloading"}, {"attn_implementation"}, {"bnb_4bit_quant_storage"}, {"bnb_4bit_quant_type"},
   {"dataset_num_proc"}, {"dataset_streaming"}, {"device_map"}, {"ignore_bias_buffers"}, {"pad_to_multiple_of"},
   {"padding_free"}, {"router_aux_loss_coef"}, {"save_only_model"}, {"trust_remote_code"},
-  {"use_bnb_nested_quant"}, {"use_flash_attention_2"}, {"use_kernels"},
+  {"lora_task_type"}, {"use_bnb_nested_quant"}, {"use_flash_attention_2"}, {"use_kernels"},
 };
 // clang-format on
 

@@ -1,5 +1,6 @@
 #include "lib/hub/account.hpp"
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "lib/cache/cache.hpp"
 #include "lib/http/url.hpp"
@@ -14,14 +15,15 @@ bool is_on(const std::string& setting) {
 
 fs::path hf_home() { return path_in("HF_HOME", user_cache_folder() / "huggingface"); }
 
-std::string configured_endpoint() {
-  std::string endpoint = environment("HF_ENDPOINT");
+std::string configured_endpoint(std::string endpoint) {
+  const char* origin = endpoint.empty() ? "HF_ENDPOINT" : "endpoint";
+  if (endpoint.empty()) endpoint = environment("HF_ENDPOINT");
   while (endpoint.ends_with('/')) endpoint.pop_back();
   if (endpoint.empty()) return "https://huggingface.co";
   if (!http::parse_url(endpoint)) {
-    throw InputError("HF_ENDPOINT is not a URL. Give one such as https://huggingface.co");
+    throw input_error("{} is not a URL. Give one such as https://huggingface.co", origin);
   }
-  http::check_unambiguous(endpoint, "HF_ENDPOINT");
+  http::check_unambiguous(endpoint, origin);
   return endpoint;
 }
 

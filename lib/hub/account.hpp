@@ -10,7 +10,7 @@ namespace trainhost::hub {
 /// Whether a variable's value means true.
 bool is_on(const std::string& setting);
 fs::path hf_home();
-std::string configured_endpoint();
+std::string configured_endpoint(std::string endpoint = "");
 /// "" if there is none.
 std::string find_token();
 

@@ -51,7 +51,7 @@ def check_memory(folder: Path) -> None:
     flags = "--model_name_or_path large --train_file rows.jsonl --output_dir out --use_peft --max_steps 1"
     flags += " --lora_target_modules all-linear --per_device_train_batch_size 1"
     measured = [sys.executable, "-c", MEASURE, str(BINARY), "sft", *flags.split()]
-    peak = int(subprocess.check_output(measured, cwd=folder).split()[-1]) * 1024 / 1e9
+    peak = int(subprocess.check_output(measured, cwd=folder, stderr=subprocess.STDOUT).split()[-1]) * 1024 / 1e9
     print(f"A LoRA step on {model.num_parameters():,} weights in bfloat16 peaked at {peak:.2f} GB")
     assert peak < 3.5
 

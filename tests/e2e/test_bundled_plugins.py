@@ -9,7 +9,7 @@ import pytest
 from fake_trackers import KEY, FakeComet, FakeMlflow
 from harness import BUNDLED, DIGITS, REFERENCE, ROOT, TOOLCHAIN
 from recording_server import RecordingServer, Reply
-from test_push_to_hub import FakeHub
+from test_push_to_hub import TOKEN, FakeHub
 from toolchain import call, check_plugin
 
 NAMES = sorted(path.name[3:-3] for path in BUNDLED.glob("lib*.so"))
@@ -22,7 +22,7 @@ FLAGS = {
     "comet": ["--set", "base_url={url}", "--set", "api_key_path=key"],
     "mlflow": ["--set", "tracking_uri={url}"],
     "notify": ["--set", "url={url}"],
-    "push_to_hub": ["--argument", "hub_model_id=me/x"],
+    "push_to_hub": ["--argument", "hub_model_id=me/x", "--set", "endpoint={url}", "--set", "token_path=token"],
     "samples": ["--set", 'prompts=["a"]'],
     "time_limit": ["--set", "limit=1h"],
     "unfreeze": ["--set", 'at=[[1, "*.bias"]]'],
@@ -42,10 +42,11 @@ def test_every_plugin_in_the_source_was_built():
 @pytest.mark.parametrize("name", NAMES)
 def test_it_passes_check_plugin(trainhost, name):
     (trainhost.folder / "key").write_text(KEY)
+    (trainhost.folder / "token").write_text(TOKEN)
     services = {"comet": FakeComet(), "mlflow": FakeMlflow(), "push_to_hub": FakeHub()}
     with RecordingServer(services.get(name, lambda request: Reply())).open() as server:
         flags = [str(flag).format(url=server.url, folder=trainhost.folder) for flag in FLAGS.get(name, [])]
-        text = check_plugin(trainhost, name, *flags, env=FakeHub.env(server))
+        text = check_plugin(trainhost, name, *flags)
     assert "ok    old_host    it runs on a 1.0 host" in text or "it sets required_host_minor" in text
     assert bool(server.served) == (name in (*services, "notify"))
 

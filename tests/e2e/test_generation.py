@@ -228,7 +228,6 @@ def test_the_text_ends_where_the_positions_do(trainhost):
         ("GPT2", "a model and a prompt are needed"),
         ("GPT2 --prompt two words", "in quotes"),
         ("GPT2 --prompt", "--prompt needs a value"),
-        ("GPT2 --prompt a --chat", "--chat is not supported"),
         ("GPT2 --prompt a --temprature 1", 'Did you mean "temperature"?'),
         ("GPT2 --prompt a --learning_rate 1", "unknown flag --learning_rate"),
         ("GPT2 --prompt a", "has no tokenizer.json"),

@@ -84,7 +84,7 @@ def test_transformers_integrations_log_the_run(trainhost):
     # TensorBoard does not solve beside LibTorch. Its Python files work from the services' environment.
     borrowed = trainhost.folder / "borrowed"
     borrowed.mkdir()
-    for name in ("tensorboard", "google", "absl"):
+    for name in ("tensorboard", "absl"):
         (borrowed / name).symlink_to(next(SERVICES.parent.glob(f"lib/python3.??/site-packages/{name}")))
     offline = {"DVC_STUDIO_OFFLINE": "true", "DVC_NO_ANALYTICS": "true"}
     result = trainhost.run(

@@ -232,7 +232,8 @@ def test_smoothed_loss_does_not_grow_with_accumulation(trainhost):
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_stays_near_fp32(trainhost, precision):
-    settings = {"max_steps": 4, "logging_steps": 1, "learning_rate": 1e-4}
+    # With tuned_kernels, a CPU without bf16 units would take float32.
+    settings = {"max_steps": 4, "logging_steps": 1, "learning_rate": 1e-4, "tuned_kernels": False}
     full, mixed = trainhost.run(TINY_LM, out="full", **settings), trainhost.run(TINY_LM, f"--{precision}", **settings)
     assert mixed.logged("loss") != full.logged("loss")
     assert mixed.logged("loss") == approx(full.logged("loss"), rel=1e-2)

@@ -1,6 +1,7 @@
 // Uploads the final model to the Hugging Face Hub.
 #include <optional>
 
+#include "base/text.hpp"
 #include "lib/pretrained/folder.hpp"
 #include "plugins/callbacks/push_to_hub/model_card.hpp"
 #include "plugins/callbacks/push_to_hub/repository.hpp"
@@ -27,8 +28,12 @@ class PushToHub {
   void on_init_end(Event& /*event*/) {
     if (host_.argument("hub_strategy").text_or("end") != "end")
       host_.info("the model is pushed at the end alone. The uploader plugin copies checkpoints");
-    repository_.emplace(host_.argument("hub_model_id").text_or(folder_.filename()),
-                        host_.argument("hub_revision").text_or("main"));
+    const std::string token_path = host_.option("token_path").text_or("");
+    repository_.emplace(
+        host_.argument("hub_model_id").text_or(folder_.filename()),
+        host_.argument("hub_revision").text_or("main"),
+        configured_endpoint(host_.option("endpoint").text_or("")),
+        token_path.empty() ? find_token() : std::string(trim(read_file(token_path))));
     repository_->create(host_.argument("hub_private_repo").json() != "false");
   }
 
@@ -62,8 +67,14 @@ class PushToHub {
 }  // namespace
 }  // namespace trainhost::hub
 
-TRAINHOST_PLUGIN(trainhost::hub::PushToHub,
-                 {.id = "push_to_hub",
-                  .version = TRAINHOST_VERSION,
-                  .description = "Uploads the final model and a model card to the Hugging Face Hub",
-                  .flags = TRAINHOST_PLUGIN_FLUSHES})
+TRAINHOST_PLUGIN(
+    trainhost::hub::PushToHub,
+    {.id = "push_to_hub",
+     .version = TRAINHOST_VERSION,
+     .description = "Uploads the final model and a model card to the Hugging Face Hub",
+     .flags = TRAINHOST_PLUGIN_FLUSHES,
+     .options = {trainhost::option("endpoint", TRAINHOST_TYPE_STRING, nullptr,
+                                   "The Hub to push to. Unset: HF_ENDPOINT, or the public one"),
+                 trainhost::option("token_path", TRAINHOST_TYPE_STRING, nullptr,
+                                   "A file with its token. Unset: the token that downloads use",
+                                   TRAINHOST_OPTION_PATH)}})

@@ -16,7 +16,11 @@ namespace trainhost::hub {
 class Repository {
  public:
   /// Checks the token, and finds the owner of a bare name.
-  Repository(std::string id, std::string branch) : id_(std::move(id)), branch_(std::move(branch)) {
+  Repository(std::string id, std::string branch, std::string endpoint, std::string token)
+      : id_(std::move(id)),
+        branch_(std::move(branch)),
+        endpoint_(std::move(endpoint)),
+        token_(std::move(token)) {
     if (token_.empty())
       throw InputError("there is no token for the Hub. Set HF_TOKEN, or run hf auth login");
     http::check_header_value(token_, "the Hugging Face token");
@@ -169,8 +173,8 @@ class Repository {
   }
 
   std::string id_, branch_;
-  std::string endpoint_ = configured_endpoint();
-  std::string token_ = find_token();
+  std::string endpoint_;
+  std::string token_;
   http::Client client_;
 };
 
