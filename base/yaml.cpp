@@ -1,7 +1,11 @@
 #include "base/yaml.hpp"
 
 #include <trainhost/plugin.h>
+#include <yaml-cpp/emitfromevents.h>
 #include <yaml-cpp/yaml.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <sstream>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
@@ -63,10 +67,28 @@ class Converter {
   int nodes_ = 0;
 };
 
+/// After a stray comma, LoadAll finds empty documents without end.
+void require_few_documents(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  YAML::Emitter discarded;
+  YAML::EmitFromEvents handler(discarded);
+  for (int count = 0; parser.HandleNextDocument(handler); ++count) {
+    if (count == 16)
+      throw YAML::Exception(YAML::Mark(), "it has a comma outside any list, or many documents");
+  }
+}
+
 }  // namespace
 
 std::vector<YamlMember> parse_yaml_mapping(const std::string& text, const std::string& origin) try {
-  std::vector<YAML::Node> documents = YAML::LoadAll(text);
+  // yaml-cpp lacks the line end \r, and a web page leaves no-break spaces in what is copied from
+  // it.
+  std::string plain = boost::replace_all_copy(text, "\r\n", "\n");
+  std::ranges::replace(plain, '\r', '\n');
+  boost::replace_all(plain, ":\xC2\xA0", ": ");
+  require_few_documents(plain);
+  std::vector<YAML::Node> documents = YAML::LoadAll(plain);
   std::erase_if(documents, [](const YAML::Node& each) { return each.IsNull(); });
   if (documents.empty()) return {};
   if (documents.size() > 1 || !documents[0].IsMap())

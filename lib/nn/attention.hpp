@@ -186,7 +186,7 @@ class Attention final : public Sublayer {
     const int64_t window = settings_.window == 0 ? length : settings_.window;
     if (past == 0 && window >= length && !pass.positions.defined()) return std::nullopt;
     const at::Tensor all = at::ones({count, length}, at::dtype(at::kBool).device(device));
-    const at::Tensor seen = all.tril(past).triu(past + 1 - window);
+    at::Tensor seen = all.tril(past).triu(past + 1 - window);
     if (!pass.positions.defined()) return seen;
     const at::Tensor examples = pass.positions.eq(0).cumsum(1);
     return (seen & examples.unsqueeze(2).eq(examples.unsqueeze(1))).unsqueeze(1);

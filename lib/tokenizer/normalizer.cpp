@@ -23,7 +23,7 @@ class CharacterMap {
     if (base64.size() % 4 != 0) refuse();
     std::string bytes;
     try {
-      bytes.assign(Decoder(base64.data()), Decoder(base64.data() + base64.size()));
+      bytes.assign(Decoder(base64.begin()), Decoder(base64.end()));
     } catch (const dataflow_exception&) {
       refuse();
     }

@@ -263,6 +263,8 @@ def test_a_recipe_as_people_publish_them(trainhost, run):
         ("seed: 1\nmax_stps: 2\n", 'run.yaml, line 2: unknown key "max_stps". Did you mean "max_steps"?'),
         ("seed: 1\nseed: 2\n", "run.yaml, line 2, column 1: not valid YAML: the key seed is given twice"),
         ("seed: 1\n  max_steps: 2\n", "run.yaml, line 2"),
+        ("seed:\xa01\rmax_stps: 2\r", 'run.yaml, line 2: unknown key "max_stps"'),
+        (", seed: 1\n", "a comma outside any list"),
         ("- seed\n", "it must be one set of lines"),
         ("model: &a {type: *a}\n", "too deeply nested"),
         ("\n\nseed: many\n", "run.yaml, line 3: seed must be a whole number"),

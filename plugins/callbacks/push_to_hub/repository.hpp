@@ -45,7 +45,7 @@ class Repository {
                          {"visibility", is_private ? "private" : "public"}};
     const http::Response made = send("POST", endpoint_ + "/api/repos/create", dump_json(wanted));
     // A token may write to a repository and not be allowed to create any.
-    if (made.status != 409 && !(made.status == 403 && send("GET", api(""), "").ok())) require(made);
+    if (made.status != 409 && (made.status != 403 || !send("GET", api(""), "").ok())) require(made);
     if (branch_ == "main") return;
     const http::Response branched = send("POST", api("/branch/") + http::escape(branch_), "{}");
     if (branched.status != 409) require(branched);
