@@ -136,17 +136,24 @@ inline Floats zip_high(Floats a, Floats b) {
 
 inline Floats maximum(Floats a, Floats b) { return a > b ? a : b; }
 
-inline float sum_lanes(Floats x) {
-#pragma GCC unroll 4
-  for (int left = lanes; left > 1; left /= 2) x = zip_low(x, x) + zip_high(x, x);
+/// Exchanges the lanes whose numbers differ in the bit `distance`.
+template <int distance, int... lane>
+Floats swap_lanes(Floats x, std::integer_sequence<int, lane...> /*lanes*/) {
+  return __builtin_shufflevector(x, x, (lane ^ distance)...);
+}
+
+/// Combines the halves, then their halves, down to one value.
+template <int distance = lanes / 2>
+[[gnu::always_inline]] inline float fold_lanes(Floats x, const auto& combine) {
+  x = combine(x, swap_lanes<distance>(x, std::make_integer_sequence<int, lanes>()));
+  if constexpr (distance > 1) return fold_lanes<distance / 2>(x, combine);
   return x[0];
 }
 
-inline float max_lanes(Floats x) {
-#pragma GCC unroll 4
-  for (int left = lanes; left > 1; left /= 2) x = maximum(zip_low(x, x), zip_high(x, x));
-  return x[0];
+inline float sum_lanes(Floats x) {
+  return fold_lanes(x, [](Floats a, Floats b) { return a + b; });
 }
+inline float max_lanes(Floats x) { return fold_lanes(x, maximum); }
 
 inline float largest(const float* values, int64_t size) {
   Floats found = splat(-infinity);

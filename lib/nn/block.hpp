@@ -81,7 +81,7 @@ struct Residual {
 
   struct Saved {
     Buffer input;
-    Buffer middle;  ///< the norm's output, or with is_post_norm its input
+    Buffer sum;  ///< the norm's input, with is_post_norm
     Sublayer::Saved inner;
     kernels::Dropout mask;
   };
@@ -101,27 +101,27 @@ struct Residual {
     Saved saved{.input = std::move(x), .mask = pass.dropout(dropout, site)};
     if (is_post_norm) {
       saved.inner = sublayer->tuned_start(saved.input, pass);
-      saved.middle = add_branch(saved, pass);
+      saved.sum = add_branch(saved, pass);
     } else {
-      saved.middle = norm.tuned_forward(saved.input);
-      saved.inner = sublayer->tuned_start(saved.middle, pass);
+      saved.inner = sublayer->tuned_start(norm.tuned_forward(saved.input), pass);
     }
     return saved;
   }
 
   [[nodiscard]] Buffer tuned_finish(const Saved& saved, TunedPass& pass) const {
-    return is_post_norm ? norm.tuned_forward(saved.middle) : add_branch(saved, pass);
+    return is_post_norm ? norm.tuned_forward(saved.sum) : add_branch(saved, pass);
   }
 
   /// Turns the gradient of the output into that of the input, in place.
   void tuned_backward(Matrix gradient, const Saved& saved, TunedPass& pass) const {
     if (is_post_norm) {
       const Buffer d_sum = Buffer::zeros_like(gradient);
-      norm.tuned_backward(d_sum, gradient, saved.middle);
+      norm.tuned_backward(d_sum, gradient, saved.sum);
       best_kernels()->drop(gradient, branch_backward(saved.input, saved, d_sum, pass), {}, d_sum);
     } else {
-      norm.tuned_backward(gradient, branch_backward(saved.middle, saved, gradient, pass),
-                          saved.input);
+      // The norm's output is computed again. It would be a sixth of what a block keeps.
+      const Buffer normed = norm.tuned_forward(saved.input);
+      norm.tuned_backward(gradient, branch_backward(normed, saved, gradient, pass), saved.input);
     }
   }
 

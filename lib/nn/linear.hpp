@@ -26,7 +26,8 @@ class Linear {
   /// d_x = the gradient of the input + addend, which may be d_x. It does not get x, because an MLP
   /// rebuilds that only afterwards.
   virtual void tuned_backward(Matrix d_x, Matrix d_out, Matrix addend, TunedPass& pass) const = 0;
-  /// Adds to the gradients of the trainable parameters.
+  /// Adds to the gradients of the trainable parameters. A backward pass calls both this and
+  /// tuned_backward once for each d_out, in either order.
   virtual void add_gradients(Matrix x, Matrix d_out, TunedPass& pass) const = 0;
 };
 

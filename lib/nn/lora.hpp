@@ -49,25 +49,29 @@ class LoraLinear final : public Linear {
   void tuned_forward(Matrix out, Matrix x, Matrix addend, TunedPass& pass) const override {
     base_.tuned_forward(out, x, addend, pass);
     const Buffer kept = dropped(x, pass);
-    up_.tuned_forward(out, low_rank(kept.data != nullptr ? Matrix(kept) : x, pass), out, pass);
+    Buffer low = low_rank(kept.data != nullptr ? Matrix(kept) : x, pass);
+    up_.tuned_forward(out, low, out, pass);
+    if (pass.keeps) pass.kept[&down_] = std::move(low);
   }
 
   void tuned_backward(Matrix d_x, Matrix d_out, Matrix addend, TunedPass& pass) const override {
     base_.tuned_backward(d_x, d_out, addend, pass);
-    const Buffer d_low = low_rank_gradient(d_out, pass);
-    if (mask(pass).rate == 0) return down_.tuned_backward(d_x, d_low, d_x, pass);
-    const Buffer d_kept(d_x.rows, d_x.columns);
-    down_.tuned_backward(d_kept, d_low, {}, pass);
-    best_kernels()->drop(d_x, d_kept, mask(pass), d_x);
+    with_low_rank_gradient(d_out, pass, [&](Matrix d_low) {
+      if (mask(pass).rate == 0) return down_.tuned_backward(d_x, d_low, d_x, pass);
+      const Buffer d_kept(d_x.rows, d_x.columns);
+      down_.tuned_backward(d_kept, d_low, {}, pass);
+      best_kernels()->drop(d_x, d_kept, mask(pass), d_x);
+    });
   }
 
-  /// The low-rank values are computed again, which costs less than keeping them would.
   void add_gradients(Matrix x, Matrix d_out, TunedPass& pass) const override {
     base_.add_gradients(x, d_out, pass);
     const Buffer kept = dropped(x, pass);
     const Matrix input = kept.data != nullptr ? Matrix(kept) : x;
-    up_.add_gradients(low_rank(input, pass), d_out, pass);
-    down_.add_gradients(input, low_rank_gradient(d_out, pass), pass);
+    const auto low = pass.kept.extract(&down_);
+    up_.add_gradients(low ? std::move(low.mapped()) : low_rank(input, pass), d_out, pass);
+    with_low_rank_gradient(d_out, pass,
+                           [&](Matrix d_low) { down_.add_gradients(input, d_low, pass); });
   }
 
  private:
@@ -92,12 +96,14 @@ class LoraLinear final : public Linear {
     return low;
   }
 
-  /// Of the output of `down`.
-  [[nodiscard]] Buffer low_rank_gradient(Matrix d_out, TunedPass& pass) const {
-    Buffer d_low(d_out.rows, down_.outputs());
+  /// Calls use(the gradient of the output of `down`). Of tuned_backward and add_gradients, the
+  /// first to run leaves it for the other.
+  void with_low_rank_gradient(Matrix d_out, TunedPass& pass, const auto& use) const {
+    if (const auto left = pass.kept.extract(&up_)) return use(left.mapped());
+    const Buffer& d_low = pass.kept[&up_] = Buffer(d_out.rows, down_.outputs());
     up_.tuned_backward(d_low, d_out, {}, pass);
     scale_in_place(d_low, settings_.scale);
-    return d_low;
+    use(d_low);
   }
 
   Dense base_, down_, up_;

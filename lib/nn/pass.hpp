@@ -7,6 +7,7 @@
 #include <ATen/autocast_mode.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -55,6 +56,9 @@ struct TunedPass {
   at::Tensor embedded;                ///< the input of the embedding's norm
   /// The tokens whose features are used, if not all. The last block's MLP computes only those.
   std::optional<std::vector<int64_t>> wanted;
+  /// What a layer leaves for a later call of its own, under an address of its own.
+  std::map<const void*, Buffer> kept;
+  bool keeps = false;  ///< the running block's backward pass follows, with no other forward pass
   /// Whether linear layers multiply in bfloat16.
   bool in_bf16 = at::autocast::is_autocast_enabled(at::kCPU);
 

@@ -88,11 +88,13 @@ struct Transformer {
     Buffer x = patches ? patches->tuned_forward(pass) : embedding.tuned_forward(pass);
     for (; pass.block < pass.blocks; ++pass.block) {
       enter(pass.block + 1);
+      pass.keeps = pass.block >= first_saved && !recomputes;
       Block::Saved block = blocks[pass.block].tuned_start(std::move(x), pass);
       x = blocks[pass.block].tuned_finish(block, pass);
       if (recomputes) block = {.attention = {.input = std::move(block.attention.input)}};
       if (pass.block >= first_saved) saved->blocks.push_back(std::move(block));
     }
+    pass.keeps = false;
     enter(pass.blocks + 1);
     if (!final_norm) return x;
     Buffer features = final_norm->tuned_forward(x);
@@ -113,6 +115,7 @@ struct Transformer {
       final_norm->tuned_backward(gradient, d_features, input);
       report(*final_norm);
     }
+    pass.keeps = true;
     for (pass.block = pass.blocks - 1; !saved.blocks.empty(); --pass.block) {
       enter_backward(pass.block + 1);
       const Block& block = blocks[pass.block];
