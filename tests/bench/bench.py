@@ -84,8 +84,14 @@ def startup(runner: Runner) -> Row:
 def checkpoint(runner: Runner) -> Row:
     settings = {"per_device_train_batch_size": 1, "max_steps": 2, "save_strategy": "steps", "save_steps": 1}
     contenders = line_up(runner, Contender("trainhost", settings), {"Trainer": Contender("trainer", settings)})
-    pauses = samples(runner.alternate("distilgpt2", contenders), lambda run: 1e3 * run.pause_after(1))
-    return Row("distilgpt2, pause for a checkpoint", "ms", pauses)
+    pauses: dict[str, list[float]] = {name: [] for name in contenders}
+    copies = []
+    for _ in range(3 * runner.rounds):  # how fast fresh memory comes varies widely
+        for name, [run] in runner.alternate("distilgpt2", contenders, 1).items():
+            pauses[name].append(1e3 * run.pause_after(1))
+        copies.append(1e3 * float(runner.script("copy_time.py", runner.folder / "distilgpt2")))
+    note = f"A bare copy of that state into fresh memory takes {figure(copies)} ms."
+    return Row("distilgpt2, pause for a checkpoint", "ms", pauses, note)
 
 
 def loggers(runner: Runner) -> Row:
@@ -146,10 +152,11 @@ def dispatch(runner: Runner) -> Row:
 def tokenizer(runner: Runner) -> Row:
     flags = ["--threads", str(runner.threads), *(["--against", str(runner.other_build)] if runner.other_build else [])]
     speeds = json.loads(runner.script("tokenizer_speed.py", str(runner.rounds), *flags))
-    ours, theirs = ([1e3 / speed for speed in each] for each in speeds.values())
+    ours, theirs, *mapped = ([1e3 / speed for speed in each] for each in speeds.values())
     if runner.other_build:
         return Row("Tokenizing", "ms a MB", {"trainhost": ours, OTHER_BUILD: theirs})
-    return Row("Tokenizing, beside `tokenizers`", "ms a MB", {"trainhost": ours, "Trainer": theirs})
+    note = f"`datasets.map` takes {figure(mapped[0])} ms a MB."
+    return Row("Tokenizing, beside `tokenizers`", "ms a MB", {"trainhost": ours, "Trainer": theirs}, note)
 
 
 def generation(runner: Runner) -> Row:

@@ -1,7 +1,8 @@
 """Our tokenizer beside the tokenizers library, on the same text and threads. Prints each round's MB/s as JSON.
 
 Ours is timed from JSON Lines on disk to ids synced to disk. The library is timed on its fastest call,
-encode_batch_fast, with the texts already in memory and the ids left where they are. Each starts cold.
+encode_batch_fast, with the texts already in memory and the ids left where they are. datasets.map is timed as
+run_clm.py calls it, on rows that are loaded already. Each starts cold.
 """
 
 import argparse
@@ -26,6 +27,18 @@ texts = [json.loads(line)["text"] for line in open(sys.argv[2], encoding="utf-8"
 start = time.perf_counter()
 for first in range(0, len(texts), 1000):
     tokenizer.encode_batch_fast(texts[first : first + 1000])
+print(time.perf_counter() - start)
+"""
+
+DATASETS = """
+import sys, time
+import datasets
+from transformers import PreTrainedTokenizerFast
+datasets.disable_progress_bars()
+tokenizer = PreTrainedTokenizerFast(tokenizer_file=sys.argv[1] + "/tokenizer.json")
+rows = datasets.Dataset.from_json(sys.argv[2], cache_dir=sys.argv[3])
+start = time.perf_counter()
+rows.map(lambda batch: tokenizer(batch["text"]), batched=True, remove_columns=["text"], load_from_cache_file=False)
 print(time.perf_counter() - start)
 """
 
@@ -55,8 +68,13 @@ def compare(
 ) -> dict[str, list[float]]:
     texts = corpus()
     megabytes = sum(len(text.encode()) for text in texts) / 1e6
-    environment = os.environ | {"RAYON_NUM_THREADS": str(threads), "TOKENIZERS_PARALLELISM": "true"}
-    speeds: dict[str, list[float]] = {"trainhost": [], "other build" if against else "tokenizers": []}
+    environment = os.environ | {
+        "RAYON_NUM_THREADS": str(threads),
+        "TOKENIZERS_PARALLELISM": "true",
+        "HF_HUB_OFFLINE": "1",
+    }
+    peers = ["other build"] if against else ["tokenizers", "datasets.map"]
+    speeds: dict[str, list[float]] = {name: [] for name in ["trainhost", *peers]}
     with tempfile.TemporaryDirectory() as folder:
         tokenizer_dir = tokenizer_dir or train_like_gpt2(texts, folder)
         rows = write_rows(Path(folder) / "rows.jsonl", ({"text": text} for text in texts))
@@ -66,6 +84,7 @@ def compare(
             for name, build in builds.items()
         }
         commands["tokenizers"] = [sys.executable, "-c", LIBRARY, tokenizer_dir, rows]
+        commands["datasets.map"] = [sys.executable, "-c", DATASETS, tokenizer_dir, rows, folder]
         for _ in range(rounds):
             for name, each in speeds.items():
                 each.append(megabytes / float(subprocess.check_output(commands[name], env=environment)))
