@@ -1,6 +1,6 @@
 # Files, text and formats that the host and the plugins both need. It knows neither of them.
 add_library(trainhost_base STATIC files.cpp json.cpp manifest.cpp safetensors.cpp schema.cpp text.cpp
-  system_limits.cpp value_types.cpp wording.cpp)
+  spill.cpp system_limits.cpp value_types.cpp wording.cpp)
 target_include_directories(trainhost_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(trainhost_base PUBLIC trainhost::sdk fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE Boost::headers Crc32c::crc32c Iconv::Iconv)

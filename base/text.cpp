@@ -16,29 +16,8 @@
 namespace trainhost {
 namespace {
 
-[[noreturn]] void refuse_encoding(std::string_view origin, std::string_view text_before,
-                                  std::string_view cause) {
-  throw input_error("{}, line {}: {}. Save the file as UTF-8", origin,
-                    std::ranges::count(text_before, '\n') + 1, cause);
-}
-
-std::string decode_utf16(std::string_view bytes, bool big_endian, std::string_view origin) {
-  iconv_t opened = iconv_open("UTF-8", big_endian ? "UTF-16BE" : "UTF-16LE");
-  if (reinterpret_cast<intptr_t>(opened) == -1) throw Error("this system's iconv lacks UTF-16");
-  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> closer(opened,
-                                                                                 iconv_close);
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* from = const_cast<char*>(bytes.data());
-  char* to = text.data();
-  size_t unread = bytes.size();
-  size_t room = text.size();
-  iconv(opened, &from, &unread, &to, &room);
-  text.resize(text.size() - room);
-  if (const size_t zero = text.find('\0'); zero != std::string::npos)
-    refuse_encoding(origin, text.substr(0, zero), "it is not UTF-8 or UTF-16 text");
-  if (unread == 1) refuse_encoding(origin, text, "its UTF-16 ends in mid-character");
-  if (unread > 1) refuse_encoding(origin, text, "its UTF-16 has half of a surrogate pair");
-  return text;
+[[noreturn]] void refuse_encoding(std::string_view origin, int64_t line, std::string_view cause) {
+  throw input_error("{}, line {}: {}. Save the file as UTF-8", origin, line, cause);
 }
 
 size_t edit_distance(std::string_view from, std::string_view to) {
@@ -67,19 +46,52 @@ size_t find_invalid_utf8(std::string_view text) {
   return std::string_view::npos;
 }
 
-std::string decode_text(std::string_view bytes, std::string_view origin) {
-  if (bytes.starts_with("\xFF\xFE")) return decode_utf16(bytes.substr(2), false, origin);
-  if (bytes.starts_with("\xFE\xFF")) return decode_utf16(bytes.substr(2), true, origin);
+std::optional<Utf16Decoder> Utf16Decoder::for_start(std::string_view bytes,
+                                                    std::string_view origin) {
   // Without a mark, UTF-16 shows in the zero half of a first character from ASCII.
-  if (bytes.size() >= 2 && (bytes[0] == '\0') != (bytes[1] == '\0')) {
-    return decode_utf16(bytes, bytes[0] == '\0', origin);
+  const bool has_zero_half = bytes.size() >= 2 && (bytes[0] == '\0') != (bytes[1] == '\0');
+  if (bytes.starts_with("\xFE\xFF") || (has_zero_half && bytes[0] == '\0'))
+    return Utf16Decoder("UTF-16BE", origin);
+  if (bytes.starts_with("\xFF\xFE") || has_zero_half) return Utf16Decoder("UTF-16LE", origin);
+  return std::nullopt;
+}
+
+std::string Utf16Decoder::decode(std::string_view piece) {
+  iconv_t opened = iconv_open("UTF-8", encoding_);
+  if (reinterpret_cast<intptr_t>(opened) == -1) throw Error("this system's iconv lacks UTF-16");
+  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> closer(opened,
+                                                                                 iconv_close);
+  unread_ += piece;
+  std::string text(unread_.size() / 2 * 3, '\0');
+  char* from = unread_.data();
+  char* to = text.data();
+  size_t left = unread_.size();
+  size_t room = text.size();
+  iconv(opened, &from, &left, &to, &room);
+  text.resize(text.size() - room);
+  unread_.erase(0, unread_.size() - left);
+  const size_t zero = text.find('\0');
+  line_ += std::ranges::count(std::string_view(text).substr(0, zero), '\n');
+  if (zero != std::string::npos) refuse_encoding(origin_, line_, "it is not UTF-8 or UTF-16 text");
+  if (left >= 4) finish();  // no character is longer
+  return text;
+}
+
+void Utf16Decoder::finish() const {
+  if (unread_.size() == 1) refuse_encoding(origin_, line_, "its UTF-16 ends in mid-character");
+  if (!unread_.empty()) refuse_encoding(origin_, line_, "its UTF-16 has half of a surrogate pair");
+}
+
+std::string decode_text(std::string_view bytes, std::string_view origin) {
+  std::optional<Utf16Decoder> utf16 = Utf16Decoder::for_start(bytes, origin);
+  std::string text = utf16 ? utf16->decode(bytes) : std::string(bytes);
+  if (utf16) utf16->finish();
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  if (const size_t at = find_invalid_utf8(text); at != std::string_view::npos) {
+    refuse_encoding(origin, std::ranges::count(text.substr(0, at), '\n') + 1,
+                    fmt::format("the byte 0x{:02X} is not UTF-8", static_cast<uint8_t>(text[at])));
   }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  if (const size_t at = find_invalid_utf8(bytes); at != std::string_view::npos) {
-    refuse_encoding(origin, bytes.substr(0, at),
-                    fmt::format("the byte 0x{:02X} is not UTF-8", static_cast<uint8_t>(bytes[at])));
-  }
-  return std::string(bytes);
+  return text;
 }
 
 std::string suggest(std::string_view typed, const std::vector<std::string>& names) {

@@ -1,11 +1,34 @@
 // Text as people save and type it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace trainhost {
+
+inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+/// UTF-16 to UTF-8, in pieces of any size. Bad text throws an InputError that names the line.
+class Utf16Decoder {
+ public:
+  /// Nothing unless a text that starts with these bytes is UTF-16.
+  static std::optional<Utf16Decoder> for_start(std::string_view bytes, std::string_view origin);
+
+  std::string decode(std::string_view piece);
+  /// After the last piece.
+  void finish() const;
+
+ private:
+  Utf16Decoder(const char* encoding, std::string_view origin)
+      : encoding_(encoding), origin_(origin) {}
+
+  const char* encoding_;
+  std::string origin_;
+  std::string unread_;  ///< the start of a character that the last piece cut
+  int64_t line_ = 1;
+};
 
 /// UTF-8 without a byte order mark, from UTF-8 or UTF-16 with or without one. Anything else throws
 /// an InputError that names `origin` and the line.

@@ -1,55 +1,23 @@
 #include "host/loop/history.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <cstdlib>
 
 #include "base/manifest.hpp"
 
 namespace trainhost {
-namespace {
-
-constexpr size_t piece = 1 << 18;
-
-}  // namespace
 
 void History::append(const Json& record) {
-  recent_ += size() == 0 ? "\n    " : ",\n    ";
-  recent_ += dump_json(record);
-  if (recent_.size() >= piece) spill();
-}
-
-/// What cannot be written, as on a full disk, stays in memory.
-void History::spill() {
-  if (!spill_) {
-    std::string name = spill_folder_ / ".history.XXXXXX";
-    FileDescriptor file(::mkostemp(name.data(), O_CLOEXEC));
-    if (file.get() < 0) return;
-    ::unlink(name.c_str());
-    spill_ = std::make_shared<FileDescriptor>(std::move(file));
-  }
-  const ssize_t written =
-      ::pwrite(spill_->get(), recent_.data(), recent_.size(), static_cast<off_t>(spilled_bytes_));
-  if (written <= 0) return;
-  spilled_bytes_ += written;
-  recent_.erase(0, written);
+  text_.append((size() == 0 ? "\n    " : ",\n    ") + dump_json(record));
 }
 
 void History::read(size_t first, size_t end, const OutputFile::Sink& sink) const {
   sink("[");
-  size_t done = first > 0 && first < end ? first + 1 : first;  // past the comma
-  const size_t spilled_end = std::min(end, spilled_bytes_);
-  std::string buffer(done < spilled_end ? std::min(piece, spilled_end - done) : 0, '\0');
-  while (done < spilled_end) {
-    const ssize_t count = ::pread(spill_->get(), buffer.data(), std::min(piece, spilled_end - done),
-                                  static_cast<off_t>(done));
-    if (count <= 0) throw_system_error("read the log history in", spill_folder_);
-    sink(std::string_view(buffer).substr(0, count));
-    done += count;
+  std::string buffer;
+  for (size_t done = first > 0 ? first + 1 : 0; done < end; done += piece) {  // past the comma
+    buffer.resize(std::min(piece, end - done));
+    text_.read(done, buffer);
+    sink(buffer);
   }
-  if (done < end) sink(std::string_view(recent_).substr(done - spilled_bytes_, end - done));
   sink("\n  ]");
 }
 

@@ -1,18 +1,18 @@
 // Trainer's log_history. It spills to an unnamed file, so memory stays flat however long the run.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "base/json.hpp"
 #include "base/output_file.hpp"
+#include "base/spill.hpp"
 
 namespace trainhost {
 
 class History {
  public:
-  explicit History(fs::path spill_folder) : spill_folder_(std::move(spill_folder)) {}
+  explicit History(fs::path spill_folder) : text_(std::move(spill_folder), piece) {}
 
   void append(const Json& record);
   /// As a JSON list, in pieces.
@@ -26,16 +26,14 @@ class History {
   [[nodiscard]] std::vector<OutputFile> checkpoint_files(const Json& state, size_t most_bytes);
 
  private:
-  [[nodiscard]] size_t size() const { return spilled_bytes_ + recent_.size(); }
+  static constexpr size_t piece = 1 << 18;
+
+  [[nodiscard]] size_t size() const { return text_.size(); }
   /// The records between two places in the text.
   void read(size_t first, size_t end, const OutputFile::Sink& sink) const;
   [[nodiscard]] OutputFile trainer_state(const Json& state, size_t first) const;
-  void spill();
 
-  fs::path spill_folder_;
-  std::shared_ptr<FileDescriptor> spill_;
-  size_t spilled_bytes_ = 0;
-  std::string recent_;
+  Spill text_;
   std::vector<size_t> bounds_{0};  ///< of the files of older records
   size_t size_at_checkpoint_ = 0;
 };

@@ -29,6 +29,11 @@ fs::path user_cache_folder() {
   return expand_home(chosen.empty() ? "~/.cache" : chosen);
 }
 
+fs::path cache_folder(const Host& host) {
+  const Value chosen = host.argument("cache_dir");
+  return chosen.is_set() ? fs::path(expand_home(chosen.text())) : user_cache_folder();
+}
+
 FileDescriptor wait_for_lock(const fs::path& path, const Host& host) {
   std::error_code reported_by_open;
   fs::create_directories(path.parent_path(), reported_by_open);

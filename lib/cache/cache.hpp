@@ -13,6 +13,8 @@ namespace trainhost {
 
 /// XDG_CACHE_HOME, or ~/.cache.
 fs::path user_cache_folder();
+/// cache_dir, or else that.
+fs::path cache_folder(const Host& host);
 
 /// Waits until no other process holds the lock file, and holds it while the result lives. Creates
 /// the file and its folders.

@@ -43,7 +43,6 @@ struct FileInfo {
   bool has_header = true;            ///< if not, the columns are called "0", "1", ...
   bool is_header_guessed = false;    ///< the user did not say whether there is one
   NumberStyle number_style{.decimal = '.'};
-  size_t expected_rows = 0;  ///< an upper bound, or 0 if there is none
   std::vector<std::string> more_paths;
   /// The names of the classes, for columns that hold their numbers.
   std::map<std::string, std::vector<std::string>> class_names;

@@ -147,15 +147,12 @@ std::unique_ptr<Store> cached_store(const Host& host, const DataFile& data, cons
                                     const BuildStore& build) {
   const fs::path& file = data.path();
   const Value overwrite = host.argument("overwrite_cache");
-  const Value chosen = host.argument("cache_dir");
   if (data.bytes().size() < smallest_cached_bytes) return build(std::nullopt, {});
 
   // The name leaves the content out, so that an edited file does not leave its old store behind.
   const std::string purpose = dump_json({fs::canonical(file).string(), settings});
-  const fs::path root =
-      chosen.is_set() ? fs::path(expand_home(chosen.text())) : user_cache_folder();
   const fs::path entry =
-      root / "trainhost" / "rows" /
+      cache_folder(host) / "trainhost" / "rows" /
       fmt::format("{:.60}-{:08x}", file.filename().string(), crc32c::Crc32c(purpose));
   const Json key = {{"purpose", purpose},
                     {"content", {data.bytes().size(), data.checksum()}},

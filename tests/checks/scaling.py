@@ -23,7 +23,7 @@ def measure(trainhost: Trainhost, base: dict[str, Any], out: str, **settings: An
 
 
 def check_everyday_jobs(trainhost: Trainhost) -> None:
-    """Only a table is held in memory, so the others may grow by little."""
+    """A table is learned from a whole column at a time. The others may grow by little."""
     model = {"model_name_or_path": str(trainhost.folder / "bert")}
     jobs: list[tuple[str, dict[str, Any], str, float]] = [
         ("table", {"model": "mlp"}, ".csv", 10),

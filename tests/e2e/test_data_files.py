@@ -108,14 +108,38 @@ MEASURE = (
 @pytest.mark.parametrize(
     ("name", "start", "piece", "words"),
     [
-        ("line.txt.gz", b"", b"a" * 2**22, "line 1: a line, or a whole file in UTF-16, may have 1 GiB"),
-        ("wide.txt.gz", b"\xff\xfe", b"a\0\n\0" * 2**20, "a whole file in UTF-16, may have 1 GiB"),
+        ("line.txt.gz", b"", b"a" * 2**22, "line 1: a line may have 1 GiB"),
+        ("wide.txt.gz", b"\xff\xfe", b"a\0" * 2**21, "line 1: a line may have 1 GiB"),
+        ("line.csv.gz", b"a,label\n", b"a" * 2**22, "line 2: a line may have 1 GiB"),
         ("list.json.gz", b"[\n", b" " * (2**22 - 1) + b"\n", "one JSON list of more than 1 GiB"),
     ],
-    ids=["line", "utf16", "list"],
+    ids=["line", "utf16", "csv", "list"],
 )
 def test_text_that_unpacks_to_too_much_is_refused_before_it_fills_memory(trainhost, name, start, piece, words):
     (trainhost.folder / name).write_bytes(gzip.compress(start) + gzip.compress(piece) * 258)
     text = trainhost.run(MLP, train_file=name, launcher=(sys.executable, "-c", MEASURE), code=2).text
     assert words in text
     assert int(text.splitlines()[-1]) < 768 << 10
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_csv_is_not_held_in_memory(trainhost, encoding):
+    note = '"' + 'a ""line"" of a note\r\n' * 200 + '"'
+
+    def peak(rows):
+        with (trainhost.folder / f"{rows}.csv").open("w", encoding=encoding, newline="") as file:
+            file.write("x,note,label\r\n")
+            file.writelines(f"{row},{note},{row % 2}\r\n" for row in range(rows))
+        run = MLP | {"train_file": f"{rows}.csv", "data": {"ignore_columns": ["note"]}, "max_steps": 1}
+        text = trainhost.run(run, out=f"out{rows}", launcher=(sys.executable, "-c", MEASURE)).text
+        assert f"{rows} rows, 1 features" in text
+        return int(text.splitlines()[-1])
+
+    assert peak(20_000) - peak(2000) < 20 << 10  # of 80 MB more text
+
+
+def test_rows_to_skip_and_a_zero_byte_in_a_long_csv(trainhost):
+    rows = "".join(f"{row};\0;{row % 2}\n" for row in range(9))
+    (trainhost.folder / "t.csv").write_text("a remark\n" * 100_000 + "sep=;\nx;note;label\n" + rows + "many;;1\n")
+    run = MLP | {"train_file": "t.csv", "data": {"skip_rows": 100_000, "ignore_columns": ["note"]}}
+    assert 't.csv, row 100012, column 1 ("x"): "many" is not a number' in trainhost.run(run, code=2).text

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/errors.hpp"
+#include "base/files.hpp"
 #include "base/schema.hpp"
 #include "lib/rows/array.hpp"
 #include "lib/rows/spelling.hpp"
@@ -58,6 +59,7 @@ struct Request {
   int64_t model_labels = 0;   ///< the classes in the model's config, or 0
   bool model_scales = false;  ///< the model reads the columns of float64_columns.hpp
   std::string tokenizer_dir;
+  fs::path cache_folder;
   Json model_config = Json::object();
 
   // The user's settings; empty or 0 if unset.

@@ -36,7 +36,7 @@ std::unique_ptr<Dataset> encode_masked_lm(const Input& input);
 std::unique_ptr<Dataset> encode_image_classification(const Input& input);
 /// Token ids and other lists of numbers, each under its own name, for a model of the user's own.
 std::unique_ptr<Dataset> encode_lists(const Input& input);
-/// Numbers, categories and dates as the column "inputs", with their labels. It is kept in memory.
+/// Numbers, categories and dates as the column "inputs", with their labels.
 std::unique_ptr<Dataset> encode_table(const Input& input);
 
 /// Whether the rows have a list of words, as token classification needs.

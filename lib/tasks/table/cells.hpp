@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/spill.hpp"
 #include "lib/rows/row_source.hpp"
 #include "lib/tasks/common/request.hpp"
 #include "lib/tokenizer/vocabulary.hpp"
@@ -28,6 +29,20 @@ struct CellText {
   bool is_gap = false;
 };
 
+/// Some rows of one column, in memory.
+struct CellColumn {
+  const rows::FileInfo& file;
+  size_t position;  ///< in the file
+  std::vector<Cell> cells;
+  std::vector<CellText> texts;  ///< each once, in the order of the rows
+
+  [[nodiscard]] const std::string& name() const { return file.columns[position]; }
+  [[nodiscard]] rows::Spot spot(const CellText& text) const { return {text.first_row, position}; }
+};
+
+/// How much of its cells, its texts and its inputs a table keeps in memory.
+inline constexpr size_t table_bytes_in_memory = 16 << 20;
+
 class Cells {
  public:
   /// `positions` are those of the columns in the file.
@@ -37,40 +52,42 @@ class Cells {
   /// Row by row, each column in turn.
   void add(std::string_view text, int64_t row);
   void add_value(const Json& value, int64_t row);
+  /// After the last row, and before `column`.
+  void finish() { store_block(); }
 
   [[nodiscard]] size_t columns() const { return positions_.size(); }
-  [[nodiscard]] size_t rows() const { return cells_.size() / columns(); }
-  [[nodiscard]] Cell at(size_t row, size_t column) const {
-    return cells_[row * columns() + column];
-  }
-  [[nodiscard]] const std::vector<CellText>& texts(size_t column) const {
-    return texts_[column].list;
-  }
+  [[nodiscard]] size_t rows() const { return blocks_.size() / sizeof(Cell) / columns(); }
   [[nodiscard]] const std::string& name(size_t column) const {
-    return file.columns[positions_[column]];
+    return file_.columns[positions_[column]];
   }
-  [[nodiscard]] rows::Spot spot(size_t column, const CellText& text) const {
-    return {text.first_row, positions_[column]};
-  }
-
-  const rows::FileInfo& file;
+  [[nodiscard]] CellColumn column(size_t index) const { return column(index, 0, rows()); }
+  [[nodiscard]] CellColumn column(size_t index, size_t first_row, size_t count) const;
 
  private:
-  struct Texts {
-    TextMap<size_t> indices;
-    std::vector<CellText> list;
+  /// It precedes each text in `texts_`. A stored cell has its offset there.
+  struct TextHead {
+    int64_t row;
+    size_t size;
   };
 
+  [[nodiscard]] size_t next_column() const { return block_.size() % columns(); }
+  void add_cell(Cell cell);
   void add_number(double value, int64_t row);
   void add_text(std::string_view text, int64_t row);
+  void store_block();
+  [[nodiscard]] CellText read_text(size_t offset) const;
 
+  const rows::FileInfo& file_;
   std::vector<size_t> positions_;
   rows::NumberReader& numbers_;
   bool takes_units_;
   std::set<std::string, std::less<>> gap_texts_;
   std::set<double> gap_numbers_;
-  std::vector<Cell> cells_;
-  std::vector<Texts> texts_;
+  size_t block_rows_;
+  std::vector<Cell> block_;  ///< row by row
+  Spill blocks_;             ///< each column by column
+  Spill texts_;
+  std::vector<TextMap<size_t>> offsets_;  ///< of each column's first texts, which are stored once
 };
 
 }  // namespace trainhost::tasks

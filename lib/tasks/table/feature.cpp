@@ -15,32 +15,31 @@ using Set = std::function<void(size_t, size_t, double)>;
 /// In days. Each gives a date a sine and a cosine; the last only if there are times.
 constexpr double periods[] = {365.2425, 7, 1};
 
-[[noreturn]] void refuse_number(const Cells& cells, size_t column, const CellText& text) {
+[[noreturn]] void refuse_number(const CellColumn& column, const CellText& text) {
   const std::string cause = rows::explain_bad_number(text.text);
   if (!cause.empty()) {
-    cells.file.refuse(cells.spot(column, text), "{}{}",
-                      cells.file.has_types ? "in " + quote(cells.name(column)) + ", " : "", cause);
+    column.file.refuse(column.spot(text), "{}{}",
+                       column.file.has_types ? "in " + quote(column.name()) + ", " : "", cause);
   }
-  cells.file.refuse(
-      cells.spot(column, text),
+  column.file.refuse(
+      column.spot(text),
       "{}{} is not a number such as -1234.5, as the column's others are. Correct it, or "
       "remove the row if it is a second header; or list it in data.missing_values, or "
       "the column in data.categorical_columns or data.ignore_columns",
-      cells.file.has_types ? "in " + quote(cells.name(column)) + ", " : "", quote(text.text));
+      column.file.has_types ? "in " + quote(column.name()) + ", " : "", quote(text.text));
 }
 
-Misfits encode_categories(const Cells& cells, size_t column, const Feature& feature,
-                          const Set& set) {
+Misfits encode_categories(const CellColumn& column, const Feature& feature, const Set& set) {
   const auto find = [&](const std::string& name) {
     const auto found = std::ranges::lower_bound(feature.categories, name);
     return found != feature.categories.end() && *found == name ? found - feature.categories.begin()
                                                                : -1;
   };
   std::vector<int64_t> inputs;
-  for (const CellText& text : cells.texts(column)) inputs.push_back(find(category_of(text)));
+  for (const CellText& text : column.texts) inputs.push_back(find(category_of(text)));
   Misfits misfits;
-  for (size_t row = 0; row < cells.rows(); ++row) {
-    const Cell cell = cells.at(row, column);
+  for (size_t row = 0; row < column.cells.size(); ++row) {
+    const Cell cell = column.cells[row];
     const int64_t input =
         cell.is_number() ? find(category_of(cell.value)) : inputs[cell.text_index()];
     if (input >= 0) set(row, input, 1);
@@ -112,9 +111,8 @@ bool is_no_value(const CellText& text) {
   return text.is_gap || (text.text.size() < 8 && words.contains(to_lower(text.text)));
 }
 
-std::vector<double> read_days(const Request& request, const Cells& cells, size_t column,
-                              Feature& feature) {
-  const std::vector<CellText>& texts = cells.texts(column);
+std::vector<double> read_days(const Request& request, const CellColumn& column, Feature& feature) {
+  const std::vector<CellText>& texts = column.texts;
   std::vector<Date> dates;
   std::optional<bool> shown;
   for (const CellText& text : texts) {
@@ -128,39 +126,38 @@ std::vector<double> read_days(const Request& request, const Cells& cells, size_t
   for (const auto& [day_first, month_first] : dates) {
     const CellText& text = texts[days.size()];
     if (day_first != month_first && !feature.day_first) {
-      cells.file.refuse(cells.spot(column, text),
-                        "the date {} could have its day or its month first. Set data.day_first",
-                        quote(text.text));
+      column.file.refuse(column.spot(text),
+                         "the date {} could have its day or its month first. Set data.day_first",
+                         quote(text.text));
     }
     const std::optional<double> day = feature.day_first == true ? day_first : month_first;
     if (!day && !is_no_value(text)) {
-      cells.file.refuse(cells.spot(column, text),
-                        "{} is no date like the others in {}. Correct it, or list the column in "
-                        "data.ignore_columns",
-                        quote(text.text), quote(cells.name(column)));
+      column.file.refuse(column.spot(text),
+                         "{} is no date like the others in {}. Correct it, or list the column in "
+                         "data.ignore_columns",
+                         quote(text.text), quote(column.name()));
     }
     days.push_back(day.value_or(NAN));
   }
   return days;
 }
 
-Misfits encode_feature(const Request& request, const Cells& cells, size_t column, Feature feature,
+Misfits encode_feature(const Request& request, const CellColumn& column, Feature feature,
                        const Set& set) {
-  if (feature.kind == Feature::Kind::category)
-    return encode_categories(cells, column, feature, set);
+  if (feature.kind == Feature::Kind::category) return encode_categories(column, feature, set);
   const bool is_date = feature.kind == Feature::Kind::date;
   const std::vector<double> days =
-      is_date ? read_days(request, cells, column, feature) : std::vector<double>();
-  for (const CellText& text : cells.texts(column)) {
-    if (!is_date && (!feature.median || !is_no_value(text))) refuse_number(cells, column, text);
+      is_date ? read_days(request, column, feature) : std::vector<double>();
+  for (const CellText& text : column.texts) {
+    if (!is_date && (!feature.median || !is_no_value(text))) refuse_number(column, text);
   }
   const double median = feature.median.value_or(0);
   Misfits misfits;
-  for (size_t row = 0; row < cells.rows(); ++row) {
-    const Cell cell = cells.at(row, column);
+  for (size_t row = 0; row < column.cells.size(); ++row) {
+    const Cell cell = column.cells[row];
     if (is_date && cell.is_number()) {
       throw input_error("{} has the number {} among the dates of {}. Write it as a date",
-                        cells.file.path, cell.value, quote(cells.name(column)));
+                        column.file.path, cell.value, quote(column.name()));
     }
     double value = is_date ? days[cell.text_index()] : cell.value;
     if (std::isnan(value)) {

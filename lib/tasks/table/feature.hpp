@@ -38,8 +38,7 @@ bool is_no_value(const CellText& text);
 
 /// The days since 1970 of each of a column's texts, NaN for a gap. It refuses any other text, and
 /// sets the feature's day_first if the texts show it.
-std::vector<double> read_days(const Request& request, const Cells& cells, size_t column,
-                              Feature& feature);
+std::vector<double> read_days(const Request& request, const CellColumn& column, Feature& feature);
 
 /// What the rows that did not fit the training rows became.
 struct Misfits {
@@ -47,7 +46,7 @@ struct Misfits {
 };
 
 /// Calls set(row, input, value) for the inputs that are not 0.
-Misfits encode_feature(const Request& request, const Cells& cells, size_t column, Feature feature,
+Misfits encode_feature(const Request& request, const CellColumn& column, Feature feature,
                        const std::function<void(size_t, size_t, double)>& set);
 
 }  // namespace trainhost::tasks

@@ -20,15 +20,15 @@ struct Survey {
   size_t gaps = 0, words = 0, distinct_words = 0;
   size_t bad_numbers = 0;  ///< the words that are meant as numbers, such as "inf"
 
-  Survey(const Cells& cells, size_t column, const std::vector<bool>& is_trained)
-      : text_counts(cells.texts(column).size()) {
-    for (size_t row = 0; row < cells.rows(); ++row) {
+  Survey(const CellColumn& column, const std::vector<bool>& is_trained)
+      : text_counts(column.texts.size()) {
+    for (size_t row = 0; row < column.cells.size(); ++row) {
       if (!is_trained[row]) continue;
-      const Cell cell = cells.at(row, column);
+      const Cell cell = column.cells[row];
       cell.is_number() ? numbers.push_back(cell.value)
                        : static_cast<void>(++text_counts[cell.text_index()]);
     }
-    for (size_t i = 0; const CellText& text : cells.texts(column)) {
+    for (size_t i = 0; const CellText& text : column.texts) {
       const size_t count = text_counts[i++];
       (is_no_value(text) ? gaps : words) += count;
       if (is_no_value(text) || count == 0) continue;
@@ -76,9 +76,9 @@ Feature learn_numbers(const Request& request, Survey& survey) {
   return feature;
 }
 
-bool has_dates(const Cells& cells, size_t column, const Survey& survey) {
+bool has_dates(const CellColumn& column, const Survey& survey) {
   size_t dates = 0, others = survey.numbers.size();
-  for (size_t i = 0; const CellText& text : cells.texts(column)) {
+  for (size_t i = 0; const CellText& text : column.texts) {
     const size_t count = survey.text_counts[i++];
     if (!is_no_value(text)) (parse_date(text.text) ? dates : others) += count;
     if (5 * others > survey.words) return false;
@@ -86,22 +86,21 @@ bool has_dates(const Cells& cells, size_t column, const Survey& survey) {
   return dates > 0;
 }
 
-Feature learn_dates(const Request& request, const Cells& cells, size_t column,
-                    const Survey& survey) {
+Feature learn_dates(const Request& request, const CellColumn& column, const Survey& survey) {
   Feature feature{.kind = Feature::Kind::date, .marks_gaps = survey.gaps > 0};
   std::vector<double> days;
-  for (size_t i = 0; const double day : read_days(request, cells, column, feature))
+  for (size_t i = 0; const double day : read_days(request, column, feature))
     days.insert(days.end(), survey.text_counts[i++] * (std::isnan(day) ? 0 : 1), day);
   feature.median = quantile(days, 0.5);
   feature.has_times = std::ranges::any_of(days, [](double day) { return day != std::floor(day); });
   return feature;
 }
 
-std::variant<Feature, std::string> learn_categories(const Cells& cells, size_t column,
-                                                    const Survey& survey, bool is_named) {
+std::variant<Feature, std::string> learn_categories(const CellColumn& column, const Survey& survey,
+                                                    bool is_named) {
   std::map<std::string, size_t> counts;
   for (const double number : survey.numbers) ++counts[category_of(number)];
-  for (size_t i = 0; const CellText& text : cells.texts(column)) {
+  for (size_t i = 0; const CellText& text : column.texts) {
     if (const size_t count = survey.text_counts[i++]; count > 0) counts[category_of(text)] += count;
   }
   const size_t filled = survey.numbers.size() + survey.words,
@@ -122,20 +121,18 @@ std::variant<Feature, std::string> learn_categories(const Cells& cells, size_t c
 
 }  // namespace
 
-std::variant<Feature, std::string> learn_feature(const Request& request, const Cells& cells,
-                                                 size_t column, const std::vector<bool>& is_trained,
+std::variant<Feature, std::string> learn_feature(const Request& request, const CellColumn& column,
+                                                 const std::vector<bool>& is_trained,
                                                  bool is_categorical) {
-  Survey survey(cells, column, is_trained);
+  Survey survey(column, is_trained);
   if (survey.numbers.empty() && survey.words == 0) return "left out, as it is empty";
   // A model of the user's own may look a numeric id up in a table.
-  const bool is_id =
-      is_id_name(cells.name(column)) || is_numbered_id(cells.name(column), survey.numbers);
+  const bool is_id = is_id_name(column.name()) || is_numbered_id(column.name(), survey.numbers);
   if (is_categorical || (request.model_scales && is_id))
-    return learn_categories(cells, column, survey, is_categorical);
-  if (survey.words > 0 && has_dates(cells, column, survey))
-    return learn_dates(request, cells, column, survey);
+    return learn_categories(column, survey, is_categorical);
+  if (survey.words > 0 && has_dates(column, survey)) return learn_dates(request, column, survey);
   if (survey.is_numeric()) return learn_numbers(request, survey);
-  return learn_categories(cells, column, survey, false);
+  return learn_categories(column, survey, false);
 }
 
 }  // namespace trainhost::tasks

@@ -8,8 +8,8 @@
 namespace trainhost::tasks {
 
 /// The feature, or why the column is left out.
-std::variant<Feature, std::string> learn_feature(const Request& request, const Cells& cells,
-                                                 size_t column, const std::vector<bool>& is_trained,
+std::variant<Feature, std::string> learn_feature(const Request& request, const CellColumn& column,
+                                                 const std::vector<bool>& is_trained,
                                                  bool is_categorical);
 
 }  // namespace trainhost::tasks

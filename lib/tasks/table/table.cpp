@@ -24,7 +24,7 @@ class TableEncoder {
         columns_(choose_columns(file, request)),
         numbers_(file.number_style),
         cells_(request, file, columns_.features, numbers_),
-        labels_(request, file, columns_.labels),
+        labels_(std::in_place, request, file, columns_.labels),
         ids_(request, file) {
     if (!file.has_types) return;
     for (size_t i = 0; i < file.columns.size(); ++i) positions_[file.columns[i]] = i;
@@ -36,13 +36,15 @@ class TableEncoder {
   }
 
   std::unique_ptr<Dataset> finish() {
+    cells_.finish();
     Schema schema = request_.table_schema();
     schema.id_column = ids_.column();
     std::vector<std::string> label_names;
     for (const size_t column : columns_.labels) label_names.push_back(file_.columns[column]);
     if (schema.label_columns.empty()) schema.label_columns = label_names;
     std::optional<Array> labels;
-    if (labels_.are_present()) labels = labels_.encode(numbers_, schema);
+    if (labels_->are_present()) labels = labels_->encode(numbers_, schema);
+    labels_.reset();
     const auto size = static_cast<int64_t>(cells_.rows());
     const std::vector<bool> is_trained =
         divide_rows(request_, size, labels ? &*labels : nullptr, schema);
@@ -64,7 +66,7 @@ class TableEncoder {
  private:
   void add_cells(const rows::Row& row) {
     for (const size_t column : columns_.features) cells_.add(row.cells[column], row.number);
-    for (const size_t column : columns_.labels) labels_.add_cell(row.cells[column], row.number);
+    for (const size_t column : columns_.labels) labels_->add_cell(row.cells[column], row.number);
   }
 
   void add_values(const Json& row, int64_t number) {
@@ -76,7 +78,7 @@ class TableEncoder {
       if (values_[column] == nullptr)
         file_.refuse({number}, "the row lacks {}. Give all rows the same keys",
                      quote(file_.columns[column]));
-      labels_.add_value(*values_[column], number);
+      labels_->add_value(*values_[column], number);
     }
   }
 
@@ -119,7 +121,7 @@ class TableEncoder {
       const auto learned =
           schema.table_format < 3
               ? Feature()
-              : learn_feature(request_, cells_, column, is_trained, is_categorical[column]);
+              : learn_feature(request_, cells_.column(column), is_trained, is_categorical[column]);
       const Feature* feature = std::get_if<Feature>(&learned);
       const std::string note =
           feature != nullptr ? feature->describe() : std::get<std::string>(learned);
@@ -153,6 +155,9 @@ class TableEncoder {
       features_.emplace_back(column, trained.contains(features_key)
                                          ? Feature::from_json(trained[features_key].at(column))
                                          : Feature());
+      // Any row may show whether the day comes first.
+      if (Feature& feature = features_.back().second; feature.kind == Feature::Kind::date)
+        read_days(request_, cells_.column(column), feature);
     }
   } catch (const Json::exception&) {
     throw InputError(
@@ -168,38 +173,56 @@ class TableEncoder {
     Array inputs{request_.path,
                  is_large ? float64 : float32,
                  {static_cast<int64_t>(cells_.rows()), static_cast<int64_t>(width)}};
-    const auto fill = [&]<class Number>(std::vector<Number> values) {
+    auto [bytes, owner] = is_large ? encode_rows<double>(width) : encode_rows<float>(width);
+    inputs.bytes = bytes;
+    inputs.owner = std::move(owner);
+    return inputs;
+  }
+
+  template <class Number>
+  Spill::Whole encode_rows(size_t width) {
+    const size_t most_rows = std::max<size_t>(1, table_bytes_in_memory / sizeof(double) / width);
+    Spill encoded(request_.cache_folder, table_bytes_in_memory);
+    std::vector<Misfits> misfits(cells_.columns());
+    std::vector<Number> values;
+    for (size_t first_row = 0; first_row < cells_.rows(); first_row += most_rows) {
+      const size_t count = std::min(most_rows, cells_.rows() - first_row);
+      values.assign(count * width, 0);
       for (size_t first = 0; const auto& [column, feature] : features_) {
-        report(column, encode_feature(request_, cells_, column, feature,
-                                      [&](size_t row, size_t input, double value) {
-                                        values[row * width + first + input] =
-                                            static_cast<Number>(value);
-                                      }));
+        const auto set = [&](size_t row, size_t input, double value) {
+          values[row * width + first + input] = static_cast<Number>(value);
+        };
+        const Misfits found =
+            encode_feature(request_, cells_.column(column, first_row, count), feature, set);
+        misfits[column].unseen += found.unseen;
+        misfits[column].gaps += found.gaps;
         first += feature.width();
       }
-      inputs.own(std::move(values));
-    };
-    is_large ? fill(std::vector<double>(cells_.rows() * width))
-             : fill(std::vector<float>(cells_.rows() * width));
-    return inputs;
+      encoded.append(
+          {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number)});
+    }
+    for (size_t column = 0; column < misfits.size(); ++column) report(column, misfits[column]);
+    return std::move(encoded).finish();
   }
 
   /// None if float32 holds every number exactly.
   [[nodiscard]] Ranges ranges_of_numbers() const {
-    Ranges ranges;
+    std::vector<double> least, most;
     bool is_rounded = false;
-    std::vector<double> values;
-    for (size_t row = 0; row < cells_.rows(); ++row) {
-      values.clear();
-      for (const auto& [column, feature] : features_) {
-        if (feature.kind != Feature::Kind::number || feature.spread != 0) continue;
-        const Cell cell = cells_.at(row, column);
-        const double value =
-            values.emplace_back(cell.is_number() ? cell.value : feature.median.value_or(0));
+    for (const auto& [column, feature] : features_) {
+      if (feature.kind != Feature::Kind::number || feature.spread != 0) continue;
+      least.push_back(HUGE_VAL);
+      most.push_back(-HUGE_VAL);
+      for (const Cell cell : cells_.column(column).cells) {
+        const double value = cell.is_number() ? cell.value : feature.median.value_or(0);
+        least.back() = std::min(least.back(), value);
+        most.back() = std::max(most.back(), value);
         is_rounded |= static_cast<float>(value) != value;
       }
-      ranges.add(values);
     }
+    Ranges ranges;
+    ranges.add(least);
+    ranges.add(most);
     return is_rounded ? ranges : Ranges();
   }
 
@@ -219,7 +242,7 @@ class TableEncoder {
   Columns columns_;
   rows::NumberReader numbers_;
   Cells cells_;
-  RowLabels labels_;
+  std::optional<RowLabels> labels_;  ///< until they are encoded
   RowIds ids_;
   std::vector<std::pair<size_t, Feature>> features_;  ///< each with its column of `cells_`
   std::vector<std::string> notes_;

@@ -1,6 +1,4 @@
 // The data plugin for CSV and TSV files.
-#include "base/text.hpp"
-#include "lib/rows/compressed.hpp"
 #include "lib/rows/data_file.hpp"
 #include "lib/tasks/reader.hpp"
 #include "plugins/data/csv/source.hpp"
@@ -34,7 +32,7 @@ Options read_options(Host host) {
   return options;
 }
 
-std::string read_text(const DataFile& file) {
+rows::LineReader open_lines(const DataFile& file) {
   const std::string path = file.path();
   if (file.bytes().starts_with("PK\x03\x04") || file.bytes().starts_with("\xD0\xCF\x11\xE0")) {
     throw input_error("{} is a workbook or a zip archive, not text. Save the table as CSV", path);
@@ -42,8 +40,7 @@ std::string read_text(const DataFile& file) {
   if (file.bytes().starts_with("version https://git-lfs")) {
     throw input_error("{} is a Git LFS pointer. Fetch the data with git lfs pull", path);
   }
-  if (rows::is_compressed(file.bytes())) return decode_text(rows::unpack(path), path);
-  return decode_text(file.bytes(), path);
+  return rows::LineReader(path, /*takes_zeros=*/true);  // SQL Server writes one for an empty text
 }
 
 struct CsvPlugin {
@@ -53,7 +50,7 @@ struct CsvPlugin {
 
   std::unique_ptr<Dataset> open(const trainhost_data_request& request) {
     const auto open_source = [&](const DataFile& file, const rows::HeaderHints& hints) {
-      return open_rows(read_text(file), file.path(), options, hints, file.bytes().size());
+      return open_rows("", file.path(), options, hints, open_lines(file));
     };
     const Json settings = {options.delimiter, host.option("header").json(), options.skip_rows};
     return reader.open(request, open_source, settings);

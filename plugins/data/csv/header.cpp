@@ -31,15 +31,6 @@ Shape commonest(const std::map<size_t, size_t>& rows_by_width) {
   return best;
 }
 
-/// Enough lines for `sampled_rows` records, unless their cells are long texts.
-std::string_view first_lines(std::string_view text) {
-  constexpr size_t least_bytes = size_t{64} << 10;
-  size_t end = 0;
-  for (size_t lines = 0; lines < 2 * sampled_rows && end < text.size(); ++lines)
-    end = std::min(text.find('\n', text.find_first_not_of('\n', end)), text.size());
-  return text.substr(0, text.find('\n', std::max(end, least_bytes)));
-}
-
 size_t count_numbers(const Record& row) {
   size_t numbers = 0;
   for (size_t i = 0; i < row.cells.size(); ++i) numbers += looks_like_number(row.cell(i));
@@ -226,6 +217,14 @@ bool is_header(const Record& first, Records below, const HeaderHints& hints,
 }
 
 }  // namespace
+
+std::string_view first_lines(std::string_view text) {
+  constexpr size_t least_bytes = size_t{64} << 10;
+  size_t end = 0;
+  for (size_t lines = 0; lines < 2 * sampled_rows && end < text.size(); ++lines)
+    end = std::min(text.find('\n', text.find_first_not_of('\n', end)), text.size());
+  return text.substr(0, text.find('\n', std::max(end, least_bytes)));
+}
 
 char detect_delimiter(std::string_view text, const HeaderHints& hints) {
   constexpr char none = '\x1F';  // a control character, so each line is one cell

@@ -11,6 +11,9 @@ namespace trainhost::csv {
 /// How many records are compared to find the table's shape.
 inline constexpr size_t sampled_rows = 100;
 
+/// Enough lines for `sampled_rows` records, unless their cells are long texts.
+std::string_view first_lines(std::string_view text);
+
 char detect_delimiter(std::string_view text, const rows::HeaderHints& hints);
 /// Whether runs of spaces and tabs fit the rows better than the delimiter that was detected.
 bool is_divided_by_blanks(std::string_view text, char detected);

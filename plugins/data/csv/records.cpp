@@ -4,8 +4,10 @@
 #include <arrow/memory_pool.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/errors.hpp"
+#include "lib/rows/lines.hpp"
 
 namespace trainhost::csv {
 
@@ -28,10 +30,37 @@ struct RecordReader::Block {
   [[nodiscard]] size_t width() const { return parser.num_cols(); }
 };
 
-RecordReader::RecordReader(std::string text, char delimiter, std::string origin, int64_t first_line)
-    : text_(std::move(text)), delimiter_(delimiter), origin_(std::move(origin)), line_(first_line) {
-  if (!text_.ends_with('\n')) text_ += '\n';
-  check_quotes();
+RecordReader::RecordReader(std::string text, char delimiter, std::string origin, int64_t first_line,
+                           More more)
+    : ahead_(std::move(text)),
+      more_(std::move(more)),
+      delimiter_(delimiter),
+      origin_(std::move(origin)),
+      line_(first_line) {}
+
+/// Appends the lines that are at hand to `text_`. False at the end.
+bool RecordReader::take_lines(bool up_to_quote) {
+  if (taken_ == ahead_.size()) {
+    ahead_ = more_ ? more_() : "";
+    taken_ = 0;
+    if (ahead_.empty()) return false;
+  }
+  if (!ahead_.ends_with('\n')) ahead_ += '\n';
+  const size_t quote = up_to_quote ? ahead_.find('"', taken_) : std::string::npos;
+  const size_t end = quote == std::string::npos ? ahead_.size() : ahead_.find('\n', quote) + 1;
+  text_.append(ahead_, taken_, end - taken_);
+  taken_ = end;
+  return true;
+}
+
+/// It takes no more lines than the cell needs, since the last of them could open another.
+size_t RecordReader::find_closing_quote(size_t from) {
+  while (true) {
+    const size_t at = text_.find('"', from);
+    if (at != std::string::npos && text_[at + 1] != '"') return at;
+    from = at == std::string::npos ? text_.size() : at + 2;
+    if (at == std::string::npos && (from > rows::max_line_bytes || !take_lines(true))) return at;
+  }
 }
 
 /// Arrow reads "2"5 as 25, takes a quote that never closes, and sees no quote after a space. This
@@ -55,13 +84,13 @@ void RecordReader::check_quotes() {
       continue;
     }
     keep(unread, start);
-    size_t close = text_.find('"', open + 1);
-    while (close != std::string::npos && text_[close + 1] == '"')
-      close = text_.find('"', close + 2);
+    const size_t close = find_closing_quote(open + 1);
     for (unread = close + 1; close != std::string::npos && is_space(text_[unread]);) ++unread;
     if (close == std::string::npos || !ends_cell(text_[unread])) {
-      quote_error_ = close == std::string::npos ? "a quote opens here and never closes"
-                                                : "text follows the closing quote";
+      quote_error_ = close != std::string::npos ? "text follows the closing quote"
+                     : text_.size() > rows::max_line_bytes
+                         ? "a quote opens here and does not close within 1 GiB"
+                         : "a quote opens here and never closes";
       text_.replace(kept, std::string::npos, "\"\"\n");
       return;
     }
@@ -126,7 +155,12 @@ void RecordReader::parse_block() {
 bool RecordReader::next(Record& record) {
   while (true) {
     if (!block_ || next_record_ == block_->records()) {
-      if (offset_ == text_.size()) return false;
+      if (offset_ == text_.size()) {
+        done_ += std::exchange(offset_, 0);
+        text_.clear();
+        if (!take_lines(false)) return false;
+        check_quotes();
+      }
       parse_block();
     }
     std::span cells =

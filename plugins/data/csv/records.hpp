@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -27,28 +28,35 @@ struct Record {
 /// Takes RFC 4180, and also records of different lengths and spaces around a quoted cell.
 class RecordReader {
  public:
-  /// The lines of `text` end in \n alone.
-  RecordReader(std::string text, char delimiter, std::string origin, int64_t first_line = 1);
+  /// Gives the next whole lines; none at the end.
+  using More = std::function<std::string()>;
+
+  /// The lines of `text` and of `more`, which follow it, end in \n alone.
+  RecordReader(std::string text, char delimiter, std::string origin, int64_t first_line = 1,
+               More more = {});
 
   /// Reads the next record that is not blank. Throws InputError for a misplaced quote.
   bool next(Record& record);
-  [[nodiscard]] size_t offset() const { return offset_; }
-  /// The part of the text that has been read, from 0 to 1.
-  [[nodiscard]] double progress() const { return static_cast<double>(offset_) / text_.size(); }
+  /// About how much of the text has been read.
+  [[nodiscard]] size_t offset() const { return done_ + offset_; }
 
  private:
   struct Block;
 
+  bool take_lines(bool up_to_quote);
+  size_t find_closing_quote(size_t from);
   void check_quotes();
   void parse_block();
 
-  std::string text_;
+  std::string text_;   ///< whole records
+  std::string ahead_;  ///< from `taken_` on, the lines that follow them
+  More more_;
   char delimiter_;
   std::string origin_;
   int64_t line_;
   const char* quote_error_ = nullptr;  ///< about the last cell, at which `text_` was then cut
   bool has_quotes_ = false;
-  size_t offset_ = 0;
+  size_t done_ = 0, offset_ = 0, taken_ = 0;
   std::shared_ptr<Block> block_;
   size_t next_record_ = 0;  ///< in `block_`
 };

@@ -3,18 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "lib/rows/compressed.hpp"
 #include "plugins/data/csv/header.hpp"
 
 namespace trainhost::csv {
 namespace {
-
-/// Removes the first line from `text` and returns it without its line end.
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
 
 void check_width(const Record& row, const rows::FileInfo& file) {
   const size_t width = file.columns.size();
@@ -31,29 +23,35 @@ void check_width(const Record& row, const rows::FileInfo& file) {
 class CsvRows : public rows::RowSource {
  public:
   CsvRows(std::string text, const std::string& path, const Options& options,
-          const rows::HeaderHints& hints, uint64_t file_bytes)
-      : file_bytes_(file_bytes) {
+          const rows::HeaderHints& hints, std::optional<rows::LineReader> rest)
+      : rest_(std::move(rest)) {
     rows::unify_line_ends(text);
-    std::string_view rest = text;
-    size_t line = 1;
-    for (; line <= options.skip_rows && !rest.empty(); ++line) take_line(rest);
-    char delimiter = options.delimiter;
-    if (rest.starts_with("sep=") && rest.substr(0, rest.find('\n')).size() == 5) {
-      const char for_excel = take_line(rest).back();
-      if (delimiter == 0) delimiter = for_excel;
+    size_t line = 1, start = 0;
+    const auto skip_line = [&] {
+      start = std::min(text.find('\n', start), text.size() - 1) + 1;
+      if (start == text.size()) std::tie(text, start) = std::pair(more(), 0);
       ++line;
+    };
+    if (text.empty()) text = more();
+    while (line <= options.skip_rows && !text.empty()) skip_line();
+    char delimiter = options.delimiter;
+    if (const std::string first = text.substr(start, 6);
+        first.starts_with("sep=") && first.substr(0, first.find('\n')).size() == 5) {
+      if (delimiter == 0) delimiter = first[4];  // as Excel takes it
+      skip_line();
     }
+    text.erase(0, start);
     if (delimiter == 0) {
-      delimiter = detect_delimiter(rest, hints);
-      if (rows::unpacked_name(path).ends_with(".data") && is_divided_by_blanks(rest, delimiter)) {
-        std::ranges::replace(text, '\t', ' ');
-        delimiter = ' ';
-      }
+      add_first_lines(text);
+      delimiter = detect_delimiter(text, hints);
+      are_tabs_blanks_ =
+          rows::unpacked_name(path).ends_with(".data") && is_divided_by_blanks(text, delimiter);
     }
-    const size_t bytes = rest.size();
-    const size_t lines = std::ranges::count(rest, '\n') + 1;
-    text.erase(0, text.size() - bytes);
-    reader_.emplace(std::move(text), delimiter, path, line);
+    if (are_tabs_blanks_) {
+      std::ranges::replace(text, '\t', ' ');
+      delimiter = ' ';
+    }
+    reader_.emplace(std::move(text), delimiter, path, line, [this] { return more(); });
 
     for (Record row; head_.size() <= 2 * sampled_rows && reader_->next(row);) head_.push_back(row);
     if (head_.empty()) throw input_error("{} has no rows. Export the data again", path);
@@ -72,8 +70,6 @@ class CsvRows : public rows::RowSource {
              .number_style = options.numbers};
     // Semicolons come from the countries that group thousands with a point.
     info_.number_style.may_group_with_points = delimiter == ';';
-    // A number and its delimiter take two bytes, so blank lines cannot inflate this.
-    info_.expected_rows = std::min(lines, bytes / 2 / info_.columns.size());
   }
 
   rows::Chunk next() override {
@@ -91,12 +87,28 @@ class CsvRows : public rows::RowSource {
     };
   }
 
-  [[nodiscard]] uint64_t bytes_read() const override {
-    return static_cast<uint64_t>(reader_->progress() * static_cast<double>(file_bytes_));
-  }
+  [[nodiscard]] uint64_t bytes_read() const override { return rest_ ? rest_->bytes_read() : 0; }
 
  private:
-  uint64_t file_bytes_;
+  std::string more() {
+    std::string text = (rest_ ? rest_->next() : std::nullopt).value_or(rows::Lines()).text;
+    if (are_tabs_blanks_) std::ranges::replace(text, '\t', ' ');
+    return text;
+  }
+
+  /// Reads on until the text has all that its delimiter is judged by.
+  void add_first_lines(std::string& text) {
+    while (first_lines(text).size() + 1 >= text.size()) {
+      for (const size_t wanted = 2 * text.size(); text.size() <= wanted;) {
+        const std::string lines = more();
+        if (lines.empty()) return;
+        text += lines;
+      }
+    }
+  }
+
+  std::optional<rows::LineReader> rest_;
+  bool are_tabs_blanks_ = false;
   std::optional<RecordReader> reader_;
   std::vector<Record> head_;  ///< read to find the header, and not yet returned
 };
@@ -105,8 +117,8 @@ class CsvRows : public rows::RowSource {
 
 std::unique_ptr<rows::RowSource> open_rows(std::string text, const std::string& path,
                                            const Options& options, const rows::HeaderHints& hints,
-                                           uint64_t file_bytes) {
-  return std::make_unique<CsvRows>(std::move(text), path, options, hints, file_bytes);
+                                           std::optional<rows::LineReader> rest) {
+  return std::make_unique<CsvRows>(std::move(text), path, options, hints, std::move(rest));
 }
 
 }  // namespace trainhost::csv

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "lib/rows/lines.hpp"
 #include "lib/rows/row_source.hpp"
 
 namespace trainhost::csv {
@@ -17,9 +18,9 @@ struct Options {
   std::function<void(const std::string&)> inform = [](const std::string& /*text*/) {};
 };
 
-/// `text` is the file's content in UTF-8, and `file_bytes` the size of the file.
+/// The file is `text`, in UTF-8, and then the lines of `rest`.
 std::unique_ptr<rows::RowSource> open_rows(std::string text, const std::string& path,
                                            const Options& options, const rows::HeaderHints& hints,
-                                           uint64_t file_bytes = 0);
+                                           std::optional<rows::LineReader> rest = {});
 
 }  // namespace trainhost::csv

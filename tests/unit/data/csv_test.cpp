@@ -283,7 +283,7 @@ TEST(Csv, TooManyColumnsAreRefused) {
               is_refused_with("more than 1000000"));
 }
 
-TEST(Csv, AnyCellsSurviveQuotingAndKeepTheirLines) {
+TEST(Csv, AnyCellsSurviveQuotingAndKeepTheirLinesInPiecesOfAnySize) {
   EXPECT_TRUE(rc::check([] {
     const auto letter = rc::gen::element('a', ' ', '"', ',', ';', '\n');
     const auto table = *rc::gen::container<std::vector<std::vector<std::string>>>(rc::gen::resize(
@@ -300,7 +300,13 @@ TEST(Csv, AnyCellsSurviveQuotingAndKeepTheirLines) {
       }
       text += '\n';
     }
-    RecordReader reader(text, ',', "");
+    size_t given = 0;
+    RecordReader reader("", ',', "", 1, [&] {
+      const size_t end =
+          std::min(text.find('\n', given + *rc::gen::inRange(0, 30)), text.size() - 1) + 1;
+      const size_t first = std::exchange(given, end);
+      return text.substr(first, end - first);
+    });
     Record record;
     for (size_t i = 0; i < table.size(); ++i) {
       RC_ASSERT(reader.next(record) && record.line == lines[i]);
@@ -317,6 +323,35 @@ TEST(Csv, ALongFileIsReadWholeAndItsErrorsKeepTheirPlace) {
   EXPECT_EQ(read(text, options)->size(), 50'001);
   EXPECT_THAT([&] { read(text + "3,\"x\"y,1", options); },
               is_refused_with("t.csv, row 50004, column 2: text follows the closing quote"));
+}
+
+TEST(Csv, ATableTooLargeForMemoryHasEachValueInItsPlace) {
+  constexpr int height = 45'001, numbers = 100, kinds = 300, width = numbers + kinds + 2;
+  const auto number = [](int row, int place) { return (row * 7 + place) % 1000; };
+  std::string text = "name,kind";
+  for (int i = 0; i < numbers; ++i) text += fmt::format(",n{}", i);
+  text += ",late_gap,label\n";
+  for (int row = 0; row < height; ++row) {
+    text += fmt::format("{0}{1},k{2:03}", std::string(400, 'x'), row, row % kinds);
+    for (int i = 0; i < numbers; ++i) text += fmt::format(",{}", number(row, i));
+    text += fmt::format(",{},{}\n", row + 1 < height ? "3" : "", row % 2);
+  }
+  Request request{.cache_folder = testing::TempDir()};
+  request.setting = [](std::string_view key) {
+    return key == "data.categorical_columns" ? Json::array({"kind"}) : Json();
+  };
+  const auto table = read(text, {}, request);
+  const rows::Array& inputs = table->columns()[0].array;
+  ASSERT_THAT(inputs.shape, ElementsAre(height, width));
+  std::vector<float> found(width);
+  for (int row = 0; row < height; ++row) {
+    std::vector<float> expected(kinds);
+    expected[row % kinds] = 1;
+    for (int i = 0; i < numbers; ++i) expected.push_back(number(row, i));
+    expected.insert(expected.end(), {3, row + 1 < height ? 0.F : 1.F});
+    inputs.copy_to(row * found.size(), found);
+    ASSERT_EQ(found, expected) << row;
+  }
 }
 
 TEST(Csv, AnyFloatsSurviveAnyDialect) {

@@ -8,7 +8,9 @@
 
 #include "base/manifest.hpp"
 #include "base/safetensors.hpp"
+#include "base/spill.hpp"
 #include "base/system_limits.hpp"
+#include "base/text.hpp"
 #include "host/loop/history.hpp"
 #include "host/loop/progress.hpp"
 #include "host/plugins/control.hpp"
@@ -138,6 +140,39 @@ TEST(History, IsWholeAfterSpillingAndASnapshotStaysAsItWas) {
   const Json state = Json::parse(snapshot.bytes());
   ASSERT_EQ(state["log_history"].size(), 50'000U);
   for (int step = 0; step < 50'000; ++step) ASSERT_EQ(state["log_history"][step]["step"], step);
+}
+
+TEST(Spill, KeepsEveryByteInMemoryInItsFileOrWhereItCannotWrite) {
+  const std::pair<fs::path, size_t> cases[] = {{testing::TempDir(), 1 << 20},
+                                               {fs::path(testing::TempDir()) / "not/there", 100},
+                                               {"/proc", 100}};
+  for (const auto& [folder, most] : cases) {
+    Spill spill(folder, most);
+    std::string expected;
+    for (int i = 0; i < 1000; ++i) {
+      spill.append(std::to_string(i));
+      expected += std::to_string(i);
+    }
+    std::string part(expected.size() - 7, ' ');
+    spill.read(5, part);
+    EXPECT_EQ(part, expected.substr(5, part.size()));
+    EXPECT_EQ(std::move(spill).finish().bytes, expected);
+  }
+  EXPECT_FALSE(fs::exists(cases[1].first));
+}
+
+TEST(Utf16, MayBeCutAnywhere) {
+  using namespace std::literals;
+  const std::string_view bytes = "a\0\n\0\x3D\xD8\x00\xDE\xE9\0"sv;
+  for (size_t cut = 0; cut < bytes.size(); ++cut) {
+    Utf16Decoder decoder = Utf16Decoder::for_start(bytes, "f").value();
+    const std::string start = decoder.decode(bytes.substr(0, cut));
+    EXPECT_EQ(start + decoder.decode(bytes.substr(cut)), "a\n\U0001F600é");
+    decoder.finish();
+  }
+  EXPECT_THAT(
+      [&] { decode_text(bytes.substr(0, 6), "f"); },
+      ThrowsMessage<InputError>(HasSubstr("f, line 2: its UTF-16 has half of a surrogate")));
 }
 
 TEST(Json, NamesThePlaceAndNeverQuotesTheInput) {
