@@ -1,15 +1,18 @@
 #include "base/logging.hpp"
 
+#include <spdlog/details/log_msg_buffer.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/callback_sink.h>
-#include <spdlog/sinks/ringbuffer_sink.h>
 
 #include <boost/algorithm/string/replace.hpp>
+#include <deque>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "base/console.hpp"
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "base/wording.hpp"
 
@@ -27,8 +30,12 @@ struct Log {
   spdlog::level::level_enum level = spdlog::level::info;
   spdlog::sink_ptr console = std::make_shared<spdlog::sinks::callback_sink_st>(write_to_console);
   /// A run may write to its folder only once the folder is known to be its own.
-  std::shared_ptr<spdlog::sinks::ringbuffer_sink_st> before_file =
-      std::make_shared<spdlog::sinks::ringbuffer_sink_st>(max_messages_before_file);
+  std::deque<spdlog::details::log_msg_buffer> waiting;
+  spdlog::sink_ptr before_file =
+      std::make_shared<spdlog::sinks::callback_sink_st>([this](const auto& message) {
+        if (waiting.size() == max_messages_before_file) waiting.pop_front();
+        waiting.emplace_back(message);
+      });
   spdlog::sink_ptr file = before_file;
   /// URLs from their "://" on, and what is shown for each. One comes before its own prefixes.
   std::map<std::string, std::string, std::greater<>> hidden;
@@ -92,7 +99,7 @@ void open_file(const std::filesystem::path& path, const std::string& head) {
     };
     log.file = std::make_shared<spdlog::sinks::basic_file_sink_st>(path.string(), false, handlers);
     log.file->set_pattern(fmt::format("%Y-%m-%d %H:%M:%S.%e rank {} %l %n: %v", log.rank));
-    for (const auto& message : log.before_file->last_raw()) log.file->log(message);
+    for (const auto& message : std::exchange(log.waiting, {})) log.file->log(message);
     log.file->flush();
   } catch (const spdlog::spdlog_ex& failure) {
     drop_file(failure.what());
@@ -129,6 +136,14 @@ void print(std::string_view plugin, std::string_view line) {
   console::print(line);
   for (const std::string& part : split(line, "\n"))
     send(plugin, {state().file}, spdlog::level::info, without_colors(part));
+}
+
+int report_errors(const std::function<int()>& program) try {
+  return program();
+} catch (const std::exception& failure) {
+  error(message_of(failure));
+  const auto* ours = dynamic_cast<const Error*>(&failure);
+  return ours != nullptr && ours->status() == TRAINHOST_INVALID_INPUT ? 2 : 1;
 }
 
 }  // namespace trainhost::logging

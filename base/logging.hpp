@@ -5,6 +5,7 @@
 #include <trainhost/plugin.h>
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -26,6 +27,10 @@ void hide_credentials_of(std::string_view text);
 void write(uint32_t level, std::string_view plugin, std::string_view message);
 /// A plugin's line for standard output. The file gets it too, whatever the level.
 void print(std::string_view plugin, std::string_view line);
+
+/// Returns the exit code of `program`. Its exception is logged, and gives 2 for bad input or
+/// else 1.
+int report_errors(const std::function<int()>& program);
 
 template <uint32_t Level>
 struct AtLevel {

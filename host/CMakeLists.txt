@@ -6,7 +6,7 @@ add_library(trainhost_core STATIC
   checkpoint/resume_check.cpp checkpoint/run_folder.cpp checkpoint/run_outputs.cpp
   checkpoint/run_record.cpp checkpoint/start_point.cpp checkpoint/store.cpp
   config/command_line.cpp config/dependent_keys.cpp config/keys.cpp config/load_settings.cpp
-  config/settings.cpp config/sharding_keys.cpp
+  config/settings.cpp
   data/file_identity.cpp data/held_out.cpp
   loop/events.cpp loop/history.cpp loop/plan.cpp loop/progress.cpp
   optim/greedy_rate.cpp optim/schedule.cpp
@@ -31,7 +31,7 @@ add_library(trainhost_objects OBJECT main.cpp
   checkpoint/checkpointer.cpp checkpoint/parts.cpp
   data/dataset.cpp data/run_data.cpp
   extensions/inference.cpp extensions/run.cpp extensions/tensors.cpp extensions/training.cpp
-  loop/evaluator.cpp loop/prediction_files.cpp loop/saver.cpp loop/trainer.cpp loop/training_state.cpp
+  loop/evaluator.cpp loop/saver.cpp loop/trainer.cpp loop/training_state.cpp
   loop/update.cpp
   model/allocator.cpp model/device.cpp model/model_files.cpp model/model_plugin.cpp model/network.cpp
   model/loans.cpp model/sharded_pass.cpp model/shards.cpp ranks/shared_file.cpp ranks/transfers.cpp
@@ -44,5 +44,6 @@ target_link_libraries(trainhost_objects PRIVATE trainhost_core trainhost_flat_ke
 add_executable(trainhost)
 target_link_libraries(trainhost PRIVATE trainhost_objects)
 set_target_properties(trainhost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(trainhost control_plugin generation_plugin isolator_plugin pretrained_plugin scoring_plugin)
+add_dependencies(trainhost control_plugin generation_plugin isolator_plugin pretrained_plugin scoring_plugin
+  sharding_configs_plugin)
 install(TARGETS trainhost RUNTIME DESTINATION bin)

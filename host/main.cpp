@@ -4,9 +4,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
-#include <trainhost/cpp/error.hpp>
 #include <vector>
 
+#include "base/interfaces/foreign_configs.hpp"
 #include "base/logging.hpp"
 #include "host/app/application.hpp"
 #include "host/app/flush.hpp"
@@ -49,6 +49,13 @@ void exec_tool(char** argv) {
   }
 }
 
+void translate_foreign_configs(Settings& settings) {
+  const auto holds_one = [](const Setting* key) { return key->has(any_form) && key->is_set(); };
+  if (std::ranges::none_of(settings.all(), holds_one)) return;
+  PluginSet plugins;
+  PluginObject<ForeignConfigs>(plugins, {})->translate(settings.finder());
+}
+
 int run(std::vector<std::string> args) {
   for (const std::string& arg : args) logging::hide_credentials_of(arg);
   if (!args.empty() && args[0] == "generate") return generate({args.begin() + 1, args.end()});
@@ -61,7 +68,7 @@ int run(std::vector<std::string> args) {
   if (!line) return 0;
   signals::install();
   if (flushes) return flush(*line, true);
-  load_settings(*line, settings);
+  load_settings(*line, settings, translate_foreign_configs);
   {
     Application application(*line, settings);
     const int code = application.run();
@@ -76,14 +83,8 @@ int run(std::vector<std::string> args) {
 int main(int argc, char** argv) {
   trainhost::fill_closed_streams();
   trainhost::skip_libtorch_teardown();
-  try {
+  return trainhost::logging::report_errors([&] {
     trainhost::exec_tool(argv);
     return trainhost::run({argv + 1, argv + argc});
-  } catch (const trainhost::Error& error) {
-    trainhost::logging::error(error.what());
-    return error.status() == TRAINHOST_INVALID_INPUT ? 2 : 1;
-  } catch (const std::exception& error) {
-    trainhost::logging::error(error.what());
-    return 1;
-  }
+  });
 }

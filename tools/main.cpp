@@ -32,13 +32,6 @@ int dispatch(const std::vector<std::string>& args) {
 }  // namespace trainhost
 
 int main(int argc, char** argv) {
-  try {
-    return trainhost::dispatch({argv + 1, argv + argc});
-  } catch (const trainhost::Error& error) {
-    trainhost::logging::error(error.what());
-    return error.status() == TRAINHOST_INVALID_INPUT ? 2 : 1;
-  } catch (const std::exception& error) {
-    trainhost::logging::error(error.what());
-    return 1;
-  }
+  return trainhost::logging::report_errors(
+      [&] { return trainhost::dispatch({argv + 1, argv + argc}); });
 }

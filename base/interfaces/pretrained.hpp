@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/files.hpp"
-#include "base/json.hpp"
+#include "base/setting.hpp"
 
 namespace trainhost {
 
@@ -48,10 +48,7 @@ class Pretrained {
   static constexpr const char* id = "pretrained";
 
   struct Request {
-    /// A setting, and an error about one that names where it was given.
-    std::function<Json(const std::string& key)> setting;
-    std::function<void(const std::string& key, const std::string& problem)> refuse;
-    std::function<bool(const std::string& key)> was_given;
+    FindSetting key;
     /// The folder of an id that comes from the key; empty if no plugin downloads. `what` is a
     /// TRAINHOST_FETCH_*.
     std::function<fs::path(const std::string& key, const std::string& id, uint32_t what)> download;
@@ -68,7 +65,7 @@ class Pretrained {
   /// The names that may lie beside weights and config, but for those that the run reads from
   /// output_dir: they stay as they are.
   [[nodiscard]] virtual std::vector<std::string> companion_names() const = 0;
-  /// The files that the run reads from the folder that a key names.
+  /// The files that the run reads from the folder that a key names; the folder itself for data.
   [[nodiscard]] virtual std::vector<fs::path> files_read(const std::string& key,
                                                          const fs::path& folder) const = 0;
   /// The file itself, or a folder's weights files. Throws for a folder with none, if `required`.
@@ -77,8 +74,11 @@ class Pretrained {
   [[nodiscard]] virtual bool is_embedding(const std::string& parameter) const = 0;
 
   /// Called once, before the functions below. `own_weights` is the folder of this run's checkpoint
-  /// or final model, or empty.
-  [[nodiscard]] virtual ModelSource resolve(const fs::path& own_weights) = 0;
+  /// or final model, or empty, and `own` is its record.
+  [[nodiscard]] virtual ModelSource resolve(const fs::path& own_weights,
+                                            const TrainedModel& own) = 0;
+  /// Whether a resumed run's config may differ in a member, which has a dotted name.
+  [[nodiscard]] virtual bool may_change(const std::string& member) const = 0;
   /// Refuses a tokenizer other than the one saved in `folder`. `ending` closes the message.
   virtual void require_same_tokenizer(const fs::path& folder, bool has_same_file,
                                       const std::string& ending) const = 0;

@@ -5,6 +5,7 @@
 #include <span>
 #include <trainhost/torch/model.hpp>
 
+#include "base/files.hpp"
 #include "base/json.hpp"
 
 namespace trainhost {
@@ -47,14 +48,13 @@ class Scorer {
 
   /// The column of a batch that says which of a row's positions have a prediction.
   [[nodiscard]] virtual const char* mask_name() const { return "attention_mask"; }
-  /// The members of one row's line in predictions.jsonl. `output` is the model's, in float32 or
-  /// float64, and `mask` is the row's or undefined.
-  [[nodiscard]] virtual Json prediction(const at::Tensor& output, const at::Tensor& mask) const = 0;
 
-  /// Adds such a line, with its "index" and any "id", to a table for spreadsheets, which starts
-  /// empty. Predictions that fit no table leave it so.
-  virtual void add_to_table(const Json& /*line*/, const std::string& /*id_column*/,
-                            std::string& /*table*/) const {}
+  /// Sees a batch's "predictions", "mask", lines and ids.
+  using Viewer = std::function<void(const Batch& outputs)>;
+  /// `pass` shows each batch in order, and returns false if it was cut short. Nothing is written
+  /// then.
+  virtual void write_predictions(const fs::path& folder, const std::string& id_column,
+                                 const std::function<bool(const Viewer&)>& pass) const = 0;
 };
 
 }  // namespace trainhost

@@ -121,12 +121,7 @@ Pretrained::Request pretrained_request(const Settings& settings, PluginRegistry&
     if (std::optional<fs::path> folder = fetch(*hub, what, id)) return *folder;
     setting.refuse("{} is no local path and was not found on the Hub: {}", id, hub->error("fetch"));
   };
-  return {[&](const std::string& key) { return settings.find(key)->json(); },
-          [&](const std::string& key, const std::string& problem) {
-            settings.find(key)->refuse("{}", problem);
-          },
-          [&](const std::string& key) { return settings.find(key)->was_given(); }, download,
-          RunRecord::read};
+  return {settings.finder(), download, RunRecord::read};
 }
 
 Components::Components(const Settings& settings, PluginRegistry& registry, PluginSet& plugins,
@@ -134,7 +129,7 @@ Components::Components(const Settings& settings, PluginRegistry& registry, Plugi
                        const fs::path& own_weights)
     : device(Device::set_up(settings.hardware, settings.run.seed(), coordinator.world)),
       own(RunRecord::read(own_weights)),
-      source(pretrained.resolve(own_weights)),
+      source(pretrained.resolve(own_weights, own)),
       model_plugin(settings.model, source, registry),
       data(open_data(settings, registry, plugins, source, own.exists())),
       optimizer_choice(settings.run.do_train()

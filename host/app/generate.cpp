@@ -87,7 +87,7 @@ std::optional<Arguments> parse(const std::vector<std::string>& args, const Setti
 
 }  // namespace
 
-int generate(const std::vector<std::string>& args) try {
+int generate(const std::vector<std::string>& args) {
   Settings settings;
   const std::optional<Arguments> arguments = parse(args, settings);
   if (!arguments) return 0;
@@ -104,8 +104,6 @@ int generate(const std::vector<std::string>& args) try {
   const Autocast autocast(model.device);
   generator->print_continuation(arguments->for_plugin, [&] { model.load_weights(); });
   return 0;
-} catch (const c10::Error& error) {
-  throw Error(message_of(error));
 }
 
 }  // namespace trainhost

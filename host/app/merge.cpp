@@ -28,7 +28,7 @@ CommandLine parse_merge_flags(const std::vector<std::string>& args, const Settin
 
 }  // namespace
 
-int merge(const std::vector<std::string>& args) try {
+int merge(const std::vector<std::string>& args) {
   if (std::ranges::count(args, "--help") + std::ranges::count(args, "-h") > 0) {
     console::print(
         fmt::format("usage: {}\n\nWrites a whole model that does what the adapter does on its "
@@ -60,8 +60,6 @@ int merge(const std::vector<std::string>& args) try {
   for (const OutputFile& file : model.files.export_merged(type)) file.write_into(folder);
   logging::info("The merged model is in " + short_path(folder));
   return 0;
-} catch (const c10::Error& error) {
-  throw Error(message_of(error));
 }
 
 }  // namespace trainhost

@@ -43,7 +43,7 @@ struct StoredModel {
   }
 
   ModelSource resolve() {
-    ModelSource found = pretrained->resolve({});
+    ModelSource found = pretrained->resolve({}, {});
     if (found.is_file || found.config.contains("model_name_or_path")) {
       throw input_error(
           "{} is a model file or was trained from one, and those are built only beside data. Have "

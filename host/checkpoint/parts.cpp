@@ -1,6 +1,7 @@
 #include "host/checkpoint/parts.hpp"
 
 #include "host/ranks/shared_file.hpp"
+#include "host/ranks/transfers.hpp"
 
 namespace trainhost {
 namespace {
@@ -17,10 +18,8 @@ size_t total_bytes(const std::vector<TensorPart>& tensors) {
 
 void CheckpointWriter::add_rank_tensors(std::string file_name, std::vector<NamedTensor> own) {
   std::vector<NamedTensor> all;
-  int rank = 0;
-  for (const std::string& part : world.all_gather(tensor_output("", std::move(own)).bytes())) {
-    for (const StoredTensor& stored : parse_safetensors(part, "a rank's state"))
-      all.push_back({rank_prefix(rank) + stored.name, to_tensor(stored)});
+  for (int rank = 0; const auto& tensors : all_gather(world, std::move(own))) {
+    for (const auto& [name, tensor] : tensors) all.push_back({rank_prefix(rank) + name, tensor});
     ++rank;
   }
   files.push_back(tensor_output(std::move(file_name), std::move(all)));

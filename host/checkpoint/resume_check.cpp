@@ -143,10 +143,7 @@ void ResumeCheck::require_same_config() const {
   list_changes("the model's config", pretrained_.saved_config(saved_.config), current_.config, true,
                changes);
   for (const Change& change : changes) {
-    if (change.name.ends_with("_version") || change.name.ends_with("_name_or_path")) continue;
-    if (change.name.ends_with(".revision")) continue;  // the weights have been compared
-    // It follows from the graph and the data, and 1.0.0 could get it wrong.
-    if (change.name.ends_with(".class_axis")) continue;
+    if (pretrained_.may_change(change.name)) continue;
     if (!change.name.ends_with(".graph_checksum")) refuse(change, fixed_advice);
     if (change.before.is_null()) continue;  // the files have been compared instead
     settings_.model.model_name_or_path.refuse("has another graph than {}. {}", when_, fixed_advice);

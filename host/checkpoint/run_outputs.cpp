@@ -82,10 +82,8 @@ void RunOutputs::refuse_inputs_in(const fs::path& path, const std::string& what_
     const fs::path place = key->json().get<std::string>();
     std::error_code unreadable;
     if (!fs::exists(place, unreadable)) continue;
-    const bool is_model_folder =
-        fs::is_directory(place) && key->group == settings_->model.options.group;
     for (const fs::path& file :
-         is_model_folder ? pretrained_->files_read(key->name, place) : std::vector{place}) {
+         fs::is_directory(place) ? pretrained_->files_read(key->name, place) : std::vector{place}) {
       if (lies_in(file, path)) key->refuse("reads {}", problem);
     }
   }

@@ -32,7 +32,7 @@ constexpr const char* footer =
 /// We do not know the types of Trainer's other keys, so all pass but those that name a file.
 bool is_switch(const Settings& settings, const std::string& key) {
   if (const Setting* setting = settings.find(key)) return setting->type == TRAINHOST_TYPE_BOOL;
-  return find_unused_key(key) != nullptr && key != "deepspeed" && !key.ends_with("_config");
+  return find_unused_key(key) != nullptr && !key.ends_with("_config");
 }
 
 std::string unknown_flag(const Settings& settings, const std::string& name) {

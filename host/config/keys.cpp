@@ -171,9 +171,6 @@ void Settings::add_host_keys() {
   add(hardware.tuned_kernels, {"tuned_kernels", "true", "Use the tuned CPU paths; false takes the plain LibTorch ones"});
   add(hardware.collective, {"collective", "mpi", "The plugin that connects the ranks under a launcher; by default nccl if each has a GPU"});
   add(hardware.shard, {"shard", "none", "What the ranks divide among them: the optimizer's state, also the gradients, or also the weights", 0, "none|optimizer|gradients|weights"});
-  add(hardware.fsdp, {"fsdp", unset, "Trainer's FSDP options, which set shard"});
-  add(hardware.fsdp_config, {"fsdp_config", unset, "More of them: a JSON file or an object", input_path});
-  add(hardware.deepspeed, {"deepspeed", unset, "A DeepSpeed JSON file or object, which sets shard and the keys that it has values for", input_path});
   add(hardware.ddp_bucket_cap_mb, {"ddp_bucket_cap_mb", "25", "Megabytes of gradients reduced at a time", 0, any, 0, 1 << 20});
   add(hardware.ddp_timeout, {"ddp_timeout", "1800", "Seconds to wait for another rank before the job fails", 0, any, 0.001, 1e9});
   // clang-format on

@@ -18,7 +18,8 @@ bool is_empty_text(const Json& value) {
 }
 
 /// Trainer takes a boolean for these text keys, and JSON text for an object.
-Json translate_trainer_forms(const std::string& key, Json value) {
+Json translate_trainer_forms(const Setting& setting, Json value) {
+  const std::string& key = setting.name;
   const std::string word =
       to_lower(value.is_string() ? value.get<std::string>() : dump_json(value));
   if (key == "include_num_input_tokens_seen" && (word == "true" || word == "false")) {
@@ -30,17 +31,12 @@ Json translate_trainer_forms(const std::string& key, Json value) {
   if (key == "lr_scheduler_kwargs" && value.is_string()) {
     return value_from_text(value.get<std::string>(), TRAINHOST_TYPE_OBJECT);
   }
-  if (key == "fsdp" || key == "fsdp_config" || key == "deepspeed") {
+  if (setting.has(any_form)) {
     if (value.empty() || value == 0 || word == "false" || word == "no" || word == "none")
       return nullptr;
     if (value.is_array() &&
         std::ranges::all_of(value, [](const Json& each) { return each.is_string(); }))
       return join(value.get<std::vector<std::string>>(), " ");
-    // What Trainer fills in when there is none.
-    if (value.is_object() && key == "fsdp_config" &&
-        std::ranges::all_of(value, [](const Json& each) { return each == false || each == 0; }) &&
-        !value.contains("reshard_after_forward"))
-      return nullptr;
     return value.is_string() ? value : Json(dump_json(value));
   }
   if (key == "optim" && (word == "adamw_hf" || word == "paged_adamw_32bit")) {
@@ -191,7 +187,7 @@ class Reader {
       Setting* setting = settings_.find(key);
       if (setting == nullptr) return accept_unused(key, value, origin);
       setting->origin = origin;
-      setting->set(checked(*setting, translate_trainer_forms(key, value)));
+      setting->set(checked(*setting, translate_trainer_forms(*setting, value)));
     } catch (const InputError& error) {
       errors_.emplace_back(error.what());
     }
@@ -327,7 +323,7 @@ void read_settings(const CommandLine& line, Settings& settings) {
   const Reader reader(line, settings);
 }
 
-void load_settings(const CommandLine& line, Settings& settings) {
+void load_settings(const CommandLine& line, Settings& settings, const Translate& translate) {
   const Reader reader(line, settings);
   const auto is_set = [&](const char* key) {
     return settings.find(key) != nullptr && settings.find(key)->is_set();
@@ -342,7 +338,7 @@ void load_settings(const CommandLine& line, Settings& settings) {
   for (const Assignment& assignment : line.assignments) set_option(settings, assignment);
   if (!reader.ignored_keys.empty())
     logging::info("These keys make no difference in trainhost: " + join(reader.ignored_keys));
-  resolve_sharding_keys(settings);
+  if (translate) translate(settings);
   resolve_dependent_keys(settings);
 }
 

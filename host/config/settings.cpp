@@ -3,14 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "base/logging.hpp"
 #include "base/wording.hpp"
 
 namespace trainhost {
-
-void Setting::warn_of_no_effect(const std::string& reason) const {
-  if (was_changed()) logging::warn("{} has no effect, because {}", at_origin(name), reason);
-}
 
 Settings::Settings(const fs::path& plugin_keys) {
   add_host_keys();
@@ -31,11 +26,10 @@ void Settings::add_plugin_key(const Json& declared) {
     known->help = declared.at("help");
     return;
   }
-  const std::map<std::string, uint32_t> traits = {{"input_path", input_path},
-                                                  {"output_path", output_path},
-                                                  {"fixed_in_run", fixed_in_run},
-                                                  {"for_plugins", for_plugins},
-                                                  {"changes_weights", changes_weights}};
+  const std::map<std::string, uint32_t> traits = {
+      {"input_path", input_path},           {"output_path", output_path},
+      {"fixed_in_run", fixed_in_run},       {"for_plugins", for_plugins},
+      {"changes_weights", changes_weights}, {"any_form", any_form}};
   Setting& setting = plugin_keys_.emplace_back(type_named(declared.at("type").get<std::string>()));
   setting.name = declared.at("name");
   setting.group = declared.at("group");

@@ -8,7 +8,7 @@
 
 #include "base/files.hpp"
 #include "base/install_paths.hpp"
-#include "host/config/setting.hpp"
+#include "base/setting.hpp"
 
 namespace trainhost {
 
@@ -80,7 +80,7 @@ struct LoggingSettings {
 struct HardwareSettings {
   BoolSetting use_cpu, bf16, fp16, tf32, full_determinism, tuned_kernels;
   IntSetting num_threads;
-  TextSetting collective, shard, fsdp, fsdp_config, deepspeed;
+  TextSetting collective, shard;
   FloatSetting ddp_bucket_cap_mb, ddp_timeout;
 };
 
@@ -93,6 +93,9 @@ class Settings {
   [[nodiscard]] const std::vector<Setting*>& all() const { return all_; }
   /// Null for an unknown key.
   [[nodiscard]] Setting* find(std::string_view key) const;
+  [[nodiscard]] FindSetting finder() const {
+    return [this](std::string_view key) -> Setting& { return *find(key); };
+  }
 
   /// Whether the run needs validation data.
   [[nodiscard]] bool evaluates() const;

@@ -5,10 +5,9 @@
 #include <chrono>
 #include <numeric>
 
-#include "base/tensor_file.hpp"
 #include "base/text.hpp"
 #include "host/loop/measures.hpp"
-#include "host/loop/prediction_files.hpp"
+#include "host/ranks/transfers.hpp"
 
 namespace trainhost {
 namespace {
@@ -24,13 +23,8 @@ std::vector<Batch> gather(World& world, Batch own, bool keeps_outputs) {
   if (world.size() == 1) return {std::move(own)};
   std::vector<Batch> all(world.size());
   if (!keeps_outputs) return all;
-  const std::vector<std::string> parts = world.all_gather(tensor_output("", own.columns).bytes());
-  for (size_t rank = 0; rank < all.size(); ++rank) {
-    for (const StoredTensor& stored :
-         parse_safetensors(parts[rank], "another rank's predictions")) {
-      all[rank].columns.push_back({stored.name, to_tensor(stored)});
-    }
-  }
+  for (size_t rank = 0; auto& columns : all_gather(world, std::move(own.columns)))
+    all[rank++].columns = std::move(columns);
   return all;
 }
 
@@ -245,7 +239,7 @@ std::optional<Record> Evaluator::predict(const fs::path& folder) {
     return record.has_value();
   };
   if (world_.is_main()) {
-    write_predictions(folder, scorer_, data_.test->dataset().schema.id_column, run);
+    scorer_.write_predictions(folder, data_.test->dataset().schema.id_column, run);
   } else {
     run(nullptr);
   }

@@ -36,7 +36,7 @@ class Evaluator {
   at::Tensor shown_predictions, shown_labels;
 
  private:
-  using Viewer = std::function<void(const Batch& outputs)>;
+  using Viewer = Scorer::Viewer;
   /// Over batches and ranks.
   struct Sums {
     /// The loss of each row, the rows that have one, and the window of the model's measures.

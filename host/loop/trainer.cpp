@@ -295,11 +295,11 @@ TrainingResult Trainer::summarize() {
   const int64_t step = progress_.global_step;
   TrainingResult result;
   if (update_.has_diverged()) {
-    result.ending = {TRAINHOST_EXIT_FAILED, 1,
-                     fmt::format("stopped at step {} after {} updates in a row with a non-finite "
-                                 "loss or gradient; none reached "
-                                 "the weights. Check the data, or lower learning_rate",
-                                 step, progress_.nonfinite_streak)};
+    result.ending = {
+        TRAINHOST_EXIT_FAILED, 1,
+        fmt::format("stopped at step {} after {} updates in a row with a non-finite loss or "
+                    "gradient; none reached the weights. Check the data, or lower learning_rate",
+                    step, progress_.nonfinite_streak)};
   } else if (stops_training_ && step < plan_.total_steps) {
     const StopRequest request = coordinator_.stop_request();
     result.stopped_by = request.plugin;

@@ -56,8 +56,7 @@ Device Device::set_up(const HardwareSettings& settings, int64_t seed, World& wor
     if (gpus > 1 && world.size() == 1) {
       logging::warn(
           "this run uses one of the {0} GPUs, so its batch is 1/{0} of Trainer's. To use all, "
-          "start "
-          "it with mpirun -n {0}; to choose one, set CUDA_VISIBLE_DEVICES",
+          "start it with mpirun -n {0}; to choose one, set CUDA_VISIBLE_DEVICES",
           gpus);
     }
   } else if (settings.tf32()) {

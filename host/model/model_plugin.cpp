@@ -63,8 +63,7 @@ ModelPlugin::ModelPlugin(const ModelSettings& settings, const ModelSource& sourc
     if (!found) {
       key.refuse(
           "needs the model type \"{}\", and the plugins have: {}. Export any other with "
-          "torch.export, "
-          "and name that file ({})",
+          "torch.export, and name that file ({})",
           type, list("model"), list("model_file"));
     }
   }

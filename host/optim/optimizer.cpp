@@ -93,8 +93,7 @@ bool OptimizerChoice::needs_whole_tensors(const Setting& shard) const {
   if (library.extension<trainhost_state_ext>(TRAINHOST_EXT_STATE, 0) == nullptr) return true;
   shard.refuse(
       "gives each rank a part of the parameters, and the optimizer {} keeps a state that may "
-      "depend "
-      "on all of them. Remove shard, or give the plugin one of the flags in ext/optimizer.h",
+      "depend on all of them. Remove shard, or give the plugin one of the flags in ext/optimizer.h",
       name);
 }
 

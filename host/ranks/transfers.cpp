@@ -3,9 +3,20 @@
 #include <ATen/ATen.h>
 #include <ATen/DeviceAccelerator.h>
 
+#include "base/tensor_file.hpp"
 #include "base/tensor_types.hpp"
 
 namespace trainhost {
+
+std::vector<std::vector<NamedTensor>> all_gather(World& world, std::vector<NamedTensor> own) {
+  std::vector<std::vector<NamedTensor>> all;
+  for (const std::string& bytes : world.all_gather(tensor_output("", std::move(own)).bytes())) {
+    std::vector<NamedTensor>& tensors = all.emplace_back();
+    for (const StoredTensor& stored : parse_safetensors(bytes, "a rank's tensors"))
+      tensors.push_back({stored.name, to_tensor(stored)});
+  }
+  return all;
+}
 
 void Transfers::start(const at::Tensor& tensor, bool is_buffered,
                       const std::function<void(const DLTensor&)>& send) {

@@ -1,11 +1,14 @@
 // Tensors on their way between ranks, from whichever device.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include <trainhost/torch/model.hpp>
 
 #include "host/ranks/world.hpp"
 
 namespace trainhost {
+
+/// Each rank's tensors, by rank, as copies on the CPU. Their names and shapes may differ.
+std::vector<std::vector<NamedTensor>> all_gather(World& world, std::vector<NamedTensor> own);
 
 /// Each takes a contiguous tensor, which must be left alone until `wait` returns.
 class Transfers {

@@ -149,8 +149,8 @@ Span ChatFormat::find_turn(const Conversation& conversation, size_t index,
   if (words == std::string::npos || (!is_own_header && same != words)) {
     throw input_error(
         "the assistant's words of message {} cannot be told apart in what {} writes. Put {{% "
-        "generation %}} "
-        "and {{% endgeneration %}} around them, and name that template in chat_template_path",
+        "generation %}} and {{% endgeneration %}} around them, and name that template in "
+        "chat_template_path",
         index + 1, template_for(conversation).origin);
   }
   if (index + 1 == conversation.messages.size()) return {begin, whole.size()};

@@ -232,8 +232,7 @@ Tokenizer parse_tokenizer(const Json& definition, const Json& config, std::strin
   } catch (const InputError& error) {
     throw input_error(
         "{}: {}. BPE, Unigram and WordPiece are built in; for another tokenizer, write rows of "
-        "input_ids "
-        "to a JSON Lines file and train on that",
+        "input_ids to a JSON Lines file and train on that",
         origin, error.what());
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();

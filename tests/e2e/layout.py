@@ -39,7 +39,7 @@ NAMES = [
     *("causal lm", "masked lm", "classification", "classifier", "regression"),
     *("perplexity", "accuracy", "bce", "mse", "cross entropy", "num labels"),
     *("vocab", "vocabulary", "tokenizer.json", "tokenizer config", "bpe", "sentencepiece", "chat template"),
-    *("block size", "tsv", "npz", "json lines"),
+    *("block size", "tsv", "npz", "json lines", "deepspeed", "fsdp"),
 ]
 # Plugins whose names are also plain words, or name the checkpoint's own format. They count only where they name
 # the plugin: as a whole string, after "data:", as libNAME, or before "reader" or "plugin".

@@ -238,7 +238,8 @@ def test_fsdp_and_deepspeed_map_onto_shard(trainhost, settings, stage):
         ({"deepspeed": {"optimizer": {"type": "Lamb"}}}, "optimizer.type"),
         ({"deepspeed": ZERO}, "optimizer.params.lr"),
         ({"deepspeed": {"gradient_clipping": "much"}}, "gradient_clipping"),
-        ({"deepspeed": "missing.json"}, "no file"),
+        ({"deepspeed": "missing.json"}, "deepspeed names missing.json, which is no file"),
+        ({"fsdp": ["full_shard", "offload"]}, "has offload, of which trainhost has no counterpart"),
     ],
 )
 def test_what_has_no_counterpart_is_refused_by_name(trainhost, settings, named):

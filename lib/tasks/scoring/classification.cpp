@@ -46,7 +46,7 @@ Json class_names(const Json& config) {
   return names.empty() || names[0] == "LABEL_0" ? Json::array() : names;
 }
 
-class Classification : public Scorer {
+class Classification : public TaskScorer {
  public:
   Classification(const Json& config, std::string name, bool measures)
       : names_(class_names(config)),
@@ -296,12 +296,12 @@ class TokenClassification final : public Classification {
 
 }  // namespace
 
-std::unique_ptr<Scorer> make_classification_scorer(const Json& config, std::string name,
-                                                   bool measures) {
+std::unique_ptr<TaskScorer> make_classification_scorer(const Json& config, std::string name,
+                                                       bool measures) {
   return std::make_unique<Classification>(config, std::move(name), measures);
 }
 
-std::unique_ptr<Scorer> make_token_scorer(const Json& config, bool measures) {
+std::unique_ptr<TaskScorer> make_token_scorer(const Json& config, bool measures) {
   return std::make_unique<TokenClassification>(config, measures);
 }
 

@@ -19,7 +19,7 @@ Json learned(const Json& config, const std::string& key) {
 }
 
 /// For a model whose outputs mean nothing to us.
-class LossOnly final : public Scorer {
+class LossOnly final : public TaskScorer {
  public:
   [[nodiscard]] std::string task_name() const override { return "other"; }
   [[nodiscard]] Json prediction(const at::Tensor& output,
@@ -29,7 +29,7 @@ class LossOnly final : public Scorer {
 };
 
 /// With several targets, each metric is the mean of theirs.
-class Regression final : public Scorer {
+class Regression final : public TaskScorer {
  public:
   Regression(const Json& config, bool measures)
       : targets_(learned(config, "label_columns")),
@@ -106,7 +106,7 @@ class Regression final : public Scorer {
   bool is_padded_, measures_;
 };
 
-class CausalLm : public Scorer {
+class CausalLm : public TaskScorer {
  public:
   /// Trainer does not log the perplexity, so an evaluation has it only to rank by.
   explicit CausalLm(bool logs_perplexity) : logs_perplexity_(logs_perplexity) {}
@@ -169,7 +169,8 @@ std::string classification_name(const Json& config) {
 
 }  // namespace
 
-std::unique_ptr<Scorer> make_scorer(const Scorer::Request& request, const ScoringOptions& options) {
+std::unique_ptr<TaskScorer> make_scorer(const Scorer::Request& request,
+                                        const ScoringOptions& options) {
   const bool measures = !options.prediction_loss_only;
   const bool ranks_by_perplexity = options.metric_for_best_model.ends_with("_perplexity");
   switch (request.task) {

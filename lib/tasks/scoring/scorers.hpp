@@ -1,7 +1,7 @@
 // The metrics and the predictions of each task.
 #pragma once
 
-#include "base/interfaces/scorer.hpp"
+#include "lib/tasks/scoring/task_scorer.hpp"
 
 namespace trainhost {
 
@@ -10,6 +10,7 @@ struct ScoringOptions {
   std::string metric_for_best_model;
 };
 
-std::unique_ptr<Scorer> make_scorer(const Scorer::Request& request, const ScoringOptions& options);
+std::unique_ptr<TaskScorer> make_scorer(const Scorer::Request& request,
+                                        const ScoringOptions& options);
 
 }  // namespace trainhost

@@ -38,14 +38,12 @@ Server read_server(Host host, std::vector<std::string>& secrets) {
   if (azure && !from_environment({"MLFLOW_TRACKING_TOKEN"})) {
     throw InputError(
         "Azure ML needs MLFLOW_TRACKING_TOKEN, which a job is given. Outside a job, set it to the "
-        "output "
-        "of: az account get-access-token --query accessToken --output tsv");
+        "output of: az account get-access-token --query accessToken --output tsv");
   }
   if (!http::parse_url(uri.value)) {
     throw input_error(
         "{}. Set MLFLOW_TRACKING_URI or tracking_uri to a server's http, https or azureml address; "
-        "`mlflow "
-        "server` starts one on http://127.0.0.1:5000",
+        "`mlflow server` starts one on http://127.0.0.1:5000",
         uri ? fmt::format("{} is {:?}, and only a server can be logged to", uri.source,
                           http::redact(uri.value))
             : "no tracking server is named");

@@ -52,8 +52,7 @@ std::unique_ptr<Store> open_store(const std::string& location, Host host,
   if (scheme == "az") return open_azure_store(location, host, limits);
   throw input_error(
       "cannot use {}: name a folder, or a URL that starts with s3://, gs://, az://, https://, "
-      "http:// or "
-      "file://",
+      "http:// or file://",
       http::redact(location));
 }
 

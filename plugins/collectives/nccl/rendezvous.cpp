@@ -93,8 +93,7 @@ std::unique_ptr<Rendezvous> Rendezvous::join(trainhost_world& world, double time
   if (environment("MASTER_ADDR").empty()) {
     throw InputError(
         "the ranks cannot find each other. Set MASTER_ADDR to the machine of rank 0, or start the "
-        "run "
-        "with torchrun, MPICH's mpirun or srun --mpi=pmi2");
+        "run with torchrun, MPICH's mpirun or srun --mpi=pmi2");
   }
   return std::make_unique<StoreRendezvous>(world, timeout_seconds);
 }

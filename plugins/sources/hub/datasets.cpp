@@ -74,8 +74,7 @@ class Dataset final : public Datasets {
   [[noreturn]] void refuse_offline(const std::string& what) const {
     throw input_error(
         "\"{}\" is neither a path that exists nor in the cache {}, and the Hub is offline. Check "
-        "the "
-        "spelling, the network and HF_HUB_OFFLINE",
+        "the spelling, the network and HF_HUB_OFFLINE",
         what, cache_->root().string());
   }
 

@@ -21,11 +21,11 @@ constexpr std::pair<const char*, const char*> keys[] = {
 
 /// As PEFT has it: one text is all-linear or a regular expression.
 Json peft_value(const Pretrained::Request& request, const std::string& key) {
-  Json value = request.setting(key);
+  Json value = request.key(key).json();
   if (!value.is_array()) return value;
   std::vector<std::string> names;
   for (const Json& item : value) {
-    if (!item.is_string()) request.refuse(key, "must list names of modules, such as q_proj");
+    if (!item.is_string()) request.key(key).refuse("must list names of modules, such as q_proj");
     for (const std::string& name : split(item.get<std::string>(), " ")) names.push_back(name);
   }
   if (key == "lora_target_modules" && names.size() == 1 &&
@@ -74,8 +74,7 @@ Json read_adapter(const fs::path& folder) {
     if (harmless.contains(name) && (harmless[name].is_null() || harmless[name] == value)) continue;
     throw input_error(
         "{}: {} is {:.60}, and trainhost has only plain LoRA. Merge it with PEFT's "
-        "merge_and_unload, "
-        "and name the result",
+        "merge_and_unload, and name the result",
         file.string(), name, dump_json(value));
   }
   return adapter;
@@ -85,18 +84,18 @@ Json choose_adapter(const Host& host, const Pretrained::Request& request, Json s
   const bool is_stored = !stored.is_null();
   for (const auto& [key, name] : keys) {
     const Json value = peft_value(request, key);
-    if (!is_stored && request.setting("use_peft") != true) {
-      if (request.was_given(key))
+    if (!is_stored && request.key("use_peft").json() != true) {
+      if (request.key(key).was_given())
         host.warn(fmt::format("{} has no effect, because use_peft is not set", key));
-    } else if (!is_stored || (request.was_given(key) && key == std::string_view("lora_dropout"))) {
+    } else if (!is_stored ||
+               (request.key(key).was_given() && key == std::string_view("lora_dropout"))) {
       stored[name] = value;
-    } else if (request.was_given(key) && !value.is_null() && value != "all-linear" &&
+    } else if (request.key(key).was_given() && !value.is_null() && value != "all-linear" &&
                as_set(value) != as_set(stored.value(name, Json()))) {
-      request.refuse(
-          key,
-          fmt::format("is {}, and the adapter that the run goes on with has {}. Remove the key, "
-                      "or name the base model to start a new adapter",
-                      dump_json(value), dump_json(stored.value(name, Json()))));
+      request.key(key).refuse(
+          "is {}, and the adapter that the run goes on with has {}. Remove the key, "
+          "or name the base model to start a new adapter",
+          dump_json(value), dump_json(stored.value(name, Json())));
     }
   }
   if (!stored.is_null()) stored["format"] = adapter_format;

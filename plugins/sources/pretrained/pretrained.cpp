@@ -56,6 +56,7 @@ class TransformersFolder final : public Pretrained {
                                                  const fs::path& folder) const override {
     if (key == "tokenizer_name") return {folder / "tokenizer.json"};
     if (key == "config_name") return {folder / "config.json"};
+    if (key != "model_name_or_path" && key != "model_weights") return {folder};
     return {folder / weights_name, folder / shard_index_name, folder / "config.json",
             folder / adapter_weights_name};
   }
@@ -78,12 +79,12 @@ class TransformersFolder final : public Pretrained {
     return mentions("embed") || mentions(".wte.") || mentions(".wpe.");
   }
 
-  [[nodiscard]] ModelSource resolve(const fs::path& own_weights) override {
+  [[nodiscard]] ModelSource resolve(const fs::path& own_weights, const TrainedModel& own) override {
     fs::path model = localize("model_name_or_path", TRAINHOST_FETCH_MODEL);
     fs::path config = localize("config_name", TRAINHOST_FETCH_CONFIG);
     const fs::path weights = localize("model_weights", TRAINHOST_FETCH_MODEL);
-    if (request_.setting("sft") == true)
-      changes_ = TokenizerChanges::read([&](const char* key) { return request_.setting(key); });
+    if (request_.key("sft").json() == true)
+      changes_ = TokenizerChanges::read([&](const char* key) { return request_.key(key).json(); });
     fs::path adapter_folder;
     for (const fs::path& each : {model.empty() ? own_weights : model, weights}) {
       if (is_adapter_folder(each)) adapter_folder = each;
@@ -91,20 +92,20 @@ class TransformersFolder final : public Pretrained {
     const Json adapter = choose_adapter(
         host_, request_, adapter_folder.empty() ? Json() : read_adapter(adapter_folder));
     if (!own_weights.empty() && is_adapter_folder(own_weights) == adapter.is_null()) {
-      request_.refuse(
-          "use_peft",
-          fmt::format(
+      request_.key("use_peft")
+          .refuse(
               "must be {}, as it was when {} was saved. Put it back, or choose another output_dir",
-              adapter.is_null(), own_weights.string()));
+              adapter.is_null(), own_weights.string());
     }
     if (!adapter.is_null()) {
       if (!config.empty() || (!weights.empty() && weights != adapter_folder)) {
-        request_.refuse(config.empty() ? "model_weights" : "config_name",
-                        "cannot go with an adapter, which names its base by one folder. Name that "
-                        "in model_name_or_path");
+        request_.key(config.empty() ? "model_weights" : "config_name")
+            .refuse(
+                "cannot go with an adapter, which names its base by one folder. Name that "
+                "in model_name_or_path");
       }
       return resolve_adapter(adapter, adapter_folder, is_adapter_folder(model) ? fs::path() : model,
-                             own_weights);
+                             own_weights, own);
     }
     if (const std::string type = text_of("dtype"); type.ends_with("16"))
       host_.info(fmt::format(
@@ -114,12 +115,11 @@ class TransformersFolder final : public Pretrained {
     const fs::path model_folder = source_.is_file ? fs::path() : model;
     source_.initial_weights = weights.empty() ? model_folder : weights;
     source_.weights = own_weights.empty() ? source_.initial_weights : own_weights;
-    const TrainedModel own = request_.read_trained(own_weights);
     const TrainedModel initial = request_.read_trained(source_.initial_weights);
     const TrainedModel& trained = own.exists() ? own : initial;
 
     // Trained weights come with their config. Only a run that trains may name another.
-    const bool prefers_trained = request_.setting("do_train") == true
+    const bool prefers_trained = request_.key("do_train").json() == true
                                      ? config.empty() && model_folder.empty() && initial.exists()
                                      : own.exists() || (config.empty() && initial.exists());
     if (prefers_trained) config = trained.folder;
@@ -135,15 +135,25 @@ class TransformersFolder final : public Pretrained {
     return source_;
   }
 
+  /// The weights are compared, so their origin need not be. class_axis follows from the graph and
+  /// the data, and 1.0.0 could get it wrong.
+  [[nodiscard]] bool may_change(const std::string& member) const override {
+    constexpr std::string_view endings[] = {"_version", "_name_or_path", ".revision",
+                                            ".class_axis"};
+    return std::ranges::any_of(endings,
+                               [&](std::string_view each) { return member.ends_with(each); });
+  }
+
   void require_same_tokenizer(const fs::path& folder, bool has_same_file,
                               const std::string& ending) const override {
-    if (!has_same_file) request_.refuse("tokenizer_name", "gives another tokenizer.json" + ending);
+    if (!has_same_file)
+      request_.key("tokenizer_name").refuse("gives another tokenizer.json{}", ending);
     if (source_.tokenizer_file.empty()) return;
     Json current = read_tokenizer_config(source_.tokenizer_file.parent_path());
     current.update(changes_.special_tokens);
     if (read_tokenizer_config(folder) != current) {
-      request_.refuse("tokenizer_name",
-                      "gives another tokenizer_config.json or special_tokens_map.json" + ending);
+      request_.key("tokenizer_name")
+          .refuse("gives another tokenizer_config.json or special_tokens_map.json{}", ending);
     }
   }
 
@@ -194,7 +204,7 @@ class TransformersFolder final : public Pretrained {
 
   /// `folder` is that of the adapter to go on with, or empty. `base` is empty if that names it.
   ModelSource resolve_adapter(Json adapter, const fs::path& folder, fs::path base,
-                              const fs::path& own_weights) {
+                              const fs::path& own_weights, const TrainedModel& own) {
     constexpr const char* key = "model_name_or_path";
     std::string name = text_of(key);
     if (base.empty() && !folder.empty()) {
@@ -212,13 +222,13 @@ class TransformersFolder final : public Pretrained {
       adapter["revision"] = text_of("model_revision");
     }
     if (!fs::is_directory(base))
-      request_.refuse(
-          "use_peft",
-          "needs a pretrained transformer. Name its folder or Hub id in model_name_or_path");
+      request_.key("use_peft")
+          .refuse(
+              "needs a pretrained transformer. Name its folder or Hub id in model_name_or_path");
     (void)weight_files(base, true);
     adapter["base_model_name_or_path"] =
         fs::exists(name) ? fs::weakly_canonical(fs::absolute(name)).string() : name;
-    adapter["base_dtype"] = base_dtype(base, request_.setting("dtype"));
+    adapter["base_dtype"] = base_dtype(base, request_.key("dtype").json());
 
     source_.path = source_.base_weights = base;
     source_.initial_weights = folder == own_weights ? fs::path() : folder;
@@ -228,7 +238,6 @@ class TransformersFolder final : public Pretrained {
     source_.config = read_config(base);
     source_.config.erase("data_schema");
     source_.config["adapter"] = std::move(adapter);
-    const TrainedModel own = request_.read_trained(own_weights);
     source_.schema =
         own.exists() || folder.empty() ? own.schema : request_.read_trained(folder).schema;
     if (source_.schema.contains("num_labels"))
@@ -238,10 +247,7 @@ class TransformersFolder final : public Pretrained {
     return source_;
   }
 
-  [[nodiscard]] std::string text_of(const char* key) const {
-    const Json value = request_.setting(key);
-    return value.is_null() ? "" : value.get<std::string>();
-  }
+  [[nodiscard]] std::string text_of(const char* key) const { return request_.key(key).text(); }
 
   [[nodiscard]] bool has_tokenizer_in_output_dir() const {
     std::error_code missing;
@@ -257,10 +263,9 @@ class TransformersFolder final : public Pretrained {
     if (name.empty() || fs::exists(name)) return name;
     fs::path folder = looks_like_hub_id(name) ? request_.download(key, name, what) : fs::path();
     if (folder.empty()) {
-      request_.refuse(
-          key,
-          name +
-              " does not exist, beside the run file or in the working directory. Check the path");
+      request_.key(key).refuse(
+          "{} does not exist, beside the run file or in the working directory. Check the path",
+          name);
     }
     // The Hub's cache names a snapshot by its commit.
     source_.downloads.push_back(
@@ -272,8 +277,8 @@ class TransformersFolder final : public Pretrained {
   [[nodiscard]] Json read_config(const fs::path& place) const {
     const std::string overrides = text_of("config_overrides");
     if (place.empty() && !overrides.empty()) {
-      request_.refuse("config_overrides",
-                      "has no config to change. Set config_name, or use the model's options");
+      request_.key("config_overrides")
+          .refuse("has no config to change. Set config_name, or use the model's options");
     }
     if (place.empty()) return nullptr;
     const fs::path file = fs::is_directory(place) ? place / "config.json" : place;
@@ -285,9 +290,8 @@ class TransformersFolder final : public Pretrained {
       const size_t equals = change.find('=');
       const std::string name(trim(std::string_view(change).substr(0, equals)));
       if (equals == std::string::npos || !config.contains(name)) {
-        request_.refuse(
-            "config_overrides",
-            fmt::format("has \"{}\". Write KEY=VALUE, with a key of {}", change, file.string()));
+        request_.key("config_overrides")
+            .refuse("has \"{}\". Write KEY=VALUE, with a key of {}", change, file.string());
       }
       const uint32_t type = config[name].is_boolean() ? TRAINHOST_TYPE_BOOL : TRAINHOST_TYPE_NULL;
       config[name] = value_from_text(trim(std::string_view(change).substr(equals + 1)), type);
@@ -308,7 +312,7 @@ class TransformersFolder final : public Pretrained {
     fs::path tokenizer = localize("tokenizer_name", TRAINHOST_FETCH_TOKENIZER);
     if (!tokenizer.empty() && !fs::is_directory(tokenizer)) {
       if (tokenizer.filename() != "tokenizer.json")
-        request_.refuse("tokenizer_name", "must name tokenizer.json or its folder");
+        request_.key("tokenizer_name").refuse("must name tokenizer.json or its folder");
       tokenizer = fs::absolute(tokenizer).parent_path();
     }
     for (const fs::path& folder : {model, config}) {

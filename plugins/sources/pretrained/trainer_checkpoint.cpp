@@ -45,8 +45,7 @@ std::map<std::string, at::Tensor> read_optimizer(const fs::path& file,
   const auto refuse = [&] {
     throw input_error(
         "{} is for other trainable parameters than this run's, or for other groups of them. Use "
-        "the "
-        "model and settings that wrote it, {}",
+        "the model and settings that wrote it, {}",
         file.string(), new_run);
   };
   order_as_in_transformers(waiting);

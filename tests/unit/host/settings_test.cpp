@@ -60,8 +60,6 @@ TEST(Settings, AnErrorNamesTheKeyAndTheCause) {
       {"--max_steps ten", "the command line: max_steps must be a whole number, not \"ten\""},
       {"--per_device_train_batch_size 0", "must be at least 1, not 0"},
       {"--eval_strategy often", "must be one of no, steps, epoch"},
-      {"--deepspeed ds.json", "deepspeed names ds.json, which is no file"},
-      {R"(--fsdp ["full_shard","offload"])", "has offload, of which trainhost has no counterpart"},
       {R"(--accelerator_config {"split_batches":true})", "accelerator_config is not supported"},
       {"--save_steps 2.5", "whole number of steps"},
       {"--bf16 --fp16", "Keep one"},

@@ -1,14 +1,18 @@
-#include "host/loop/prediction_files.hpp"
+#include "lib/tasks/scoring/task_scorer.hpp"
 
 #include <trainhost/ext/data.h>
 
+#include "base/errors.hpp"
 #include "base/tensor_file.hpp"
-#include "host/loop/events.hpp"
+#include "base/text.hpp"
 
 namespace trainhost {
 namespace {
 
-Json line_of(const Scorer& scorer, const Batch& outputs, int64_t row) {
+/// Keeps a file from being published.
+struct CutShort {};
+
+Json prediction_line(const TaskScorer& scorer, const Batch& outputs, int64_t row) {
   const at::Tensor* mask = outputs.find("mask");
   Json line = scorer.prediction(outputs.at("predictions")[row],
                                 mask != nullptr ? (*mask)[row] : at::Tensor());
@@ -23,8 +27,8 @@ Json line_of(const Scorer& scorer, const Batch& outputs, int64_t row) {
 
 }  // namespace
 
-void write_predictions(const fs::path& folder, const Scorer& scorer, const std::string& id_column,
-                       const PredictionPass& pass) try {
+void TaskScorer::write_predictions(const fs::path& folder, const std::string& id_column,
+                                   const std::function<bool(const Viewer&)>& pass) const try {
   std::string table;
   int64_t index = 0;
   write_file_atomically(folder / "predictions.jsonl", [&](FileWriter& writer) {
@@ -35,14 +39,14 @@ void write_predictions(const fs::path& folder, const Scorer& scorer, const std::
       }
       std::string text;
       for (int64_t row = 0; row < outputs.at("predictions").size(0); ++row) {
-        Json line = line_of(scorer, outputs, row);
+        Json line = prediction_line(*this, outputs, row);
         line["index"] = index++;
         text += dump_json(line) + "\n";
-        scorer.add_to_table(line, id_column, table);
+        add_to_table(line, id_column, table);
       }
       writer.write(text);
     });
-    if (!is_whole) throw Interrupted{};
+    if (!is_whole) throw CutShort{};
   });
   if (table.empty()) {
     fs::remove(folder / "predictions.csv");
@@ -50,9 +54,9 @@ void write_predictions(const fs::path& folder, const Scorer& scorer, const std::
   }
   // Without a byte order mark, Excel takes UTF-8 for the local code page.
   if (std::ranges::any_of(table, [](char byte) { return (byte & 0x80) != 0; }))
-    table.insert(0, "\xEF\xBB\xBF");
+    table.insert(0, byte_order_mark);
   write_file_atomically(folder / "predictions.csv", table);
-} catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the pass has told its caller
+} catch (const CutShort&) {  // NOLINT(bugprone-empty-catch): the pass has told its caller
 }
 
 }  // namespace trainhost

@@ -1,10 +1,12 @@
 // One key of the run file: its definition, its value, and where the user gave it.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <string>
 
 #include "base/errors.hpp"
+#include "base/logging.hpp"
 #include "base/value_types.hpp"
 
 namespace trainhost {
@@ -16,6 +18,7 @@ enum KeyTrait : uint32_t {
   output_path = 1U << 3,      ///< a local folder that the run writes to
   changes_weights = 1U << 4,  ///< so a resumed run can change it only if it has steps left
   many_paths = 1U << 5,       ///< it may be a list or an object of paths, kept as JSON text
+  any_form = 1U << 6,         ///< text that may be given as any JSON value; false is unset
 };
 
 struct Key {
@@ -36,6 +39,8 @@ class Setting : public Key {
   Setting& operator=(const Setting&) = delete;
 
   [[nodiscard]] const Json& json() const { return json_; }
+  /// Of a key for text; "" if it is not set.
+  [[nodiscard]] std::string text() const { return is_set() ? json_.get<std::string>() : ""; }
   [[nodiscard]] bool is_set() const { return !json_.is_null(); }
   [[nodiscard]] bool has(uint32_t trait) const { return (traits & trait) != 0; }
   [[nodiscard]] bool was_given() const { return !origin.empty(); }
@@ -53,8 +58,10 @@ class Setting : public Key {
   [[noreturn]] void refuse(fmt::format_string<Args...> problem, Args&&... args) const {
     throw InputError(at_origin(name + " " + fmt::format(problem, std::forward<Args>(args)...)));
   }
-  /// If the user changed it.
-  void warn_of_no_effect(const std::string& reason) const;
+  /// If the user changed it. Not for plugins, which log through their host.
+  void warn_of_no_effect(const std::string& reason) const {
+    if (was_changed()) logging::warn("{} has no effect, because {}", at_origin(name), reason);
+  }
 
   /// The value must have the key's type.
   virtual void set(Json value) { json_ = std::move(value); }
@@ -90,5 +97,8 @@ using FloatSetting = TypedSetting<double, TRAINHOST_TYPE_FLOAT>;
 using TextSetting = TypedSetting<std::string, TRAINHOST_TYPE_STRING>;
 using ListSetting = TypedSetting<Json, TRAINHOST_TYPE_LIST>;
 using ObjectSetting = TypedSetting<Json, TRAINHOST_TYPE_OBJECT>;
+
+/// How a bundled plugin reaches a key, which must exist, by its name.
+using FindSetting = std::function<Setting&(std::string_view key)>;
 
 }  // namespace trainhost

@@ -1,0 +1,1 @@
+add_bundled_plugin(sharding_configs SOURCES entries.cpp sharding_configs.cpp PROVIDES interface:foreign_configs)
