@@ -26,7 +26,7 @@ def check_everyday_jobs(trainhost: Trainhost) -> None:
     """A table is learned from a whole column at a time. The others may grow by little."""
     model = {"model_name_or_path": str(trainhost.folder / "bert")}
     jobs: list[tuple[str, dict[str, Any], str, float]] = [
-        ("table", {"model": "mlp"}, ".csv", 10),
+        ("table", {"model": "mlp"}, ".csv", 1.7),
         ("texts", model, ".jsonl", 1.2),
         ("images", {"model": "cnn", "data": {"image_size": 32}}, "", 1.2),
     ]

@@ -1,5 +1,7 @@
 #include "lib/tasks/table/cells.hpp"
 
+#include <array>
+#include <cstring>
 #include <unordered_map>
 
 #include "lib/tasks/common/cell_lists.hpp"
@@ -8,13 +10,8 @@ namespace trainhost::tasks {
 namespace {
 
 constexpr size_t block_cells = 1 << 18, least_block_rows = 64;
-/// Enough for most categories. Names and ids, which do not recur, must not fill the memory.
-constexpr size_t most_shared_texts = 256;
-
-template <class Element>
-std::span<char> as_chars(Element* first, size_t count = 1) {
-  return {reinterpret_cast<char*>(first), count * sizeof(Element)};
-}
+/// For all columns together. Names and ids, which do not recur, must not fill the memory.
+constexpr size_t most_shared_texts = 1 << 17;
 
 /// As a spreadsheet saves a cell that is formatted as money or as a share.
 std::string_view without_unit(std::string_view text) {
@@ -83,7 +80,7 @@ void Cells::add_text(std::string_view text, int64_t row) {
   TextMap<size_t>& offsets = offsets_[next_column()];
   if (const auto known = offsets.find(text); known != offsets.end())
     return add_cell(Cell::of_text(known->second));
-  if (offsets.size() < most_shared_texts) offsets.emplace(text, texts_.size());
+  if (offsets.size() <= most_shared_texts / columns()) offsets.emplace(text, texts_.size());
   add_cell(Cell::of_text(texts_.size()));
   const TextHead head{row, text.size()};
   texts_.append({reinterpret_cast<const char*>(&head), sizeof head});
@@ -105,10 +102,15 @@ void Cells::store_block() {
 }
 
 CellText Cells::read_text(size_t offset) const {
+  // Most texts are short, and then one call to the system reads all.
+  std::array<char, 128> start{};
+  texts_.read(offset, std::span(start).first(std::min(start.size(), texts_.size() - offset)));
   TextHead head{};
-  texts_.read(offset, as_chars(&head));
-  CellText found{std::string(head.size, '\0'), head.row};
-  texts_.read(offset + sizeof head, found.text);
+  std::memcpy(&head, start.data(), sizeof head);
+  const size_t known = std::min(head.size, start.size() - sizeof head);
+  CellText found{std::string(&start[sizeof head], known), head.row};
+  found.text.resize(head.size);
+  texts_.read(offset + start.size(), std::span(found.text).subspan(known));
   found.is_gap = rows::is_missing(found.text) || gap_texts_.contains(found.text);
   return found;
 }
@@ -120,7 +122,7 @@ CellColumn Cells::column(size_t index, size_t first_row, size_t count) const {
     const size_t height = std::min(block_rows_, rows() - start);
     length = std::min(height - within, count - done);
     blocks_.read((start * columns() + index * height + within) * sizeof(Cell),
-                 as_chars(&part.cells[done], length));
+                 {reinterpret_cast<char*>(&part.cells[done]), length * sizeof(Cell)});
   }
   TextMap<size_t> by_text;
   std::unordered_map<size_t, size_t> by_offset;

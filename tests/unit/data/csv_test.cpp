@@ -326,13 +326,13 @@ TEST(Csv, ALongFileIsReadWholeAndItsErrorsKeepTheirPlace) {
 }
 
 TEST(Csv, ATableTooLargeForMemoryHasEachValueInItsPlace) {
-  constexpr int height = 45'001, numbers = 100, kinds = 300, width = numbers + kinds + 2;
+  constexpr int height = 25'001, numbers = 100, kinds = 1400, width = numbers + kinds + 2;
   const auto number = [](int row, int place) { return (row * 7 + place) % 1000; };
   std::string text = "name,kind";
   for (int i = 0; i < numbers; ++i) text += fmt::format(",n{}", i);
   text += ",late_gap,label\n";
   for (int row = 0; row < height; ++row) {
-    text += fmt::format("{0}{1},k{2:03}", std::string(400, 'x'), row, row % kinds);
+    text += fmt::format("{0}{1},{0}{2:04}", std::string(400, 'x'), row, row % kinds);
     for (int i = 0; i < numbers; ++i) text += fmt::format(",{}", number(row, i));
     text += fmt::format(",{},{}\n", row + 1 < height ? "3" : "", row % 2);
   }
