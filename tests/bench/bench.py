@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -86,9 +87,12 @@ def checkpoint(runner: Runner) -> Row:
     contenders = line_up(runner, Contender("trainhost", settings), {"Trainer": Contender("trainer", settings)})
     pauses: dict[str, list[float]] = {name: [] for name in contenders}
     copies = []
-    for _ in range(3 * runner.rounds):  # how fast fresh memory comes varies widely
-        for name, [run] in runner.alternate("distilgpt2", contenders, 1).items():
-            pauses[name].append(1e3 * run.pause_after(1))
+    # A virtual machine takes freed memory back within seconds, and is then slow to provide it. So all wait alike.
+    for _ in range(runner.rounds):
+        for name, contender in contenders.items():
+            time.sleep(6)
+            pauses[name].append(1e3 * runner.alternate("distilgpt2", {name: contender}, 1)[name][0].pause_after(1))
+        time.sleep(6)
         copies.append(1e3 * float(runner.script("copy_time.py", runner.folder / "distilgpt2")))
     note = f"A bare copy of that state into fresh memory takes {figure(copies)} ms."
     return Row("distilgpt2, pause for a checkpoint", "ms", pauses, note)

@@ -53,6 +53,11 @@ def test_it_passes_check_plugin(trainhost, name):
     assert bool(server.served) == (name in (*services, "notify"))
 
 
+def test_only_plugins_that_use_arrow_load_it():
+    users = [name for name in NAMES if "libarrow" in call(READELF, "--dynamic", BUNDLED / f"lib{name}.so")]
+    assert users == ["csv", "idx", "parquet", "text", "uploader"]
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_it_exports_only_its_entry_and_links_libtorch_only_for_tensors(name):
     library = BUNDLED / f"lib{name}.so"

@@ -1,6 +1,6 @@
 add_library(trainhost_line_sources STATIC line_sources.cpp)
 use_base(trainhost_line_sources)
-target_link_libraries(trainhost_line_sources PUBLIC trainhost_rows)
+target_link_libraries(trainhost_line_sources PUBLIC trainhost_streams)
 add_bundled_plugin(text
   SOURCES text.cpp
   LIBRARIES trainhost_line_sources trainhost_tasks
