@@ -10,6 +10,26 @@
 #include "base/tensor_types.hpp"
 
 namespace trainhost {
+namespace {
+
+/// The tensors come widest elements first. The copies share one block on the CPU.
+void replace_with_copies(std::vector<NamedTensor>& tensors) {
+  int64_t bytes = 0;
+  for (const NamedTensor& each : tensors) bytes += static_cast<int64_t>(each.tensor.nbytes());
+  at::Tensor rest = at::empty({bytes}, at::kByte);
+  // Page faults are most of the cost. Taken tensor by tensor, threads would wait on the same page.
+  rest.slice(0, 0, bytes, 4096).fill_(0);
+  for (auto& [name, tensor] : tensors) {
+    const auto size = static_cast<int64_t>(tensor.nbytes());
+    tensor = rest.slice(0, 0, size)
+                 .view(tensor.scalar_type())
+                 .view(tensor.sizes())
+                 .copy_(tensor.detach());
+    rest = rest.slice(0, size);
+  }
+}
+
+}  // namespace
 
 std::vector<NamedTensor> as_tensors(const std::vector<TensorPart>& parts) {
   std::vector<NamedTensor> tensors;
@@ -27,10 +47,10 @@ OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, boo
   // Widest elements first, which keeps every tensor aligned for readers that map the file.
   std::ranges::stable_sort(tensors, std::greater(),
                            [](const NamedTensor& each) { return each.tensor.element_size(); });
+  if (copies) replace_with_copies(tensors);
   std::vector<StoredTensor> stored;
   for (auto& [tensor_name, tensor] : tensors) {
     tensor = tensor.detach();
-    if (copies) tensor = tensor.to(at::kCPU, tensor.scalar_type(), false, true);
     tensor = tensor.contiguous();
     stored.push_back(
         {tensor_name, std::string(element_type_of(tensor).safetensors), tensor.sizes().vec()});
