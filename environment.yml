@@ -16,7 +16,7 @@ dependencies:
   - yaml-cpp
   - libiconv
   - nlohmann_json
-  - spdlog
+  - spdlog >=1.12
   - fmt
   - cli11
   - libcurl

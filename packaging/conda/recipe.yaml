@@ -33,7 +33,7 @@ requirements:
     - yaml-cpp
     - libiconv
     - nlohmann_json
-    - spdlog
+    - spdlog >=1.12
     - fmt
     - cli11
     - libcurl
