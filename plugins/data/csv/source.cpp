@@ -98,7 +98,7 @@ class CsvRows : public rows::RowSource {
 
   /// Reads on until the text has all that its delimiter is judged by.
   void add_first_lines(std::string& text) {
-    while (first_lines(text).size() + 1 >= text.size()) {
+    while (text.size() < rows::max_line_bytes / 2 && first_lines(text).size() + 1 >= text.size()) {
       for (const size_t wanted = 2 * text.size(); text.size() <= wanted;) {
         const std::string lines = more();
         if (lines.empty()) return;
