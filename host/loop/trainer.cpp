@@ -105,6 +105,9 @@ void Trainer::take_first_actions() {
     save(control_.take(TRAINHOST_SAVE));
     return;
   }
+  // A kill may have come between a regular checkpoint and its rotation.
+  if (saver_.checkpointer.latest_step() == progress_.global_step)
+    saver_.checkpointer.rotate(progress_.best_step, false);
   control_.merge(state_.restored_flags);
   if (std::exchange(progress_.has_pending_actions, false)) act();
   sync_stop_flags();

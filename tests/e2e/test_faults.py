@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 from harness import TINY_LM, fixture_plugin
-from killing import kill_and_resume, run_unbroken
+from killing import RUN as KILLED_RUN
+from killing import kill_and_resume, run_unbroken, start_training
 from scripts import AUTO, FAILED, ROWS, SAVE, assert_same_run, exits, puppet
 
 SAVING = ROWS | {"save_strategy": "steps", "save_steps": 5, "logging_steps": 3}
@@ -110,3 +111,14 @@ def test_a_row_of_nan_updates_stops_the_run(trainhost):
     assert "stopped at step 5 after 3 updates in a row" in result.text
     assert result.logged("loss") == ["NaN"] and exits(result, "p") == [(FAILED, 1)]
     assert result.weights == trainhost.run(with_nan_rows(0, 0), out="two", max_steps=2).weights
+
+
+def test_a_kill_before_a_rotation_keeps_the_checkpoints_of_an_unbroken_run(trainhost):
+    unbroken, _ = run_unbroken(trainhost)
+    assert unbroken.checkpoints == [35, 40] and unbroken.state["best_global_step"] == 40
+    process = start_training(trainhost, "killed")
+    while process.poll() is None and not (process.out / "checkpoint-40").exists():
+        pass  # checkpoint-39 is deleted within milliseconds
+    process.kill()
+    process.wait()
+    assert trainhost.run(KILLED_RUN, *AUTO, out="killed").checkpoints == [35, 40]
