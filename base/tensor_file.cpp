@@ -50,8 +50,7 @@ OutputFile tensor_output(std::string name, std::vector<NamedTensor> tensors, boo
   if (copies) replace_with_copies(tensors);
   std::vector<StoredTensor> stored;
   for (auto& [tensor_name, tensor] : tensors) {
-    tensor = tensor.detach();
-    tensor = tensor.contiguous();
+    tensor = tensor.detach().contiguous();
     stored.push_back(
         {tensor_name, std::string(element_type_of(tensor).safetensors), tensor.sizes().vec()});
   }

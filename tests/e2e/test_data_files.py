@@ -143,3 +143,8 @@ def test_rows_to_skip_and_a_zero_byte_in_a_long_csv(trainhost):
     (trainhost.folder / "t.csv").write_text("a remark\n" * 100_000 + "sep=;\nx;note;label\n" + rows + "many;;1\n")
     run = MLP | {"train_file": "t.csv", "data": {"skip_rows": 100_000, "ignore_columns": ["note"]}}
     assert 't.csv, row 100012, column 1 ("x"): "many" is not a number' in trainhost.run(run, code=2).text
+
+
+def test_an_array_has_no_use_for_cache_dir(trainhost):
+    np.save(trainhost.folder / "train.npy", INPUTS.astype("f4")), np.save(trainhost.folder / "train_labels.npy", LABELS)
+    assert "cache_dir has no effect" in trainhost.run(MLP, train_file="train.npy", cache_dir="cache").text

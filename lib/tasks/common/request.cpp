@@ -142,7 +142,7 @@ Request make_request(Host host, const trainhost_data_request& raw) {
                                       : std::ssize(config["id2label"].items()),
                   .model_scales = type == "mlp" || type == "cnn",
                   .tokenizer_dir = raw.tokenizer_dir,
-                  .cache_folder = cache_folder(host),
+                  .cache_folder = [host] { return cache_folder(host); },
                   .loss = host.argument("loss").text_or(""),
                   .label_columns = names_in(host.argument("label_column")),
                   .ignored_columns = names_in(optional("ignore_columns")),

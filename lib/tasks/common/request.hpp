@@ -59,7 +59,8 @@ struct Request {
   int64_t model_labels = 0;   ///< the classes in the model's config, or 0
   bool model_scales = false;  ///< the model reads the columns of float64_columns.hpp
   std::string tokenizer_dir;
-  fs::path cache_folder;
+  /// Called only by what uses it, so that cache_dir gets its warning otherwise.
+  std::function<fs::path()> cache_folder = [] { return fs::temp_directory_path(); };
   Json model_config = Json::object();
 
   // The user's settings; empty or 0 if unset.

@@ -32,7 +32,7 @@ Cells::Cells(const Request& request, const rows::FileInfo& file, std::vector<siz
       numbers_(numbers),
       takes_units_(request.trained.table_format >= 3),
       block_rows_(std::max(least_block_rows, block_cells / columns())),
-      blocks_(request.cache_folder, table_bytes_in_memory),
+      blocks_(request.cache_folder(), table_bytes_in_memory),
       texts_(blocks_),
       offsets_(columns()) {
   Json gaps = request.setting("data.missing_values");

@@ -182,7 +182,7 @@ class TableEncoder {
   template <class Number>
   Spill::Whole encode_rows(size_t width) {
     const size_t most_rows = 1 + table_bytes_in_memory / sizeof(double) / (width + 1);
-    Spill encoded(request_.cache_folder, table_bytes_in_memory);
+    Spill encoded(request_.cache_folder(), table_bytes_in_memory);
     std::vector<Misfits> misfits(cells_.columns());
     std::vector<Number> values;
     for (size_t first_row = 0; first_row < cells_.rows(); first_row += most_rows) {

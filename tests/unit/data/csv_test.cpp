@@ -336,7 +336,7 @@ TEST(Csv, ATableTooLargeForMemoryHasEachValueInItsPlace) {
     for (int i = 0; i < numbers; ++i) text += fmt::format(",{}", number(row, i));
     text += fmt::format(",{},{}\n", row + 1 < height ? "3" : "", row % 2);
   }
-  Request request{.cache_folder = testing::TempDir()};
+  Request request;
   request.setting = [](std::string_view key) {
     return key == "data.categorical_columns" ? Json::array({"kind"}) : Json();
   };
